@@ -1,0 +1,14 @@
+import { defineConfig } from 'tsup';
+import { entries } from './scripts/entries.js';
+
+export default defineConfig({
+  entry: entries,
+  format: ['esm', 'cjs'],
+  target: 'node20',
+  // Without splitting, each CommonJS entry would get its own copy of every class.
+  splitting: true,
+  removeNodeProtocol: false,
+  dts: true,
+  clean: true,
+  silent: true,
+});
