@@ -1,0 +1,2 @@
+export { digestPayload } from './digest.js';
+export { formatIdempotencyKey, parseIdempotencyKey } from './key.js';

@@ -1,0 +1,29 @@
+import { parseItem, serializeItem } from 'structured-headers';
+import { EtlProblem } from '../problems/problem.js';
+
+export const KEY_PROFILE = /^[A-Za-z0-9._:-]{16,128}$/;
+
+/**
+ * Reads an `Idempotency-Key` header: an RFC 9651 String, or the same characters bare.
+ * Throws `etl_invalid_idempotency_key`, also for an absent, empty or repeated header.
+ */
+export function parseIdempotencyKey(header: string | readonly string[] | null | undefined): string {
+  const line = (typeof header === 'string' ? header : (header?.join(',') ?? '')).replace(/^[ \t]+/, '');
+  const key = line.startsWith('"') ? unquote(line) : line.match(/^([^ \t]*)[ \t]*$/)?.[1];
+  if (typeof key !== 'string' || !KEY_PROFILE.test(key)) throw new EtlProblem('etl_invalid_idempotency_key');
+  return key;
+}
+
+/** Writes a key in the preferred, quoted form. Throws `etl_invalid_idempotency_key` if it is not a valid key. */
+export function formatIdempotencyKey(key: string): string {
+  if (typeof key !== 'string' || !KEY_PROFILE.test(key)) throw new EtlProblem('etl_invalid_idempotency_key');
+  return serializeItem(key);
+}
+
+function unquote(line: string): unknown {
+  try {
+    return parseItem(line)[0];
+  } catch {
+    return undefined;
+  }
+}

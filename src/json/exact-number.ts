@@ -1,0 +1,54 @@
+import { brand } from '../problems/brand.js';
+import { type Decimal, parseDecimal, sameDecimal } from './decimal.js';
+
+const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+
+/** A JSON number that a double would change. As text it keeps every digit; in arithmetic it is the nearest double. */
+export class ExactNumber {
+  /** The number as it was written. */
+  readonly literal: string;
+
+  constructor(literal: string | bigint) {
+    this.literal = String(literal);
+    if (!JSON_NUMBER.test(this.literal)) throw new TypeError('ExactNumber: expected the text of a JSON number');
+  }
+
+  toString(): string {
+    return this.literal;
+  }
+
+  valueOf(): number {
+    return Number(this.literal);
+  }
+
+  /** A string, since `JSON.stringify` cannot print it as a number. `stringify` from this package can. */
+  toJSON(): string {
+    return this.literal;
+  }
+
+  /** Called by `pg` for a query parameter. */
+  toPostgres(): string {
+    return this.literal;
+  }
+}
+brand(ExactNumber, 'ExactNumber');
+
+export type JsonNumber = number | ExactNumber;
+export type JsonValue = null | boolean | string | JsonNumber | JsonValue[] | JsonObject;
+export interface JsonObject {
+  [name: string]: JsonValue;
+}
+
+export function isJsonNumber(value: unknown): value is JsonNumber {
+  return typeof value === 'number' || value instanceof ExactNumber;
+}
+
+export function isJsonObject(value: unknown): value is JsonObject {
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.getPrototypeOf(value) === Object.prototype || !(Array.isArray(value) || value instanceof ExactNumber);
+}
+
+/** Whether the nearest double prints back as the same value. */
+export function fitsDouble(value: Decimal, double: number): boolean {
+  return sameDecimal(value, parseDecimal(String(double)));
+}

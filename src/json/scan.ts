@@ -1,0 +1,166 @@
+import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
+import { parseDecimal } from './decimal.js';
+import { fitsDouble } from './exact-number.js';
+import { type Place, pointerOf } from './place.js';
+
+export const MAX_DEPTH = 128;
+
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const MINUS = 0x2d;
+const ZERO = 0x30;
+const NINE = 0x39;
+const COLON = 0x3a;
+const OPEN_ARRAY = 0x5b;
+const BACKSLASH = 0x5c;
+const CLOSE_ARRAY = 0x5d;
+const LETTER_D = 0x64;
+const LETTER_E = 0x65;
+const LETTER_U = 0x75;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
+const LOWER_CASE = 0x20;
+
+/** A double holds every decimal of this many characters that has no exponent. */
+const ALWAYS_EXACT_LENGTH = 15;
+
+const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
+
+// One entry for each open container. Shared between scans, which never overlap.
+const isObjectAt = new Uint8Array(MAX_DEPTH + 1);
+const itemIndexAt = new Int32Array(MAX_DEPTH + 1);
+const itemOffsetAt = new Int32Array(MAX_DEPTH + 1);
+
+/**
+ * One pass over the bytes for what `JSON.parse` does not tell: depth, counts, numbers that it would round, and
+ * strings that cannot be stored. It runs first, so that a limit is hit before any value is built, and so it must
+ * end on malformed text too. Its findings mean something only if the text then parses.
+ */
+export class Scan {
+  /** How many members the text has in all. The parsed value has fewer if a name is repeated. */
+  members = 0;
+  readonly inexact: { readonly place: Place; readonly literal: string }[] = [];
+  readonly unstorable: InputError[] = [];
+
+  private readonly places: (Place & { offset: number })[] = [];
+
+  constructor(
+    private readonly bytes: Uint8Array,
+    private readonly text: string,
+    /** Set for a second, slower pass that finds which name is repeated. */
+    private readonly namesAt?: Set<string | number>[],
+  ) {}
+
+  run(maxElements: number): this {
+    const { bytes, namesAt } = this;
+    const { length } = bytes;
+    let depth = 0;
+    let members = 0;
+
+    for (let at = 0; at < length; at++) {
+      const byte = bytes[at] as number;
+      if (byte === QUOTE) {
+        const start = at;
+        let suspect = false;
+        for (at++; at < length; at++) {
+          const inner = bytes[at];
+          if (inner === QUOTE) break;
+          if (inner === BACKSLASH && bytes[++at] === LETTER_U) suspect ||= mayBeUnstorable(bytes, at + 1);
+        }
+        if (suspect) this.checkString(start, at + 1, depth);
+      } else if (byte === COLON) {
+        members++;
+        if (namesAt) this.checkName(namesAt, depth);
+      } else if (byte === COMMA) {
+        const index = (itemIndexAt[depth] as number) + 1;
+        itemIndexAt[depth] = index;
+        itemOffsetAt[depth] = at;
+        if (depth === 1 && index >= maxElements) throw new EtlProblem('etl_batch_too_large');
+      } else if (byte <= NINE && (byte >= ZERO || byte === MINUS)) {
+        const start = at;
+        let hasExponent = false;
+        for (at++; at < length; at++) {
+          const inner = bytes[at] as number;
+          if ((inner | LOWER_CASE) === LETTER_E) hasExponent = true;
+          else if (inner > NINE || inner === COMMA || inner <= QUOTE) break;
+        }
+        if (hasExponent || at - start > ALWAYS_EXACT_LENGTH) this.checkNumber(start, at, depth);
+        at--;
+      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+        if (++depth > MAX_DEPTH) throw refusal('etl_invalid_json', 'too_deep', `/${itemIndexAt[1]}`);
+        isObjectAt[depth] = byte === OPEN_OBJECT ? 1 : 0;
+        itemIndexAt[depth] = 0;
+        itemOffsetAt[depth] = at;
+        if (namesAt) namesAt[depth] = new Set();
+      } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --depth === 0) {
+        break;
+      }
+    }
+    this.members = members;
+    return this;
+  }
+
+  private checkString(start: number, end: number, depth: number): void {
+    const value: string = JSON.parse(this.slice(start, end));
+    if (value.includes('\0')) this.reportUnstorable('nul_character', depth);
+    else if (!value.isWellFormed()) this.reportUnstorable('unpaired_surrogate', depth);
+  }
+
+  private checkNumber(start: number, end: number, depth: number): void {
+    const literal = this.slice(start, end);
+    const double = Number(literal);
+    if (Math.abs(double) <= Number.MAX_SAFE_INTEGER && String(double) === literal) return;
+
+    const value = parseDecimal(literal);
+    if (!value) this.reportUnstorable('number_too_large', depth);
+    else if (!/[.eE]/.test(literal) || !fitsDouble(value, double)) {
+      this.inexact.push({ place: this.placeAt(depth), literal });
+    }
+  }
+
+  private checkName(namesAt: Set<string | number>[], depth: number): void {
+    const place = this.placeAt(depth);
+    if (namesAt[depth]?.has(place.step)) throw refusal('etl_invalid_json', 'duplicate_member', pointerOf(place));
+    namesAt[depth]?.add(place.step);
+  }
+
+  private reportUnstorable(rule: string, depth: number): void {
+    if (this.unstorable.length >= MAX_INPUT_ERRORS) return;
+    this.unstorable.push({ pointer: pointerOf(this.placeAt(depth)), rule });
+  }
+
+  /** The place of the item that the scan is in at `depth`. */
+  private placeAt(depth: number): Place {
+    const offset = itemOffsetAt[depth] as number;
+    const known = this.places[depth];
+    if (known?.offset === offset) return known;
+    const step = isObjectAt[depth] ? this.nameAfter(offset) : (itemIndexAt[depth] as number);
+    const place = { parent: depth > 1 ? this.placeAt(depth - 1) : undefined, step, offset };
+    this.places[depth] = place;
+    return place;
+  }
+
+  private nameAfter(offset: number): string {
+    const { bytes } = this;
+    let start = offset + 1;
+    while ((bytes[start] as number) < QUOTE) start++;
+    if (bytes[start] !== QUOTE) throw new SyntaxError('Expected a member name');
+    let end = start + 1;
+    while (end < bytes.length && bytes[end] !== QUOTE) end += bytes[end] === BACKSLASH ? 2 : 1;
+    const name = this.slice(start + 1, end);
+    return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
+  }
+
+  private slice(start: number, end: number): string {
+    // Offsets into the bytes hold for the text only while it is all ASCII.
+    if (this.text.length === this.bytes.length) return this.text.slice(start, end);
+    return utf8.decode(this.bytes.subarray(start, end));
+  }
+}
+
+/** Whether the four hex digits of a `\u` escape may be U+0000 or a surrogate. */
+function mayBeUnstorable(bytes: Uint8Array, at: number): boolean {
+  const first = bytes[at] as number;
+  if ((first | LOWER_CASE) === LETTER_D) return true;
+  return first === ZERO && bytes[at + 1] === ZERO && bytes[at + 2] === ZERO && bytes[at + 3] === ZERO;
+}

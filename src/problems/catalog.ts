@@ -1,0 +1,180 @@
+/** What a caller should do about a problem. Only `backoff` is ever retried by a program. */
+export type RetryClass = 'fix' | 'authenticate' | 'backoff' | 'conflict' | 'never' | 'operator';
+
+export type ExtensionType = 'string' | 'number' | 'integer' | 'boolean' | 'array' | 'object';
+
+export interface ProblemDefinition<Code extends string = string> {
+  readonly errorCode: Code;
+  readonly type: string;
+  readonly status: number;
+  readonly title: string;
+  readonly detail: string;
+  readonly retry: RetryClass;
+  /** The body member that carries the code, where it is not `errorCode`. */
+  readonly codeMember?: string;
+  /** Further body members that this problem may carry. */
+  readonly extensions?: Readonly<Record<string, ExtensionType>>;
+}
+
+type Catalog<Code extends string> = { readonly [C in Code]: ProblemDefinition<C> };
+
+function catalog<Code extends string>(
+  entries: Record<Code, Pick<ProblemDefinition, 'status' | 'title' | 'detail' | 'retry'>>,
+): Catalog<Code> {
+  const definitions = (Object.keys(entries) as Code[]).map((errorCode) => {
+    const type = `urn:mightyetl:problem:${errorCode.replaceAll('_', '-')}`;
+    return [errorCode, Object.freeze({ errorCode, type, ...entries[errorCode] })];
+  });
+  return Object.freeze(Object.fromEntries(definitions));
+}
+
+/** The problems of the three endpoints, by code. */
+export const problemCatalog = catalog({
+  etl_payload_too_large: {
+    status: 413,
+    title: 'ETL payload too large',
+    detail: 'The body has more bytes than this server accepts, as sent or as decoded. Send smaller batches.',
+    retry: 'fix',
+  },
+  etl_batch_too_large: {
+    status: 413,
+    title: 'ETL batch too large',
+    detail: 'The batch has more records than this server accepts. Send fewer records in each request.',
+    retry: 'fix',
+  },
+  etl_invalid_json: {
+    status: 400,
+    title: 'Invalid ETL JSON',
+    detail:
+      'The body must be one JSON array in UTF-8, nested at most 128 deep, with no member name twice in an object. ' +
+      'Check that Content-Encoding fits the body, and from a browser send Content-Type: application/json.',
+    retry: 'fix',
+  },
+  etl_invalid_record: {
+    status: 422,
+    title: 'Invalid ETL record',
+    detail:
+      'A record was refused, so nothing was stored. Check that each is an object with a valid id, has no names that ' +
+      'differ only in case, holds no U+0000, unpaired surrogate, prototype member or oversized number, and fits the ' +
+      'schema and columns of this API.',
+    retry: 'fix',
+  },
+  etl_invalid_idempotency_key: {
+    status: 400,
+    title: 'Invalid ETL idempotency key',
+    detail: 'Send one Idempotency-Key header of 16 to 128 characters from A-Z a-z 0-9 . _ : - (a job requires it).',
+    retry: 'fix',
+  },
+  etl_idempotency_principal_required: {
+    status: 401,
+    title: 'ETL idempotency authentication required',
+    detail: 'The server could not tell who is calling. Check the credentials and send the request again.',
+    retry: 'authenticate',
+  },
+  etl_idempotency_request_in_progress: {
+    status: 409,
+    title: 'ETL idempotency request in progress',
+    detail: 'A request with this Idempotency-Key is still running. Wait, then send the same key and body again.',
+    retry: 'backoff',
+  },
+  etl_idempotency_key_reused: {
+    status: 422,
+    title: 'ETL idempotency key reused',
+    detail:
+      'This Idempotency-Key already stored a different body. Send the original text, or a new key for a new batch.',
+    retry: 'conflict',
+  },
+  etl_job_submission_in_progress: {
+    status: 409,
+    title: 'ETL job submission in progress',
+    detail: 'The job for this Idempotency-Key is being created. Wait, then send the same key and body again.',
+    retry: 'backoff',
+  },
+  etl_job_submission_key_reused: {
+    status: 422,
+    title: 'ETL job submission key reused',
+    detail: 'The Idempotency-Key already identifies a different durable ETL job payload.',
+    retry: 'conflict',
+  },
+  etl_job_not_found: {
+    status: 404,
+    title: 'ETL job not found',
+    detail: 'No such job exists for this caller. Check the id, and use the credentials that submitted the job.',
+    retry: 'never',
+  },
+  etl_target_unavailable: {
+    status: 503,
+    title: 'ETL target unavailable',
+    detail:
+      'The server or its database is busy or out of reach. Wait for Retry-After, then send the same request again.',
+    retry: 'backoff',
+  },
+  etl_target_failure: {
+    status: 500,
+    title: 'ETL target failure',
+    detail:
+      'The database refused the batch, or did not confirm a write that had no Idempotency-Key. ' +
+      'Give the Correlation-Id header to the operator before you send it again.',
+    retry: 'operator',
+  },
+  etl_internal_error: {
+    status: 500,
+    title: 'ETL internal error',
+    detail: 'The server failed while handling the request. Give the Correlation-Id header to the operator.',
+    retry: 'operator',
+  },
+});
+
+/** The problems of the optional listing and cancellation routes, by code. */
+export const jobRouteCatalog = catalog({
+  etl_invalid_job_page_limit: {
+    status: 400,
+    title: 'Invalid ETL job page limit',
+    detail: 'Give limit at most once, as a whole number from 1 to 100.',
+    retry: 'fix',
+  },
+  etl_invalid_job_page_cursor: {
+    status: 400,
+    title: 'Invalid ETL job page cursor',
+    detail: 'Pass nextCursor on unchanged, with the status filter of the page that it came from.',
+    retry: 'fix',
+  },
+  etl_invalid_job_page_filter: {
+    status: 400,
+    title: 'Invalid ETL job page filter',
+    detail: 'Give status at most once, as PENDING, RUNNING, SUCCEEDED, FAILED or CANCELLED.',
+    retry: 'fix',
+  },
+  etl_job_already_succeeded: {
+    status: 409,
+    title: 'ETL job already succeeded',
+    detail: 'The job has stored its records and can no longer be cancelled.',
+    retry: 'never',
+  },
+  etl_job_already_failed: {
+    status: 409,
+    title: 'ETL job already failed',
+    detail: 'The job has failed and stored nothing. Its status names the failure.',
+    retry: 'never',
+  },
+  etl_job_precondition_failed: {
+    status: 412,
+    title: 'ETL job precondition failed',
+    detail: 'The job has changed since the ETag in If-Match. Read its status again before you cancel it.',
+    retry: 'fix',
+  },
+});
+
+export type ProblemCode = keyof typeof problemCatalog;
+export type JobRouteProblemCode = keyof typeof jobRouteCatalog;
+
+/** The one `failureCode` that is not a problem code: the job's process died on every try. */
+export const ATTEMPTS_EXHAUSTED = 'etl_worker_attempts_exhausted';
+
+const builtIn: ReadonlyMap<string, ProblemDefinition> = new Map(
+  Object.entries({ ...problemCatalog, ...jobRouteCatalog }),
+);
+
+export function findDefinition(errorCode: string): ProblemDefinition | undefined {
+  return builtIn.get(errorCode);
+}

@@ -1,0 +1,75 @@
+import { brand } from './brand.js';
+import { findDefinition, type JobRouteProblemCode, type ProblemCode, type ProblemDefinition } from './catalog.js';
+
+/** Where bad input is and which rule it broke. Never holds a value. */
+export interface InputError {
+  /** An RFC 6901 pointer into the batch, such as `/3/id`; empty for the body as a whole. */
+  readonly pointer: string;
+  readonly rule: string;
+}
+
+export const MAX_INPUT_ERRORS = 20;
+
+export interface ProblemOptions<Extensions = Readonly<Record<string, unknown>>> {
+  /** For `onError`; never sent to the caller. */
+  readonly cause?: unknown;
+  readonly errors?: readonly InputError[];
+  /** Seconds for `Retry-After`, rounded up. */
+  readonly retryAfter?: number;
+  /** Values for the members that the problem's definition declares. */
+  readonly extensions?: Extensions;
+}
+
+/** A coded refusal. Throw one from a target, transform or principal resolver to choose the answer. */
+export class EtlProblem<Code extends string = string> extends Error {
+  override readonly name: string = 'EtlProblem';
+  readonly errorCode: Code;
+  readonly status: number;
+  readonly definition: ProblemDefinition<Code>;
+  readonly errors: readonly InputError[];
+  readonly retryAfter: number | undefined;
+  readonly extensions: Readonly<Record<string, unknown>>;
+
+  constructor(
+    problem: (Code & (ProblemCode | JobRouteProblemCode)) | ProblemDefinition<Code>,
+    options: ProblemOptions = {},
+  ) {
+    const definition = typeof problem === 'string' ? findDefinition(problem) : problem;
+    if (!definition) throw new TypeError(`EtlProblem: unknown code "${problem}"; declare your own with defineCatalog`);
+    if (!isErrorStatus(definition.status)) throw new TypeError('EtlProblem: "status" must be from 400 to 599');
+    const { cause, errors = [], retryAfter, extensions = {} } = options;
+    if (retryAfter !== undefined && !(retryAfter >= 0 && retryAfter <= Number.MAX_SAFE_INTEGER)) {
+      throw new TypeError('EtlProblem: "retryAfter" must be a number of seconds, not negative');
+    }
+    super(definition.title, cause === undefined ? undefined : { cause });
+    this.definition = definition as ProblemDefinition<Code>;
+    this.errorCode = this.definition.errorCode;
+    this.status = definition.status;
+    this.errors = errors.slice(0, MAX_INPUT_ERRORS).map(({ pointer, rule }) => ({ pointer, rule }));
+    this.retryAfter = retryAfter === undefined ? undefined : Math.ceil(retryAfter);
+    this.extensions = extensions;
+  }
+}
+brand(EtlProblem, 'EtlProblem');
+
+export function isErrorStatus(status: unknown): boolean {
+  return typeof status === 'number' && Number.isInteger(status) && status >= 400 && status <= 599;
+}
+
+/** A problem with one input error. */
+export function refusal(code: ProblemCode, rule: string, pointer = '', cause?: unknown): EtlProblem {
+  return new EtlProblem(code, { errors: [{ pointer, rule }], cause });
+}
+
+const MAX_POINTER_LENGTH = 1024;
+
+/** Builds an RFC 6901 pointer. It stops at an ancestor rather than echo a huge member name. */
+export function pointerTo(...steps: readonly (string | number)[]): string {
+  let pointer = '';
+  for (const step of steps) {
+    const name = String(step);
+    if (pointer.length + name.length > MAX_POINTER_LENGTH) break;
+    pointer += `/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+  }
+  return pointer;
+}

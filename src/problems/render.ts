@@ -1,0 +1,48 @@
+import type { EtlProblem } from './problem.js';
+
+export const PROBLEM_MEDIA_TYPE = 'application/problem+json';
+
+/** Statuses that always tell the caller how long to wait. */
+export const DELAY_STATUSES: readonly number[] = [429, 503, 504];
+
+const DEFAULT_RETRY_AFTER = 1;
+
+export interface RenderOptions {
+  /** The request path without its query. */
+  readonly instance: string;
+  readonly correlationId?: string;
+  /** Adds `correlation_id`, `retry_after` and `errors` to the body. */
+  readonly extended?: boolean;
+  /** The challenge of a 401. Default `Bearer`. */
+  readonly wwwAuthenticate?: string;
+}
+
+export interface RenderedProblem {
+  readonly status: number;
+  /** Names are in lower case. */
+  readonly headers: Record<string, string>;
+  readonly body: string;
+}
+
+/** Turns a problem into an RFC 9457 response. Its cause is never part of it. */
+export function renderProblem(problem: EtlProblem, options: RenderOptions): RenderedProblem {
+  const { type, title, status, detail, errorCode, codeMember = 'errorCode', extensions = {} } = problem.definition;
+  const announcesDelay = DELAY_STATUSES.includes(status);
+  const retryAfter = problem.retryAfter ?? (announcesDelay ? DEFAULT_RETRY_AFTER : undefined);
+
+  const headers: Record<string, string> = { 'content-type': PROBLEM_MEDIA_TYPE };
+  if (retryAfter !== undefined) headers['retry-after'] = String(retryAfter);
+  if (status === 401) headers['www-authenticate'] = options.wwwAuthenticate ?? 'Bearer';
+
+  const { instance } = options;
+  const body: Record<string, unknown> = { type, title, status, detail, instance, [codeMember]: errorCode };
+  if (options.extended) {
+    body.correlation_id = options.correlationId;
+    if (announcesDelay) body.retry_after = retryAfter;
+    if (problem.errors.length > 0) body.errors = problem.errors;
+  }
+  for (const name of Object.keys(extensions)) {
+    if (!Object.hasOwn(body, name)) body[name] = problem.extensions[name];
+  }
+  return { status, headers, body: JSON.stringify(body) };
+}
