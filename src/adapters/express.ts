@@ -1,0 +1,25 @@
+import type { Request, RequestHandler, Response } from 'express';
+import type { EtlApi } from '../api/create-api.js';
+import { send, splitTarget, toEtlRequest } from './node-bridge.js';
+import { type AdapterOptions, checkAdapter } from './options.js';
+
+/** Middleware for Express 4 and 5. Mount it after authentication and before `express.json()`. */
+export function expressMiddleware(api: EtlApi, options: AdapterOptions<[Request, Response]>): RequestHandler {
+  checkAdapter('expressMiddleware', api, options);
+  return (request, response, next) => {
+    const route = api.match(request.method, splitTarget(request.url).path);
+    if (!route) return next();
+
+    const etlRequest = toEtlRequest({
+      target: splitTarget(request.originalUrl),
+      headers: request.headers,
+      body: request,
+      principal: () => options.principal(request, response),
+      remedy: 'Mount expressMiddleware() before express.json() and any other body parser.',
+    });
+    api
+      .handle(route, etlRequest)
+      .then((answer) => send(request, response, answer))
+      .catch(next);
+  };
+}

@@ -1,0 +1,77 @@
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
+import { finished, type Readable } from 'node:stream';
+import type { BodySink, EtlRequest, EtlResponse } from '../api/http.js';
+import { UsageError } from '../problems/usage-error.js';
+import { DRAIN_MS } from './options.js';
+
+export interface RequestTarget {
+  readonly path: string;
+  readonly query: string;
+}
+
+/** Splits a request line's target, which a proxy may send with scheme and host (RFC 9112 §3.2.2). */
+export function splitTarget(url = ''): RequestTarget {
+  const target = url.startsWith('/') ? url : url.replace(/^https?:\/\/[^/?]*/i, '');
+  const at = target.indexOf('?');
+  return at < 0 ? { path: target, query: '' } : { path: target.slice(0, at), query: target.slice(at + 1) };
+}
+
+interface NodeRequest {
+  readonly target: RequestTarget;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Readable;
+  principal(): unknown;
+  /** What the developer must change if something else has read the body. */
+  readonly remedy: string;
+}
+
+export function toEtlRequest({ target, headers, body, principal, remedy }: NodeRequest): EtlRequest {
+  return {
+    path: target.path,
+    query: target.query,
+    header: (name) => headers[name]?.toString(),
+    principal,
+    readBody(sink) {
+      // A body is never rebuilt from parsed JSON: digits and repeated names would already be lost.
+      if (body.readableDidRead || body.readableEnded || body.readableEncoding) {
+        throw new UsageError(`The request body was read before etl-contract got it. ${remedy}`);
+      }
+      return pump(body, sink);
+    },
+  };
+}
+
+function pump(body: Readable, sink: BodySink): () => void {
+  const onClose = (): void => {
+    if (!body.readableEnded) sink.fail(body.errored ?? new Error('The connection closed during the upload'));
+  };
+  if (body.destroyed) onClose();
+  body.on('data', sink.data).on('end', sink.end).on('error', sink.fail).on('close', onClose).resume();
+  return () => body.off('data', sink.data);
+}
+
+export function isStillSending(request: IncomingMessage): boolean {
+  const { 'content-length': length = '0', 'transfer-encoding': chunked } = request.headers;
+  return request.complete === false && !request.destroyed && (length !== '0' || chunked !== undefined);
+}
+
+/** Throws away the rest of a refused body, and closes the connection if that takes too long. */
+export function drain(request: IncomingMessage): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => request.destroy(), DRAIN_MS);
+    finished(request.unpipe().resume(), () => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
+}
+
+export function send(request: IncomingMessage, response: ServerResponse, { status, headers, body }: EtlResponse): void {
+  // The host may have answered already, as a timeout middleware does.
+  if (response.headersSent) return;
+  if (status !== 304) headers['content-length'] = String(Buffer.byteLength(body));
+  response.writeHead(status, headers);
+  if (!isStillSending(request)) return void response.end(body);
+  response.write(body);
+  void drain(request).then(() => response.end());
+}

@@ -1,0 +1,28 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { EtlApi } from '../api/create-api.js';
+import { send, splitTarget, toEtlRequest } from './node-bridge.js';
+import { type AdapterOptions, below, checkAdapter, type PrefixOption, prefixRules } from './options.js';
+
+export type NodeHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
+
+/** A listener for `http.createServer`. Other requests go to `next`, or get an empty 404 without one. */
+export function nodeHandler(api: EtlApi, options: AdapterOptions<[IncomingMessage]> & PrefixOption): NodeHandler {
+  checkAdapter('nodeHandler', api, options, prefixRules);
+  return (request, response, next) => {
+    const target = splitTarget(request.url);
+    const route = api.match(request.method ?? '', below(options.prefix, target.path));
+    if (!route) return next ? next() : void response.writeHead(404).end();
+
+    const etlRequest = toEtlRequest({
+      target,
+      headers: request.headers,
+      body: request,
+      principal: () => options.principal(request),
+      remedy: 'Call the handler before anything reads the request.',
+    });
+    api
+      .handle(route, etlRequest)
+      .then((answer) => send(request, response, answer))
+      .catch((error) => response.destroy(error));
+  };
+}

@@ -1,0 +1,37 @@
+import type { EtlApi } from '../api/create-api.js';
+import type { Principal } from '../api/principal.js';
+import { aFunction, checkOptions, matching, type OptionRule } from '../problems/options.js';
+
+export interface AdapterOptions<Arguments extends unknown[]> {
+  /** Says who is calling. The host authenticates; this only reads the result. */
+  readonly principal: (...request: Arguments) => Principal | PromiseLike<Principal>;
+}
+
+export interface PrefixOption {
+  /** A path in front of `basePath`, for a host that has no router to strip it. */
+  readonly prefix?: string;
+}
+
+export const prefixRules = { prefix: matching(/^(\/[^/?#]+)*$/, 'empty, or a path such as /v1') };
+
+export function checkAdapter(
+  caller: string,
+  api: EtlApi,
+  options: unknown,
+  rules: Record<string, OptionRule> = {},
+): void {
+  if (typeof api?.handle !== 'function')
+    throw new TypeError(`${caller}: the first argument must come from createEtlApi`);
+  checkOptions(caller, options, { principal: aFunction, ...rules }, ['principal']);
+}
+
+/** The part of `path` after `prefix`, or an empty path that matches no route. */
+export function below(prefix: string | undefined, path: string): string {
+  return path.startsWith(prefix ?? '') ? path.slice(prefix?.length) : '';
+}
+
+/**
+ * A client that is still sending reads an early answer only if the server keeps reading for a while (RFC 9112 §9.6).
+ * This is how long the rest of a refused body is thrown away before the connection is closed.
+ */
+export const DRAIN_MS = 5_000;

@@ -1,0 +1,110 @@
+import { digestPayload } from '../idempotency/digest.js';
+import { withoutBom } from '../json/parse.js';
+import type { ProblemCode } from '../problems/catalog.js';
+import { EtlProblem, refusal } from '../problems/problem.js';
+import { type Batch, readBatch, transformBatch } from '../records/batch.js';
+import { TransientError } from '../store/errors.js';
+import type { StoredKey, WriteOutcome } from '../store/store.js';
+import type { Slot } from './admission.js';
+import { decodeContent } from './content-coding.js';
+import type { Exchange } from './exchange.js';
+import { type Identity, parseContext } from './principal.js';
+import { withRetry } from './retry.js';
+
+/** How the two POST routes differ. */
+export interface Intake {
+  readonly identity: Identity;
+  readonly keyHash: string | undefined;
+  readonly inProgress: ProblemCode;
+  readonly reused: ProblemCode;
+  /** Gives what the ledger is to remember, and a function that stores the batch. `digest` is empty without a key. */
+  plan(batch: Batch, digest: string): { response: string; store(): Promise<WriteOutcome> };
+}
+
+export interface Accepted {
+  readonly response: string;
+  readonly replayed: boolean;
+}
+
+const JSON_MEDIA_TYPE = /^application\/([\w.+-]+\+)?json[ \t]*(;|$)/i;
+
+/** Takes a request from its first body byte to its commit or replay. */
+export async function takeIn(exchange: Exchange, intake: Intake): Promise<Accepted> {
+  const { server, request, deadline } = exchange;
+  const { admission, uploads, settings } = server;
+
+  admission.checkLoad(intake.keyHash);
+  const body = await uploads.read(request, deadline);
+  const coding = request.header('content-encoding');
+  const slot: Slot = { key: intake.keyHash, bytes: coding ? settings.maxPayloadBytes : body.length };
+  try {
+    const turn = admission.enter(slot, deadline);
+    if (turn) await turn;
+    const bytes = coding ? await decode(exchange, intake, body, coding) : body;
+    admission.reweigh(slot, bytes.length);
+    return await accept(exchange, intake, withoutBom(bytes), intake.keyHash ? digestPayload(bytes) : '');
+  } finally {
+    admission.leave(slot);
+    uploads.release(body);
+  }
+}
+
+async function decode(exchange: Exchange, intake: Intake, body: Uint8Array, coding: string): Promise<Uint8Array> {
+  try {
+    return await decodeContent(body, coding, exchange.server.settings.maxPayloadBytes);
+  } catch (error) {
+    // A body that cannot be decoded is not the text that the key committed, whatever that was.
+    const isUndecodable = error instanceof EtlProblem && error.errorCode === 'etl_invalid_json';
+    throw isUndecodable && (await findKey(exchange, intake)) ? new EtlProblem(intake.reused) : error;
+  }
+}
+
+async function accept(exchange: Exchange, intake: Intake, bytes: Uint8Array, digest: string): Promise<Accepted> {
+  const { settings } = exchange.server;
+  const replay = (stored: StoredKey): Accepted => {
+    if (stored.digest !== digest) throw new EtlProblem(intake.reused);
+    return { response: stored.response, replayed: true };
+  };
+
+  // A committed key outranks every fault of the body. The write finds such a key by itself, so the ledger is asked
+  // apart only for a refused body, and before a transform, which a replay should not run again.
+  const known = settings.transform && (await findKey(exchange, intake));
+  if (known) return replay(known);
+  let batch: Batch;
+  try {
+    batch = await checkBody(exchange, intake.identity, bytes);
+  } catch (error) {
+    const stored = !settings.transform && (await findKey(exchange, intake));
+    if (stored) return replay(stored);
+    throw error;
+  }
+
+  const { response, store } = intake.plan(batch, digest);
+  const outcome = await withRetry(settings.retry, exchange.deadline, async (attempt) => {
+    const result = await store();
+    // After a lost connection, the rival is most likely this request's own dying transaction.
+    if (result === 'in_progress' && attempt > 1) throw new TransientError('The key is still held');
+    return result;
+  });
+  if (outcome === 'in_progress') throw new EtlProblem(intake.inProgress);
+  return outcome === 'committed' ? { response, replayed: false } : replay(outcome);
+}
+
+function checkBody(exchange: Exchange, identity: Identity, bytes: Uint8Array): Batch | Promise<Batch> {
+  const { request, server, deadline } = exchange;
+  // Another site's form can post with a visitor's cookies, but cannot label its body as JSON.
+  if (request.header('origin') !== undefined && !JSON_MEDIA_TYPE.test(request.header('content-type') ?? '')) {
+    throw refusal('etl_invalid_json', 'content_type');
+  }
+  const batch = readBatch(bytes, server.settings);
+  exchange.recordCount = batch.ids.length;
+  const { transform } = server.settings;
+  if (!transform) return batch;
+  const caller = { principal: identity.principal, context: parseContext(identity.contextJson) };
+  return deadline.race(transformBatch(batch, transform, caller, () => deadline.check()));
+}
+
+async function findKey({ server, deadline }: Exchange, { keyHash }: Intake): Promise<StoredKey | undefined> {
+  const { store, retry } = server.settings;
+  return keyHash === undefined ? undefined : withRetry(retry, deadline, () => store.findKey(keyHash, deadline));
+}

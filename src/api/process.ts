@@ -1,0 +1,36 @@
+import { hashKey } from '../idempotency/digest.js';
+import { parseIdempotencyKey } from '../idempotency/key.js';
+import { type Exchange, identify, requirePrincipal } from './exchange.js';
+import type { EtlResponse } from './http.js';
+import { takeIn } from './intake.js';
+import { targetWork } from './target-work.js';
+
+/** `POST /process`. The ledger keeps the ids, one to a line, and the response is made from them. */
+export async function processBatch(exchange: Exchange): Promise<EtlResponse> {
+  const { name: api, store, target, allowAnonymous } = exchange.server.settings;
+  const identity = await identify(exchange);
+  const header = exchange.request.header('idempotency-key');
+  if (!allowAnonymous) requirePrincipal(identity);
+  const hash =
+    header === undefined ? undefined : hashKey(api, requirePrincipal(identity), 'process', parseIdempotencyKey(header));
+
+  const { response: ids, replayed } = await takeIn(exchange, {
+    identity,
+    keyHash: hash,
+    inProgress: 'etl_idempotency_request_in_progress',
+    reused: 'etl_idempotency_key_reused',
+    plan(batch, digest) {
+      const response = batch.ids.join('\n');
+      const write = {
+        key: hash === undefined ? undefined : { api, hash, digest, response },
+        work: targetWork(target, batch, identity),
+        inline: target.inline && { insert: target.inline, json: batch.bytes, principal: identity.principal },
+      };
+      return { response, store: () => store.write(write, exchange.deadline) };
+    },
+  });
+
+  const headers: Record<string, string> = { 'content-type': 'text/plain; charset=utf-8' };
+  if (hash !== undefined) headers['idempotency-replayed'] = String(replayed);
+  return { status: 200, headers, body: ids && `Processed: ${ids.replaceAll('\n', '\nProcessed: ')}` };
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { EtlApi } from '../api/create-api.js';
+import { checkJobId } from '../api/maintenance.js';
+import { Dispatcher } from './dispatcher.js';
+import { isolation } from './isolation.js';
+import { type DrainOptions, drainRules, type JobOptions, jobRules, resolveJobOptions } from './options.js';
+import { Runner } from './runner.js';
+
+export type RunJobResult = 'succeeded' | 'failed' | 'retrying' | 'skipped';
+
+export interface DrainResult {
+  succeeded: number;
+  failed: number;
+  /** Attempts that met a transient failure. Their jobs are PENDING again. */
+  retrying: number;
+}
+
+/**
+ * Makes one attempt at a PENDING job, for a queue of your own. Gives `skipped` for a job that is finished, unknown
+ * or running elsewhere, so calling it twice is harmless.
+ */
+export async function runJob(api: EtlApi, id: string, options: JobOptions = {}): Promise<RunJobResult> {
+  const resolved = resolveJobOptions('runJob', api, options, jobRules);
+  const jobId = checkJobId('runJob', id);
+  const runner = new Runner(api.settings, resolved);
+
+  async function attempt(alone: boolean): Promise<RunJobResult | undefined> {
+    isolation.want(runner, alone);
+    while (!isolation.tryEnter(alone)) await isolation.changed(1000);
+    isolation.want(runner, false);
+    try {
+      const claim = await runner.claim(alone, jobId);
+      const outcome = claim && (await runner.run(claim));
+      return outcome === 'lost' || outcome === 'handed_back' ? 'skipped' : outcome;
+    } finally {
+      isolation.leave();
+    }
+  }
+
+  // Not to be had as an ordinary job, it may be one that a dead process left behind.
+  return (await attempt(false)) ?? ((await runner.poll()).suspectDue ? await attempt(true) : undefined) ?? 'skipped';
+}
+
+/** Runs jobs until none is due, for a cron or a serverless function. Rejects if the store cannot be reached. */
+export async function drainJobs(api: EtlApi, options: DrainOptions = {}): Promise<DrainResult> {
+  const resolved = resolveJobOptions('drainJobs', api, options, drainRules);
+  const result: DrainResult = { succeeded: 0, failed: 0, retrying: 0 };
+  const errors: unknown[] = [];
+  const dispatcher = new Dispatcher(new Runner(api.settings, resolved), resolved.concurrency, {
+    onOutcome(outcome, jobCount) {
+      if (outcome in result) result[outcome as keyof DrainResult] += jobCount;
+    },
+    onError: (error) => errors.push(error),
+  });
+
+  try {
+    while (errors.length === 0 && ((await dispatcher.poll()) || dispatcher.isBusy)) {
+      const pause = new AbortController();
+      await Promise.race([dispatcher.idle(), sleep(resolved.pollIntervalMs, undefined, { signal: pause.signal })]);
+      pause.abort();
+    }
+  } finally {
+    dispatcher.stop();
+    await dispatcher.idle();
+  }
+  if (errors.length > 0) throw errors[0];
+  return result;
+}

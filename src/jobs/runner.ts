@@ -1,0 +1,122 @@
+import { type JobEvent, jobEvents } from '../api/events.js';
+import type { Settings } from '../api/options.js';
+import { report, toProblem } from '../api/report.js';
+import { withRetry } from '../api/retry.js';
+import { targetWork } from '../api/target-work.js';
+import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
+import { EtlProblem } from '../problems/problem.js';
+import { backoffMs } from '../problems/retry.js';
+import { UsageError } from '../problems/usage-error.js';
+import { Deadline } from '../store/deadline.js';
+import { TransientError } from '../store/errors.js';
+import type { Claim, ClaimedJob, JobSummary, QueueState, Verdict } from '../store/store.js';
+import type { JobOptions } from './options.js';
+
+export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
+
+const LONGEST_BACKOFF_MS = 300_000;
+
+/** A verdict that is not recorded counts as a crash once the lease has run out, so it is worth some patience. */
+const VERDICT_RETRY = { attempts: 100, baseDelayMs: 50, maxDelayMs: 500 };
+const VERDICT_TIMEOUT_MS = 10_000;
+
+const outcomes = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
+
+/** Takes jobs of one API from claim to verdict. When and how many at once is the caller's business. */
+export class Runner {
+  /** Once set, what is claimed is handed back unrun. */
+  isStopping = false;
+
+  private readonly stopped = new TransientError('The worker stopped');
+  private readonly deadlines = new Set<Deadline>();
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly options: Required<JobOptions>,
+  ) {}
+
+  async poll(): Promise<QueueState> {
+    const { name, store, timeoutMs } = this.settings;
+    const state = await this.within(timeoutMs, (deadline) => store.pollJobs(name, deadline));
+    for (const job of state.recovered) {
+      this.publish(
+        job,
+        job.status === 'FAILED' ? 'failed' : 'crashed',
+        0,
+        job.status === 'FAILED' ? ATTEMPTS_EXHAUSTED : undefined,
+      );
+      if (job.status !== 'FAILED') continue;
+      const cause = new UsageError('The job is FAILED because its process died or froze on every try');
+      report(this.settings, new EtlProblem('etl_internal_error', { cause }), about(job));
+    }
+    return state;
+  }
+
+  claim(suspect: boolean, jobId?: string): Promise<Claim<unknown> | undefined> {
+    const { name: api, store, target, timeoutMs } = this.settings;
+    const request = { api, jobId, suspect, timeoutMs: this.options.jobTimeoutMs, inline: target.inline };
+    return this.within(timeoutMs, (deadline) => store.claimJobs(request, deadline));
+  }
+
+  /** Gives the outcome for all of the claim's jobs. Rejects only if the store could not record it. */
+  async run(claim: Claim<unknown>): Promise<Outcome> {
+    const startedAt = performance.now();
+    const job = claim.jobs[0] as ClaimedJob;
+    const identity = { principal: job.principal, contextJson: job.context };
+    const work = targetWork(this.settings.target, { json: job.payload }, identity);
+
+    let outcome: Outcome;
+    let problem: EtlProblem | undefined;
+    try {
+      if (this.isStopping) throw this.stopped;
+      const isDone = await this.within(this.options.jobTimeoutMs, (deadline) => claim.complete(work, deadline));
+      outcome = isDone ? 'succeeded' : 'lost';
+    } catch (error) {
+      // A group's failure belongs to no one job. Each then runs by itself, and the culprit fails alone.
+      if (error !== this.stopped && claim.jobs.length === 1) problem = toProblem(error);
+      if (problem) report(this.settings, problem, about(job));
+      const verdict = problem ? this.judge(job, problem) : ({ kind: 'hand_back' } as const);
+      outcome = (await this.record(claim, verdict)) ? outcomes[verdict.kind] : 'lost';
+    }
+    for (const each of claim.jobs) this.publish(each, outcome, performance.now() - startedAt, problem?.errorCode);
+    return outcome;
+  }
+
+  /** Aborts the running jobs, which are then handed back. */
+  abort(): void {
+    for (const deadline of this.deadlines) deadline.abort(this.stopped);
+  }
+
+  private judge(job: ClaimedJob, problem: EtlProblem): Verdict {
+    const budgetLeftMs = this.options.retryBudgetMs - job.failingForMs;
+    if (problem.definition.retry !== 'backoff' || budgetLeftMs <= 0) {
+      return { kind: 'fail', failureCode: problem.errorCode };
+    }
+    const delayMs = Math.min(backoffMs(job.failures + 1, this.options.retryDelayMs, LONGEST_BACKOFF_MS), budgetLeftMs);
+    return { kind: 'retry', delayMs: Math.ceil(Math.max(delayMs, (problem.retryAfter ?? 0) * 1000)) };
+  }
+
+  private record(claim: Claim<unknown>, verdict: Verdict): Promise<boolean> {
+    return Deadline.within(VERDICT_TIMEOUT_MS, (deadline) =>
+      withRetry(VERDICT_RETRY, deadline, () => claim.release(verdict, deadline)),
+    );
+  }
+
+  private within<T>(ms: number, work: (deadline: Deadline) => Promise<T>): Promise<T> {
+    return Deadline.within(ms, (deadline) => {
+      this.deadlines.add(deadline);
+      return work(deadline).finally(() => this.deadlines.delete(deadline));
+    });
+  }
+
+  private publish(job: JobSummary, outcome: JobEvent['outcome'], durationMs: number, errorCode?: string): void {
+    if (!jobEvents.hasSubscribers) return;
+    const { id: jobId, attemptCount, recordCount, correlationId } = job;
+    const facts = { jobId, outcome, errorCode, attemptCount, durationMs, recordCount, correlationId };
+    jobEvents.publish({ api: this.settings.name, ...facts } satisfies JobEvent);
+  }
+}
+
+function about(job: JobSummary): { correlationId: string; jobId: string } {
+  return { correlationId: job.correlationId, jobId: job.id };
+}
