@@ -1,0 +1,14 @@
+import { type OptionRule, rule } from '../problems/options.js';
+
+/** PostgreSQL would cut a longer name without an error. */
+const MAX_NAME_BYTES = 63;
+
+export function isName(value: unknown): value is string {
+  return typeof value === 'string' && /^[^\0\p{Cs}]+$/u.test(value) && Buffer.byteLength(value) <= MAX_NAME_BYTES;
+}
+
+export const aName: OptionRule = rule(`a name of 1 to ${MAX_NAME_BYTES} bytes`, isName);
+
+export function quote(name: string): string {
+  return `"${name.replaceAll('"', '""')}"`;
+}

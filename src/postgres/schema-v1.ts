@@ -1,0 +1,248 @@
+/** `s` is the quoted name of the schema. Functions keep their plans, and unlike prepared statements pass any pooler. */
+export const schemaV1 = (s: string): string => tables(s) + locks(s) + keys(s) + jobs(s);
+
+const tables = (s: string): string => `
+CREATE TABLE ${s}.migrations (
+  version integer PRIMARY KEY,
+  applied_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- The response is the ids of a batch, one to a line, or the id of a job.
+CREATE TABLE ${s}.keys (
+  created_at timestamptz NOT NULL DEFAULT now(),
+  hash bytea PRIMARY KEY,
+  digest bytea NOT NULL,
+  names_job boolean NOT NULL,
+  api text COLLATE "C" NOT NULL,
+  response text NOT NULL
+);
+CREATE INDEX keys_by_age ON ${s}.keys (api, created_at) WHERE NOT names_job;
+
+-- due_at is when a PENDING job may run, when a RUNNING job's lease ends, and when any other job finished.
+CREATE TABLE ${s}.jobs (
+  id uuid PRIMARY KEY,
+  created_at timestamptz NOT NULL DEFAULT now(),
+  updated_at timestamptz NOT NULL DEFAULT now(),
+  due_at timestamptz NOT NULL DEFAULT now(),
+  failing_since timestamptz,
+  claim uuid,
+  attempts integer NOT NULL DEFAULT 0,
+  crashes integer NOT NULL DEFAULT 0,
+  failures integer NOT NULL DEFAULT 0,
+  record_count integer NOT NULL,
+  groupable boolean NOT NULL,
+  status text COLLATE "C" NOT NULL DEFAULT 'PENDING',
+  failure_code text,
+  api text COLLATE "C" NOT NULL,
+  owner bytea NOT NULL,
+  key_hash bytea NOT NULL,
+  correlation_id text NOT NULL,
+  principal text,
+  context text,
+  payload text
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000);
+CREATE INDEX jobs_by_due ON ${s}.jobs (api, status, due_at);
+CREATE INDEX jobs_by_owner ON ${s}.jobs (owner, status, created_at, id);
+CREATE INDEX jobs_suspect ON ${s}.jobs (api, due_at) WHERE status = 'PENDING' AND crashes > 0;
+
+-- The default compression would cost more than the rest of a write.
+DO $etl$ BEGIN
+  ALTER TABLE ${s}.keys ALTER response SET COMPRESSION lz4;
+  ALTER TABLE ${s}.jobs ALTER payload SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+  ALTER TABLE ${s}.keys ALTER response SET STORAGE EXTERNAL;
+  ALTER TABLE ${s}.jobs ALTER payload SET STORAGE EXTERNAL;
+END $etl$;
+`;
+
+/** The first half of the advisory lock that shows a holder's time limit: "etl" and a zero byte. */
+const TIME_LIMIT_LOCK = 0x65746c00;
+
+const locks = (s: string): string => `
+-- Bounds the open transaction on the server's side. A stricter limit of the host's stays.
+CREATE FUNCTION ${s}.limit_time(timeout_ms integer) RETURNS void LANGUAGE plpgsql AS $etl$
+DECLARE
+  setting text;
+  ignored text;
+BEGIN
+  FOREACH setting IN ARRAY '{statement_timeout,lock_timeout,idle_in_transaction_session_timeout}'::text[] LOOP
+    IF current_setting(setting) = '0' OR current_setting(setting)::interval > timeout_ms * interval '1 ms' THEN
+      ignored := set_config(setting, greatest(timeout_ms, 1)::text, true);
+    END IF;
+  END LOOP;
+  -- Otherwise a statement runs on, and keeps its locks, after its client has died. Not every platform has this.
+  IF version() LIKE '%linux%' OR version() LIKE '%darwin%' OR version() LIKE '%freebsd%' THEN
+    ignored := set_config('client_connection_check_interval', '500', true);
+  END IF;
+  -- What is acknowledged must outlive a crash.
+  IF current_setting('synchronous_commit') = 'off' THEN
+    ignored := set_config('synchronous_commit', 'on', true);
+  END IF;
+END $etl$;
+
+CREATE FUNCTION ${s}.lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $etl$
+  SELECT hashtextextended(name, ${literal(`${s}.keys`)}::regclass::oid::bigint)
+$etl$;
+
+-- Takes a lock for this transaction. A second, shared lock shows other sessions for how long it may be held.
+CREATE FUNCTION ${s}.try_hold(name text, timeout_ms integer) RETURNS boolean LANGUAGE sql AS $etl$
+  SELECT pg_try_advisory_xact_lock(${s}.lock_id(name))
+    AND pg_try_advisory_xact_lock_shared(${TIME_LIMIT_LOCK}, timeout_ms)
+$etl$;
+
+-- Ends the session that holds a lock past its time. No timeout fires for a client that froze within a message.
+-- A holder that waits for a standby has committed, and is spared.
+CREATE FUNCTION ${s}.evict(name text, even_if_in_time boolean) RETURNS boolean LANGUAGE plpgsql AS $etl$
+DECLARE
+  holder integer;
+BEGIN
+  PERFORM pg_stat_clear_snapshot();
+  WITH held AS (
+    SELECT * FROM pg_locks
+    WHERE locktype = 'advisory' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+  )
+  SELECT session.pid INTO holder
+  FROM held wanted
+  JOIN held time_limit ON time_limit.pid = wanted.pid AND time_limit.objsubid = 2 AND time_limit.classid = ${TIME_LIMIT_LOCK}
+  JOIN pg_stat_get_activity(NULL) session ON session.pid = wanted.pid
+  WHERE wanted.objsubid = 1 AND (wanted.classid::bigint << 32 | wanted.objid::bigint) = ${s}.lock_id(name)
+    AND session.pid <> pg_backend_pid() AND session.wait_event IS DISTINCT FROM 'SyncRep'
+    AND (even_if_in_time OR session.xact_start + time_limit.objid::bigint * interval '1 ms' < clock_timestamp());
+  RETURN holder IS NOT NULL AND pg_terminate_backend(holder, 1000);
+EXCEPTION WHEN insufficient_privilege THEN
+  RETURN false;
+END $etl$;
+
+-- What this transaction has read may not have reached the standby yet. Writing WAL makes its commit wait for that.
+CREATE FUNCTION ${s}.await_standby() RETURNS void LANGUAGE plpgsql AS $etl$
+BEGIN
+  IF current_setting('synchronous_standby_names') <> '' THEN
+    PERFORM pg_logical_emit_message(true, 'etl-contract', '');
+  END IF;
+END $etl$;
+`;
+
+/** Raised to skip the rest of a batch. These are the library's own SQLSTATEs. */
+export const KEY_TAKEN = 'ET001';
+export const CLAIM_LOST = 'ET002';
+
+/** Plans are kept for the life of a session, so one made while a table was small must still suit it when large. */
+const BY_INDEX = 'SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off';
+
+const keys = (s: string): string => `
+CREATE FUNCTION ${s}.take_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_response text,
+  key_names_job boolean) RETURNS void LANGUAGE plpgsql AS $etl$
+BEGIN
+  PERFORM ${s}.limit_time(timeout_ms);
+  IF ${s}.try_hold(key_hash, timeout_ms) THEN
+    INSERT INTO ${s}.keys (hash, digest, api, response, names_job)
+    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_response, key_names_job)
+    ON CONFLICT DO NOTHING;
+    IF FOUND THEN RETURN; END IF;
+  END IF;
+  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = '${KEY_TAKEN}';
+END $etl$;
+
+CREATE FUNCTION ${s}.find_key(key_hash text, may_evict boolean, OUT key_digest text, OUT key_response text,
+  OUT evicted boolean) LANGUAGE plpgsql ${BY_INDEX} AS $etl$
+BEGIN
+  SELECT encode(digest, 'hex'), response INTO key_digest, key_response FROM ${s}.keys WHERE hash = decode(key_hash, 'hex');
+  IF FOUND THEN
+    PERFORM ${s}.await_standby();
+  ELSIF may_evict THEN
+    evicted := ${s}.evict(key_hash, false);
+  END IF;
+END $etl$;
+`;
+
+export const LEASE_MS = 5_000;
+const LEASE = `interval '${LEASE_MS} ms'`;
+
+const jobs = (s: string): string => `
+CREATE FUNCTION ${s}.queue_state(job_api text, OUT due boolean, OUT suspect_due boolean, OUT lease_ending boolean)
+LANGUAGE plpgsql STABLE ${BY_INDEX} SET lock_timeout = '5s' AS $etl$
+BEGIN
+  due := EXISTS (SELECT FROM ${s}.jobs WHERE api = job_api AND status = 'PENDING' AND due_at <= now() AND crashes = 0);
+  suspect_due := EXISTS (SELECT FROM ${s}.jobs WHERE api = job_api AND status = 'PENDING' AND due_at <= now() AND crashes > 0);
+  lease_ending := EXISTS (SELECT FROM ${s}.jobs WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + ${LEASE} / 2);
+END $etl$;
+
+-- A claim's lock vanishes with its connection. While it is held the lease is renewed, here and not by the worker,
+-- so a live worker always has time to record a failure. Without lock or lease, the worker has died.
+CREATE FUNCTION ${s}.recover_jobs(job_api text, max_crashes integer, exhausted_code text) RETURNS SETOF ${s}.jobs
+LANGUAGE plpgsql ${BY_INDEX} AS $etl$
+DECLARE
+  job record;
+  is_held boolean;
+BEGIN
+  FOR job IN
+    SELECT id, claim, due_at FROM ${s}.jobs
+    WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + ${LEASE} / 2 FOR UPDATE SKIP LOCKED
+  LOOP
+    is_held := NOT pg_try_advisory_xact_lock_shared(${s}.lock_id(job.claim::text));
+    IF is_held AND NOT ${s}.evict(job.claim::text, false) THEN
+      UPDATE ${s}.jobs SET due_at = clock_timestamp() + ${LEASE} WHERE id = job.id;
+    ELSIF is_held OR job.due_at <= now() THEN
+      RETURN QUERY
+      UPDATE ${s}.jobs SET crashes = crashes + 1, claim = NULL, updated_at = clock_timestamp(),
+        status = CASE WHEN crashes + 1 < max_crashes THEN 'PENDING' ELSE 'FAILED' END,
+        due_at = CASE WHEN crashes + 1 < max_crashes THEN created_at ELSE clock_timestamp() END,
+        failure_code = CASE WHEN crashes + 1 >= max_crashes THEN exhausted_code END
+      WHERE id = job.id RETURNING *;
+    END IF;
+  END LOOP;
+END $etl$;
+
+CREATE FUNCTION ${s}.claim_jobs(job_api text, token uuid, only_id uuid, suspect boolean, group_size integer)
+RETURNS SETOF ${s}.jobs LANGUAGE plpgsql ${BY_INDEX} SET enable_sort = off AS $etl$
+DECLARE
+  ids uuid[];
+  may_group boolean;
+BEGIN
+  IF only_id IS NOT NULL THEN
+    -- IS TRUE leaves the primary key as the only index that fits.
+    SELECT ARRAY[id] INTO ids FROM ${s}.jobs
+    WHERE id = only_id AND (api = job_api AND status = 'PENDING' AND (crashes > 0) = suspect) IS TRUE FOR UPDATE;
+  ELSIF suspect THEN
+    SELECT ARRAY[id] INTO ids FROM ${s}.jobs
+    WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+  ELSE
+    SELECT ARRAY[id], groupable INTO ids, may_group FROM ${s}.jobs
+    WHERE api = job_api AND status = 'PENDING' AND crashes = 0 AND due_at <= now()
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+  END IF;
+  IF ids IS NULL THEN RETURN; END IF;
+
+  IF may_group AND group_size > 1 THEN
+    ids := ids || ARRAY(
+      SELECT id FROM (
+        SELECT id, groupable FROM ${s}.jobs
+        WHERE api = job_api AND status = 'PENDING' AND crashes = 0 AND due_at <= now() AND id <> ids[1]
+        ORDER BY due_at LIMIT group_size - 1 FOR UPDATE SKIP LOCKED
+      ) oldest WHERE groupable);
+  END IF;
+
+  RETURN QUERY
+  UPDATE ${s}.jobs SET status = 'RUNNING', claim = token, attempts = attempts + 1, updated_at = clock_timestamp(),
+    due_at = clock_timestamp() + ${LEASE}
+  WHERE id = ANY (ids) RETURNING *;
+END $etl$;
+
+CREATE FUNCTION ${s}.complete_jobs(token uuid, ids uuid[]) RETURNS void LANGUAGE plpgsql ${BY_INDEX} AS $etl$
+DECLARE
+  completed integer;
+BEGIN
+  UPDATE ${s}.jobs SET status = 'SUCCEEDED', claim = NULL, principal = NULL, context = NULL, payload = NULL,
+    updated_at = clock_timestamp(), due_at = clock_timestamp()
+  WHERE id = ANY (ids) AND claim = token;
+  GET DIAGNOSTICS completed = ROW_COUNT;
+  IF completed < cardinality(ids) THEN
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = '${CLAIM_LOST}';
+  END IF;
+END $etl$;
+`;
+
+function literal(text: string): string {
+  return `E'${text.replaceAll('\\', '\\\\').replaceAll("'", "''")}'`;
+}

@@ -1,0 +1,63 @@
+import type { JsonObject } from '../../json/exact-number.js';
+import { readJsonArray } from '../../json/parse.js';
+import { stringify } from '../../json/stringify.js';
+import { EtlProblem } from '../../problems/problem.js';
+import type { Target, TargetContext } from '../../store/target.js';
+import { insertRecords, JSON_RECORDS } from '../database.js';
+import type { PostgresTx } from '../guarded-tx.js';
+import { quote } from '../identifier.js';
+import { checkKeys, keyedSource, probeValues } from './checks.js';
+import { describeTable } from './describe.js';
+import { planTable, type TablePlan, type TableTargetOptions } from './options.js';
+import { type Rows, toRows } from './rows.js';
+import { insertRows, upsertRows } from './write.js';
+
+type Context = TargetContext<PostgresTx>;
+
+/**
+ * A target that writes each record as one row. Another target may call it, with any records: it writes those that it
+ * is given and never looks at `context.json`.
+ */
+export function tableTarget(options: TableTargetOptions): Target<object, PostgresTx> {
+  const plan = planTable(options);
+  const { table, jsonColumn, principalColumn, onConflict } = plan;
+
+  if (jsonColumn && !onConflict) {
+    const inline = { table, jsonColumn: quote(jsonColumn), principalColumn: principalColumn && quote(principalColumn) };
+    const insert = async (records: object[], { tx, principal }: Context): Promise<void> => {
+      const { text, values } = insertRecords(inline, JSON_RECORDS, stringify(records), principal);
+      await tx.query(text, values);
+    };
+    return Object.assign(insert, { inline });
+  }
+
+  const write = async (records: object[], context: Context): Promise<void> => {
+    if (records.length === 0) return;
+    const { rows, source } = await checkRows(plan, records, context);
+    if (onConflict?.action === 'update') await upsertRows(context.tx, plan, source, rows);
+    else await insertRows(context.tx, plan, rows);
+  };
+  const check = async (records: object[], context: Context): Promise<void> => {
+    if (records.length > 0) await checkRows(plan, records, context);
+  };
+  return Object.assign(write, { check });
+}
+
+async function checkRows(
+  plan: TablePlan,
+  records: object[],
+  { tx, principal }: Context,
+): Promise<{ rows: Rows; source: string }> {
+  // A null in the key would conflict with nothing.
+  if (plan.onConflict && plan.principalColumn && principal === undefined) {
+    throw new EtlProblem('etl_idempotency_principal_required');
+  }
+  const typeOf = await describeTable(tx, plan.table);
+  // Records from a calling target may hold a Date, a bigint or undefined.
+  const asJson = readJsonArray(Buffer.from(stringify(records))).elements as JsonObject[];
+  const rows = toRows(plan, typeOf, asJson, principal);
+  await probeValues(tx, rows);
+  const source = keyedSource(rows, plan.onConflict?.key ?? [], typeOf);
+  if (plan.onConflict) await checkKeys(tx, source, plan.onConflict.key, rows);
+  return { rows, source };
+}

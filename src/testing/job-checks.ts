@@ -1,0 +1,194 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Job, JobQuery } from '../store/store.js';
+import { atOnce, check, randomHash, type StoreCheck } from './store-probe.js';
+
+export const jobChecks: readonly StoreCheck[] = [
+  check('job.submit', 'a job is PENDING, and only its owner finds it', async (probe) => {
+    const id = await probe.submit();
+    await probe.expectJob(id, { id, status: 'PENDING', attemptCount: 0, failureCode: undefined });
+    assert.ok(
+      Math.abs(((await probe.find(id))?.createdAt ?? 0) / 1000 - Date.now()) < 3_600_000,
+      'times are microseconds',
+    );
+    assert.equal(await probe.store.findJob({ id, owner: randomHash() }, probe.deadline), undefined);
+    assert.equal(await probe.store.cancelJob({ id, owner: randomHash() }, probe.deadline), undefined);
+    assert.equal(await probe.find(randomUUID()), undefined);
+  }),
+
+  check('job.submit-race', 'of many submissions under one key, exactly one makes a job', async (probe) => {
+    const key = probe.newKey();
+    const outcomes = await atOnce(20, () => probe.store.submitJob(probe.newJob({ key }), probe.deadline));
+    assert.equal(outcomes.filter((outcome) => outcome === 'committed').length, 1);
+    assert.equal((await probe.store.queueStats(probe.api, probe.deadline)).pending, 1);
+  }),
+
+  check('job.submit-check', 'a failed check stores neither job nor key', async (probe) => {
+    const job = probe.newJob();
+    await assert.rejects(probe.store.submitJob({ ...job, check: () => assert.fail('refused') }, probe.deadline));
+    assert.equal(await probe.find(job.id), undefined);
+    await probe.submit(job);
+  }),
+
+  check('job.claim', 'claims go oldest first, within one API, and carry what was submitted', async (probe) => {
+    const jobs = [probe.newJob(), probe.newJob({ context: undefined })];
+    for (const job of jobs) await probe.submit(job).then(() => sleep(2));
+    assert.equal(await probe.tryClaim({ api: `${probe.api}-2` }), undefined);
+    assert.deepEqual(await probe.store.pollJobs(probe.api, probe.deadline), {
+      due: true,
+      suspectDue: false,
+      recovered: [],
+    });
+    for (const { id, principal, context, payload, recordCount, correlationId } of jobs) {
+      const claim = await probe.claim();
+      const isDone = await claim.complete(probe.insert(), probe.deadline);
+      const progress = { attemptCount: 1, failures: 0, failingForMs: 0 };
+      const input = { principal, context, payload: Buffer.from(payload).toString() };
+      assert.deepEqual(claim.jobs, [{ id, recordCount, correlationId, ...input, ...progress }]);
+      assert.equal(isDone, true);
+      await probe.expectJob(id, { status: 'SUCCEEDED', attemptCount: 1 });
+    }
+    assert.equal((await probe.store.pollJobs(probe.api, probe.deadline)).due, false);
+    await probe.expectRows(2);
+  }),
+
+  check('job.claim-race', 'rival workers run each job once', async (probe) => {
+    await atOnce(30, () => probe.submit());
+    await atOnce(5, async () => {
+      for (let claim = await probe.tryClaim(); claim; claim = await probe.tryClaim()) {
+        assert.equal(await claim.complete(probe.insert(), probe.deadline), true);
+      }
+    });
+    await probe.expectRows(30);
+  }),
+
+  check('job.retry', 'a job that is to be retried stores nothing, and waits unless it is named', async (probe) => {
+    const id = await probe.submit();
+    const claim = await probe.claim();
+    await assert.rejects(
+      claim.complete(
+        probe.insert(() => assert.fail('failed')),
+        probe.deadline,
+      ),
+    );
+    assert.equal(await claim.release({ kind: 'retry', delayMs: 60_000 }, probe.deadline), true);
+    await probe.expectJob(id, { status: 'PENDING', attemptCount: 1 });
+    assert.equal(await probe.tryClaim(), undefined);
+    await sleep(20);
+    const named = await probe.claim({ jobId: id });
+    await named.release({ kind: 'hand_back' }, probe.deadline);
+    assert.ok(named.jobs[0]?.failures === 1 && named.jobs[0].failingForMs > 0, 'the failure is counted and timed');
+    await probe.expectJob(id, { status: 'PENDING', attemptCount: 1 });
+    await probe.expectRows(0);
+  }),
+
+  check('job.requeue', 'a FAILED job keeps its payload and can be requeued', async (probe) => {
+    const id = await probe.submit();
+    const requeue = (jobId?: string) =>
+      probe.store.requeueJobs({ api: probe.api, jobId, olderThanMs: 0, limit: 9 }, probe.deadline);
+    assert.equal(await requeue(id), 0);
+    const failed = await probe.claim();
+    await failed.release({ kind: 'fail', failureCode: 'etl_target_failure' }, probe.deadline);
+    await probe.expectJob(id, { status: 'FAILED', failureCode: 'etl_target_failure' });
+    assert.equal((await probe.store.queueStats(probe.api, probe.deadline)).failed, 1);
+    assert.deepEqual([await requeue(randomUUID()), await requeue()], [0, 1]);
+    const again = await probe.claim();
+    await again.complete(probe.insert(), probe.deadline);
+    assert.equal(again.jobs[0]?.payload, failed.jobs[0]?.payload);
+    await probe.expectJob(id, { status: 'SUCCEEDED', failureCode: undefined, attemptCount: 2 });
+  }),
+
+  check('job.cancel', 'cancellation honours its condition, happens once and is final', async (probe) => {
+    const ref = { id: await probe.submit(), owner: probe.owner };
+    const { updatedAt } = (await probe.find(ref.id)) as Job;
+    const cancel = async (at?: number) =>
+      (await probe.store.cancelJob({ ...ref, updatedAt: at }, probe.deadline))?.changed;
+    assert.deepEqual([await cancel(updatedAt - 1), await cancel(updatedAt), await cancel()], [false, true, false]);
+    await probe.expectJob(ref.id, { status: 'CANCELLED' });
+    assert.equal(await probe.tryClaim({ jobId: ref.id }), undefined);
+  }),
+
+  check('job.cancel-race', 'of cancellation and completion, exactly one wins', async (probe) => {
+    let completed = 0;
+    for (let round = 0; round < 20; round++) {
+      const id = await probe.submit();
+      const claim = await probe.claim();
+      const [cancellation, isDone] = await Promise.all([
+        sleep(round % 5).then(() => probe.store.cancelJob({ id, owner: probe.owner }, probe.deadline)),
+        claim.complete(
+          probe.insert(() => sleep(round % 4)),
+          probe.deadline,
+        ),
+      ]);
+      assert.equal(cancellation?.changed, !isDone);
+      assert.equal(cancellation?.job.status, isDone ? 'SUCCEEDED' : 'CANCELLED');
+      if (isDone) completed++;
+    }
+    await probe.expectRows(completed);
+  }),
+
+  check('job.list', 'paging neither skips nor repeats while jobs are added', async (probe) => {
+    const ids = await atOnce(25, () => probe.submit());
+    await probe.store.cancelJob({ id: ids[3] as string, owner: probe.owner }, probe.deadline);
+    const list = (changes: Partial<JobQuery>) =>
+      probe.store.listJobs(
+        { owner: probe.owner, status: undefined, before: undefined, limit: 4, ...changes },
+        probe.deadline,
+      );
+    const seen: Job[] = [];
+    for (let page = await list({}); page.length > 0; page = await list({ before: seen.at(-1) })) {
+      seen.push(...page);
+      await sleep(2).then(() => probe.submit());
+    }
+    assert.deepEqual(seen.map((job) => job.id).sort(), ids.toSorted());
+    assert.deepEqual(
+      seen,
+      seen.toSorted((a, b) => b.createdAt - a.createdAt),
+      'newest first',
+    );
+    assert.deepEqual(
+      (await list({ status: 'CANCELLED' })).map((job) => job.id),
+      [ids[3]],
+    );
+    assert.deepEqual(await list({ owner: randomHash() }), []);
+  }),
+
+  check('prune.jobs', 'finished jobs are pruned with their keys, and active ones keep theirs', async (probe) => {
+    const [finished, active] = [probe.newJob(), probe.newJob()];
+    await probe.submit(finished);
+    await (await probe.claim()).complete(probe.insert(), probe.deadline);
+    await probe.submit(active);
+    const prune = (olderThanMs: number) => probe.store.prune({ api: probe.api, olderThanMs, limit: 9 }, probe.deadline);
+    assert.deepEqual(
+      [await prune(60_000), await prune(0)],
+      [
+        { keys: 0, jobs: 0 },
+        { keys: 0, jobs: 1 },
+      ],
+    );
+    assert.equal(await probe.find(finished.id), undefined);
+    assert.equal(await probe.store.findKey(finished.key.hash, probe.deadline), undefined);
+    assert.equal((await probe.store.findKey(active.key.hash, probe.deadline))?.response, active.id);
+    await probe.expectJob(active.id, { status: 'PENDING' });
+  }),
+
+  check(
+    'job.recovery',
+    'a frozen worker loses its job, which then is a suspect, and commits nothing',
+    async (probe) => {
+      const id = await probe.submit();
+      const frozen = await probe.claim({ timeoutMs: 100 });
+      await probe.expectJob(id, { status: 'RUNNING' });
+      while (!(await probe.store.pollJobs(probe.api, probe.deadline)).suspectDue) await sleep(100);
+      assert.equal(await probe.tryClaim(), undefined);
+      const heir = await probe.claim({ suspect: true });
+      const hasWon = await frozen
+        .complete(probe.insert(), probe.deadline)
+        .catch(() => frozen.release({ kind: 'fail', failureCode: 'etl_internal_error' }, probe.deadline));
+      assert.deepEqual([hasWon, await heir.complete(probe.insert(), probe.deadline)], [false, true]);
+      await probe.expectRows(1);
+    },
+    true,
+  ),
+];

@@ -1,0 +1,127 @@
+import assert from 'node:assert/strict';
+import { hash, randomUUID } from 'node:crypto';
+import { Deadline } from '../store/deadline.js';
+import type { Claim, ClaimRequest, Job, NewJob, NewKey, Store, Work, WriteOutcome } from '../store/store.js';
+
+/** A store under test, and a way to write and read rows through it. Checks may share one, and leave data behind. */
+export interface StoreHarness<Tx> {
+  readonly store: Store<Tx>;
+  /** Writes one value through the transaction. */
+  insert(tx: Tx, value: string): unknown;
+  /** All committed values. */
+  committed(): Promise<readonly string[]> | readonly string[];
+}
+
+export interface StoreCheck {
+  /** Stable between releases. */
+  readonly id: string;
+  readonly title: string;
+  /** Set where a store that runs one transaction at a time, as PGlite does, cannot take part. */
+  readonly needsSessions: boolean;
+  /** Rejects if the store breaks the rule. */
+  run<Tx>(harness: StoreHarness<Tx>): Promise<void>;
+}
+
+export function check(
+  id: string,
+  title: string,
+  body: (probe: Probe) => Promise<void>,
+  needsSessions = false,
+): StoreCheck {
+  const run = (harness: StoreHarness<unknown>): Promise<void> =>
+    Deadline.within(CHECK_TIMEOUT_MS, (deadline) => deadline.race(body(new Probe(harness, deadline))));
+  return { id, title, needsSessions, run };
+}
+
+const CHECK_TIMEOUT_MS = 30_000;
+
+export const randomHash = (): string => hash('sha256', randomUUID());
+
+/** Calls a store under names that no other check uses. */
+export class Probe {
+  readonly api: string = randomUUID();
+  readonly owner: string = randomHash();
+  readonly store: Store;
+
+  constructor(
+    private readonly harness: StoreHarness<unknown>,
+    readonly deadline: Deadline,
+  ) {
+    this.store = harness.store;
+  }
+
+  newKey(response = 'a\nß😀'): NewKey {
+    return { api: this.api, hash: randomHash(), digest: randomHash(), response };
+  }
+
+  /** Work that writes one row, and then does `then`. */
+  insert(then?: () => unknown): Work<unknown> {
+    return async (tx) => {
+      await this.harness.insert(tx, this.api);
+      await then?.();
+    };
+  }
+
+  write(key: NewKey | undefined, work = this.insert(), deadline = this.deadline): Promise<WriteOutcome> {
+    return this.store.write({ key, work }, deadline);
+  }
+
+  async expectRows(count: number): Promise<void> {
+    const values = await this.harness.committed();
+    assert.equal(values.filter((value) => value === this.api).length, count, 'committed rows');
+  }
+
+  newJob(changes: Partial<NewJob<unknown>> = {}): NewJob<unknown> {
+    const id = randomUUID();
+    return {
+      id,
+      key: this.newKey(id),
+      owner: this.owner,
+      principal: 'tenant ß',
+      context: '{"user":9007199254740993}',
+      payload: Buffer.from('[{"id":"😀", "n":1e1000}]'),
+      recordCount: 1,
+      correlationId: 'correlation',
+      ...changes,
+    };
+  }
+
+  async submit(job = this.newJob()): Promise<string> {
+    assert.equal(await this.store.submitJob(job, this.deadline), 'committed');
+    return job.id;
+  }
+
+  find(id: string): Promise<Job | undefined> {
+    return this.store.findJob({ owner: this.owner, id }, this.deadline);
+  }
+
+  async expectJob(id: string, expected: Partial<Job>): Promise<void> {
+    const job = await this.find(id);
+    assert.deepEqual(job, { ...job, ...expected });
+  }
+
+  tryClaim(changes: Partial<ClaimRequest> = {}): Promise<Claim<unknown> | undefined> {
+    return this.store.claimJobs(
+      { api: this.api, suspect: false, timeoutMs: CHECK_TIMEOUT_MS, ...changes },
+      this.deadline,
+    );
+  }
+
+  async claim(changes?: Partial<ClaimRequest>): Promise<Claim<unknown>> {
+    const claim = await this.tryClaim(changes);
+    assert.ok(claim, 'a job should have been due');
+    return claim;
+  }
+}
+
+export function gate(): { opened: Promise<void>; open(): void } {
+  let open = (): void => {};
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return { opened, open };
+}
+
+export function atOnce<T>(count: number, start: (index: number) => Promise<T>): Promise<T[]> {
+  return Promise.all(Array.from({ length: count }, (_, index) => start(index)));
+}
