@@ -1,0 +1,59 @@
+import { randomBytes } from 'node:crypto';
+import { PGlite } from '@electric-sql/pglite';
+import { pgliteStore, postgresStore } from 'etl-contract/postgres';
+import pg from 'pg';
+import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
+
+const serverUrl = inject('databaseUrl');
+export const hasPostgres = serverUrl !== null;
+
+/** The engines that can run here, PostgreSQL first. */
+export const engines = hasPostgres ? ['postgres', 'pglite'] : ['pglite'];
+
+export const uniqueName = (prefix) => `${prefix}_${randomBytes(6).toString('hex')}`;
+
+export async function administer(sql) {
+  const client = new pg.Client(serverUrl);
+  await client.connect();
+  await client.query(sql).finally(() => client.end());
+}
+
+/** A migrated database of its own for the enclosing suite. Its members are there once the suite runs. */
+export function useDatabase(engine = engines[0]) {
+  const db = {
+    query: async (sql, values) => (await db.client.query(sql, values)).rows,
+    count: async (from, values) => Number((await db.query(`SELECT count(*) FROM ${from}`, values))[0].count),
+    async createTable(columns = 'data jsonb') {
+      const table = uniqueName('t');
+      await db.query(`CREATE TABLE ${table} (${columns})`);
+      return table;
+    },
+    /** A further pool, for the running test. */
+    newPool(options) {
+      const pool = new pg.Pool({ connectionString: db.url, ...options });
+      onTestFinished(() => pool.end());
+      return pool;
+    },
+  };
+
+  beforeAll(async () => {
+    if (engine === 'pglite') {
+      db.client = await PGlite.create();
+      db.store = pgliteStore(db.client);
+    } else {
+      db.name = uniqueName('etl_test');
+      await administer(`CREATE DATABASE ${db.name}`);
+      db.url = Object.assign(new URL(serverUrl), { pathname: db.name }).href;
+      db.client = new pg.Pool({ connectionString: db.url });
+      db.store = postgresStore(db.client);
+    }
+    await db.store.migrate();
+  });
+
+  afterAll(async () => {
+    if (engine === 'pglite') return db.client.close();
+    await db.client.end();
+    await administer(`DROP DATABASE ${db.name} WITH (FORCE)`);
+  });
+  return db;
+}
