@@ -4,6 +4,7 @@ import type { Deadline } from '../store/deadline.js';
 /** A queue that makes a request wait this long is overload, and no longer a burst. */
 const STANDING_QUEUE_MS = 500;
 const MAX_WAITING = 2048;
+const LARGE_BYTES = 65_536;
 
 /** One shared instance, since making an error costs more than the rest of a refusal. */
 export const OVERLOADED: EtlProblem = new EtlProblem('etl_target_unavailable');
@@ -89,6 +90,8 @@ export class Admission {
       this.waiting.shift();
       this.take(next.slot);
       next.admit();
+      // A large body may weigh far more once it is parsed. Its `reweigh` or `leave` lets the next one in.
+      if (next.slot.bytes > LARGE_BYTES) return;
     }
   }
 

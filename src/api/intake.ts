@@ -17,14 +17,23 @@ export interface Intake {
   readonly keyHash: string | undefined;
   readonly inProgress: ProblemCode;
   readonly reused: ProblemCode;
-  /** Gives what the ledger is to remember, and a function that stores the batch. `digest` is empty without a key. */
-  plan(batch: Batch, digest: string): { response: string; store(): Promise<WriteOutcome> };
+  /** `digest` is empty without a key. */
+  plan(batch: Batch, digest: string): Plan;
+}
+
+interface Plan {
+  /** What the ledger is to remember. */
+  readonly response: string;
+  store(): Promise<WriteOutcome>;
 }
 
 export interface Accepted {
   readonly response: string;
   readonly replayed: boolean;
 }
+
+/** An empty object is two bytes of JSON, but takes as much memory as this many bytes of ordinary records. */
+const CONTAINER_WEIGHT = 24;
 
 const JSON_MEDIA_TYPE = /^application\/([\w.+-]+\+)?json[ \t]*(;|$)/i;
 
@@ -41,8 +50,7 @@ export async function takeIn(exchange: Exchange, intake: Intake): Promise<Accept
     const turn = admission.enter(slot, deadline);
     if (turn) await turn;
     const bytes = coding ? await decode(exchange, intake, body, coding) : body;
-    admission.reweigh(slot, bytes.length);
-    return await accept(exchange, intake, withoutBom(bytes), intake.keyHash ? digestPayload(bytes) : '');
+    return await accept(exchange, intake, slot, bytes);
   } finally {
     admission.leave(slot);
     uploads.release(body);
@@ -59,8 +67,9 @@ async function decode(exchange: Exchange, intake: Intake, body: Uint8Array, codi
   }
 }
 
-async function accept(exchange: Exchange, intake: Intake, bytes: Uint8Array, digest: string): Promise<Accepted> {
-  const { settings } = exchange.server;
+async function accept(exchange: Exchange, intake: Intake, slot: Slot, bytes: Uint8Array): Promise<Accepted> {
+  const { settings, admission } = exchange.server;
+  const digest = intake.keyHash ? digestPayload(bytes) : '';
   const replay = (stored: StoredKey): Accepted => {
     if (stored.digest !== digest) throw new EtlProblem(intake.reused);
     return { response: stored.response, replayed: true };
@@ -70,16 +79,20 @@ async function accept(exchange: Exchange, intake: Intake, bytes: Uint8Array, dig
   // apart only for a refused body, and before a transform, which a replay should not run again.
   const known = settings.transform && (await findKey(exchange, intake));
   if (known) return replay(known);
-  let batch: Batch;
+  let plan: Plan;
   try {
-    batch = await checkBody(exchange, intake.identity, bytes);
+    // No variable holds the batch, so that what the plan does not need can be freed while the store works.
+    plan = await checkBody(exchange, intake.identity, withoutBom(bytes), (batch) => {
+      admission.reweigh(slot, batch.bytes.length + CONTAINER_WEIGHT * batch.containers);
+      return intake.plan(batch, digest);
+    });
   } catch (error) {
     const stored = !settings.transform && (await findKey(exchange, intake));
     if (stored) return replay(stored);
     throw error;
   }
 
-  const { response, store } = intake.plan(batch, digest);
+  const { response, store } = plan;
   const outcome = await withRetry(settings.retry, exchange.deadline, async (attempt) => {
     const result = await store();
     // After a lost connection, the rival is most likely this request's own dying transaction.
@@ -90,7 +103,12 @@ async function accept(exchange: Exchange, intake: Intake, bytes: Uint8Array, dig
   return outcome === 'committed' ? { response, replayed: false } : replay(outcome);
 }
 
-function checkBody(exchange: Exchange, identity: Identity, bytes: Uint8Array): Batch | Promise<Batch> {
+function checkBody(
+  exchange: Exchange,
+  identity: Identity,
+  bytes: Uint8Array,
+  toPlan: (batch: Batch) => Plan,
+): Plan | Promise<Plan> {
   const { request, server, deadline } = exchange;
   // Another site's form can post with a visitor's cookies, but cannot label its body as JSON.
   if (request.header('origin') !== undefined && !JSON_MEDIA_TYPE.test(request.header('content-type') ?? '')) {
@@ -99,9 +117,9 @@ function checkBody(exchange: Exchange, identity: Identity, bytes: Uint8Array): B
   const batch = readBatch(bytes, server.settings);
   exchange.recordCount = batch.ids.length;
   const { transform } = server.settings;
-  if (!transform) return batch;
+  if (!transform) return toPlan(batch);
   const caller = { principal: identity.principal, context: parseContext(identity.contextJson) };
-  return deadline.race(transformBatch(batch, transform, caller, () => deadline.check()));
+  return deadline.race(transformBatch(batch, transform, caller, () => deadline.check())).then(toPlan);
 }
 
 async function findKey({ server, deadline }: Exchange, { keyHash }: Intake): Promise<StoredKey | undefined> {

@@ -23,7 +23,7 @@ export async function processBatch(exchange: Exchange): Promise<EtlResponse> {
       const response = batch.ids.join('\n');
       const write = {
         key: hash === undefined ? undefined : { api, hash, digest, response },
-        work: targetWork(target, batch, identity),
+        work: targetWork(target, target.inline ? batch.bytes : batch, identity),
         inline: target.inline && { insert: target.inline, json: batch.bytes, principal: identity.principal },
       };
       return { response, store: () => store.write(write, exchange.deadline) };

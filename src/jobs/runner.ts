@@ -63,7 +63,7 @@ export class Runner {
     const startedAt = performance.now();
     const job = claim.jobs[0] as ClaimedJob;
     const identity = { principal: job.principal, contextJson: job.context };
-    const work = targetWork(this.settings.target, { json: job.payload }, identity);
+    const work = targetWork(this.settings.target, job.payload, identity);
 
     let outcome: Outcome;
     let problem: EtlProblem | undefined;

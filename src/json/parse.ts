@@ -46,6 +46,8 @@ export function withoutBom(bytes: Uint8Array): Uint8Array {
 export interface JsonArray {
   readonly elements: JsonValue[];
   readonly text: string;
+  /** How many objects and arrays were built. */
+  readonly containers: number;
   /** Values that are valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
   readonly unstorable: InputError[];
 }
@@ -71,7 +73,7 @@ export function readJsonArray(bytes: Uint8Array, maxElements = Infinity): JsonAr
   const { unstorable } = scan;
   if (census.sawPrototypeName) findPoisoned(elements, unstorable);
   for (const { place, literal } of scan.inexact) containerOf(place, elements)[place.step] = new ExactNumber(literal);
-  return { elements, text, unstorable };
+  return { elements, text, containers: scan.containers, unstorable };
 }
 
 function decode(bytes: Uint8Array): string {

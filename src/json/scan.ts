@@ -39,6 +39,7 @@ const itemOffsetAt = new Int32Array(MAX_DEPTH + 1);
 export class Scan {
   /** How many members the text has in all. The parsed value has fewer if a name is repeated. */
   members = 0;
+  containers = 0;
   readonly inexact: { readonly place: Place; readonly literal: string }[] = [];
   readonly unstorable: InputError[] = [];
 
@@ -88,6 +89,7 @@ export class Scan {
         at--;
       } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
         if (++depth > MAX_DEPTH) throw refusal('etl_invalid_json', 'too_deep', `/${itemIndexAt[1]}`);
+        this.containers++;
         isObjectAt[depth] = byte === OPEN_OBJECT ? 1 : 0;
         itemIndexAt[depth] = 0;
         itemOffsetAt[depth] = at;

@@ -14,6 +14,8 @@ export interface Batch {
   readonly records: JsonObject[];
   readonly json: string;
   readonly bytes: Uint8Array;
+  /** How many objects and arrays the records are made of. */
+  readonly containers: number;
 }
 
 export interface RecordRules {
@@ -24,7 +26,7 @@ export interface RecordRules {
 
 /** Parses a body that has no byte order mark, and applies the contract's rules and the owner's schema. */
 export function readBatch(bytes: Uint8Array, rules: RecordRules): Batch {
-  const { elements, text, unstorable: errors } = readJsonArray(bytes, rules.maxBatchRecords);
+  const { elements, text, containers, unstorable: errors } = readJsonArray(bytes, rules.maxBatchRecords);
   const records = elements as JsonObject[];
   const { recordId, checkSchema } = rules;
   const shape = new ShapeRule();
@@ -44,7 +46,7 @@ export function readBatch(bytes: Uint8Array, rules: RecordRules): Batch {
     else ids.push(id as string);
   }
   refuseIfAny(errors);
-  return { ids, records, json: text, bytes };
+  return { ids, records, json: text, bytes, containers };
 }
 
 function findId(record: JsonObject, recordId: RecordId | undefined): unknown {
@@ -92,10 +94,10 @@ export async function transformBatch(
   refuseIfAny(errors, cause);
 
   const bytes = new TextEncoder().encode(`[${texts.join(',')}]`);
-  const { elements, text, unstorable } = readJsonArray(bytes);
+  const { elements, text, containers, unstorable } = readJsonArray(bytes);
   const shape = new ShapeRule();
   refuseIfAny([...unstorable, ...elements.flatMap((record, index) => shape.check(record, index) ?? [])]);
-  return { ids: batch.ids, records: elements as JsonObject[], json: text, bytes };
+  return { ids: batch.ids, records: elements as JsonObject[], json: text, bytes, containers };
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
