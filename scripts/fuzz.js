@@ -1,0 +1,130 @@
+// Feeds damaged input to the parser, the key parser and the cursor. Only coded problems may come out.
+import assert from 'node:assert/strict';
+import { parseArgs } from 'node:util';
+import { createEtlApi, EtlProblem, ExactNumber, memoryStore } from 'etl-contract';
+import { fetchHandler } from 'etl-contract/fetch';
+import { parseIdempotencyKey } from 'etl-contract/idempotency';
+import { parseJsonArray, stringify } from 'etl-contract/json';
+import { seededRandom } from '../test/support/random.js';
+
+const { values } = parseArgs({
+  options: { seconds: { type: 'string', default: '180' }, seed: { type: 'string', default: '1' } },
+});
+const random = seededRandom(Number(values.seed));
+const pick = (items) => items[random(items.length)];
+
+const TOKENS = [
+  ...'[]{}",:\\-+.eE019 \t\n;=%@?*()é😀\uFEFF\0',
+  ...[
+    '\\u0000',
+    '\\ud800',
+    '\\udc00',
+    '\\u0069',
+    '\\u',
+    '"id":',
+    '"__proto__":',
+    '"constructor":{"prototype":1}',
+    'null',
+  ],
+  ...['9007199254740993', '1e400', 'e-1001', '0.10000000000000001', '['.repeat(126), '9'.repeat(990), '{"a":1,"a":2}'],
+].map((token) => Buffer.from(token));
+
+function mutate(seed) {
+  let bytes = seed;
+  for (let edits = 1 + random(3); edits > 0; edits--) {
+    const [at, from] = [random(bytes.length + 1), random(bytes.length)];
+    const patch = pick([
+      pick(TOKENS),
+      pick(TOKENS),
+      Buffer.of(random(256)),
+      bytes.subarray(from, from + random(24)),
+      Buffer.of(),
+    ]);
+    bytes = Buffer.concat([bytes.subarray(0, at), patch, bytes.subarray(at + pick([0, 0, 1, random(8)]))]);
+  }
+  return bytes;
+}
+
+/** Gives the result or the coded problem, and lets anything else through. */
+function coded(run) {
+  try {
+    return run();
+  } catch (error) {
+    if (error instanceof EtlProblem) return error;
+    throw error;
+  }
+}
+
+function rounded(value) {
+  if (value instanceof ExactNumber) return Number(value);
+  if (typeof value !== 'object' || value === null) return value;
+  return Array.isArray(value)
+    ? value.map(rounded)
+    : Object.fromEntries(Object.entries(value).map(([name, item]) => [name, rounded(item)]));
+}
+
+function checkJson(bytes) {
+  const result = coded(() => parseJsonArray(bytes));
+  const native = () => JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+  if (result instanceof EtlProblem) {
+    if (['syntax', 'not_utf8', 'empty_body'].includes(result.errors[0].rule)) assert.throws(native);
+    return false;
+  }
+  assert.deepEqual(rounded(result), native());
+  assert.equal(stringify(parseJsonArray(stringify(result))), stringify(result));
+  return true;
+}
+
+function checkKey(bytes) {
+  const header = bytes.toString('latin1');
+  const key = coded(() => parseIdempotencyKey(header));
+  if (key instanceof EtlProblem) return false;
+  assert.ok(/^[\w.:-]{16,128}$/.test(key) && header.includes(key));
+  return true;
+}
+
+const api = createEtlApi({ name: 'fuzz', store: memoryStore(), target() {}, jobListing: true, basePath: '' });
+const handle = fetchHandler(api, { principal: () => 'tenant' });
+const request = (path, init) => handle(new Request(`http://localhost${path}`, init));
+for (const n of [1, 2])
+  await request('/jobs', { method: 'POST', body: '[]', headers: { 'idempotency-key': `fuzzing-job-key-${n}` } });
+const { nextCursor } = await (await request('/jobs?limit=1')).json();
+
+async function checkCursor(bytes) {
+  const cursor = random(2) ? bytes.toString('base64url') : mutate(Buffer.from(nextCursor)).toString();
+  const { errorCode } = await (await request(`/jobs?cursor=${encodeURIComponent(cursor)}`)).json();
+  assert.equal(errorCode, cursor === nextCursor ? undefined : 'etl_invalid_job_page_cursor', cursor);
+  return cursor === nextCursor;
+}
+
+const subjects = Object.entries({
+  parser: [
+    checkJson,
+    '[{"id":"a\\"","n":[1.5e3,-12345678901234567890,{"7":null,"é":"\\ud83d\\ude00"}]},true]',
+    '[]',
+    '[[1],{"a":{"b":2}}]',
+  ],
+  key: [checkKey, '0123456789abcdef-._:', '"0123456789abcdef";a=1;b=:AA==:;c=%"x";d=@1;e=?0'],
+  cursor: [checkCursor, Buffer.from(nextCursor, 'base64url')],
+});
+
+for (const [name, [check, ...seeds]] of subjects) {
+  const corpus = seeds.map((seed) => Buffer.from(seed));
+  const endsAt = performance.now() + (Number(values.seconds) * 1000) / subjects.length;
+  let [inputs, accepted] = [0, 0];
+  for (; performance.now() < endsAt; inputs++) {
+    const input = mutate(pick(corpus));
+    try {
+      if (!(await check(input))) continue;
+    } catch (error) {
+      console.error(`The ${name} failed on this input, in base64: ${input.toString('base64')}`);
+      throw error;
+    }
+    // Accepted inputs become seeds, so that damage builds on what still parses.
+    accepted++;
+    if (name !== 'cursor' && input.length < 2000)
+      corpus[seeds.length + random(Math.min(corpus.length - seeds.length + 1, 200))] = input;
+  }
+  console.log(`${name}: ${inputs} inputs, ${accepted} accepted`);
+}
+console.log(`No finding with seed ${values.seed}.`);
