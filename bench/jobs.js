@@ -1,0 +1,37 @@
+import assert from 'node:assert/strict';
+import { interleave, median, printTable, ratio, whole } from './figures.js';
+import { startChild } from './processes.js';
+
+const JOBS = 12_000;
+const PEERS = ['graphile-worker', 'pg-boss'];
+
+/** Jobs a second, after checking that each job's rows are there once. */
+export async function measureDrain({ pool, databaseUrl }, contender, schema) {
+  await pool.query('TRUNCATE orders');
+  const queue = await startChild('queue.js', { contender, databaseUrl, jobs: JOBS, schema });
+  await pool.query('ANALYZE');
+  await pool.query('CHECKPOINT');
+  const ms = await queue.ask('drain').finally(queue.stop);
+  assert.equal(Number((await pool.query('SELECT count(*) FROM orders')).rows[0].count), JOBS * 10);
+  return (JOBS * 1000) / ms;
+}
+
+export async function benchJobs(setting) {
+  const names = [...PEERS, 'ours', 'ours, hand-written target'];
+  const rates = await interleave(names, setting.rounds, async (name) => {
+    await setting.pool.query(
+      'DROP SCHEMA IF EXISTS graphile_worker, pgboss CASCADE; TRUNCATE etl_contract.keys, etl_contract.jobs',
+    );
+    return measureDrain(setting, name);
+  });
+  const fasterPeer = rates[PEERS.toSorted((a, b) => median(rates[b]) - median(rates[a]))[0]];
+  printTable(
+    `Draining ${whole(JOBS)} jobs of 10 records, 8 at a time`,
+    ['Queue', 'Jobs/s', '× the faster peer'],
+    names.map((name) => [
+      name,
+      whole(median(rates[name])),
+      rates[name] === fasterPeer ? '' : ratio(rates[name], fasterPeer),
+    ]),
+  );
+}
