@@ -34,7 +34,8 @@ export function parseJsonArray(input: Uint8Array | string, limits: JsonLimits = 
   if (bytes.length > (limits.maxPayloadBytes ?? Infinity)) throw new EtlProblem('etl_payload_too_large');
   if (typeof input === 'string' && !input.isWellFormed()) throw refusal('etl_invalid_json', 'not_utf8');
 
-  const { elements, unstorable } = readJsonArray(withoutBom(bytes), limits.maxBatchRecords);
+  const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : undefined;
+  const { elements, unstorable } = readJsonArray(withoutBom(bytes), limits.maxBatchRecords, text);
   if (unstorable.length > 0) throw new EtlProblem('etl_invalid_record', { errors: unstorable });
   return elements;
 }
@@ -53,8 +54,7 @@ export interface JsonArray {
 }
 
 /** Like `parseJsonArray`, for bytes without a byte order mark, and leaving unstorable values to the caller. */
-export function readJsonArray(bytes: Uint8Array, maxElements = Infinity): JsonArray {
-  const text = decode(bytes);
+export function readJsonArray(bytes: Uint8Array, maxElements = Infinity, text = decode(bytes)): JsonArray {
   const first = text.match(/[^ \t\r\n]/)?.[0];
   if (first !== '[') throw refusal('etl_invalid_json', first === undefined ? 'empty_body' : 'not_an_array');
 

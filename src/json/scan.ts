@@ -1,5 +1,5 @@
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
-import { parseDecimal } from './decimal.js';
+import { MAX_NUMBER_LENGTH, parseDecimal } from './decimal.js';
 import { fitsDouble } from './exact-number.js';
 import { type Place, pointerOf } from './place.js';
 
@@ -23,6 +23,10 @@ const LOWER_CASE = 0x20;
 
 /** A double holds every decimal of this many characters that has no exponent. */
 const ALWAYS_EXACT_LENGTH = 15;
+
+/** The length of -(2^53 - 1). */
+const SAFE_INTEGER_LENGTH = 17;
+const INTEGER = /^-?[1-9]\d*$/;
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
@@ -55,6 +59,7 @@ export class Scan {
   run(maxElements: number): this {
     const { bytes, namesAt } = this;
     const { length } = bytes;
+    const words = new DataView(bytes.buffer, bytes.byteOffset, length);
     let depth = 0;
     let members = 0;
 
@@ -63,10 +68,12 @@ export class Scan {
       if (byte === QUOTE) {
         const start = at;
         let suspect = false;
-        for (at++; at < length; at++) {
-          const inner = bytes[at];
-          if (inner === QUOTE) break;
-          if (inner === BACKSLASH && bytes[++at] === LETTER_U) suspect ||= mayBeUnstorable(bytes, at + 1);
+        for (
+          at = skipPlainText(words, length, at + 1);
+          bytes[at] === BACKSLASH;
+          at = skipPlainText(words, length, at + 2)
+        ) {
+          suspect ||= bytes[at + 1] === LETTER_U && mayBeUnstorable(bytes, at + 2);
         }
         if (suspect) this.checkString(start, at + 1, depth);
       } else if (byte === COLON) {
@@ -110,12 +117,16 @@ export class Scan {
 
   private checkNumber(start: number, end: number, depth: number): void {
     const literal = this.slice(start, end);
+    if (literal.length > SAFE_INTEGER_LENGTH && literal.length <= MAX_NUMBER_LENGTH && INTEGER.test(literal)) {
+      this.inexact.push({ place: this.placeAt(depth), literal });
+      return;
+    }
     const double = Number(literal);
     if (Math.abs(double) <= Number.MAX_SAFE_INTEGER && String(double) === literal) return;
 
     const value = parseDecimal(literal);
     if (!value) this.reportUnstorable('number_too_large', depth);
-    else if (!/[.eE]/.test(literal) || !fitsDouble(value, double)) {
+    else if (INTEGER.test(literal) || !fitsDouble(value, double)) {
       this.inexact.push({ place: this.placeAt(depth), literal });
     }
   }
@@ -158,6 +169,23 @@ export class Scan {
     if (this.text.length === this.bytes.length) return this.text.slice(start, end);
     return utf8.decode(this.bytes.subarray(start, end));
   }
+}
+
+/** The offset of the next quote or backslash, or the end. Most of a batch is text, so it looks at four bytes at once. */
+function skipPlainText(words: DataView, length: number, from: number): number {
+  let at = from;
+  for (; at + 4 <= length; at += 4) {
+    const word = words.getInt32(at, true);
+    const found = zeroBytesOf(word ^ 0x22222222) | zeroBytesOf(word ^ 0x5c5c5c5c);
+    if (found !== 0) return at + ((31 - Math.clz32(found & -found)) >> 3);
+  }
+  while (at < length && words.getUint8(at) !== QUOTE && words.getUint8(at) !== BACKSLASH) at++;
+  return at;
+}
+
+/** Sets the top bit of the lowest byte that is zero, and of no byte below it. */
+function zeroBytesOf(word: number): number {
+  return (word - 0x01010101) & ~word & 0x80808080;
 }
 
 /** Whether the four hex digits of a `\u` escape may be U+0000 or a surrogate. */

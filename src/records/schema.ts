@@ -68,7 +68,7 @@ function createAjv(schema: object): Ajv {
 
   // A misspelt keyword stays an error, but the annotations that OpenAPI allows are not.
   const annotations = JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g) ?? [];
-  ajv.addVocabulary([...new Set(['example', ...annotations])]);
+  ajv.addVocabulary([...new Set(['$anchor', 'example', ...annotations])]);
   return ajv;
 }
 
