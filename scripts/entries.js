@@ -9,5 +9,6 @@ export const entries = {
   express: 'src/adapters/express.ts',
   fastify: 'src/adapters/fastify.ts',
   fetch: 'src/adapters/fetch.ts',
+  contract: 'src/contract/index.ts',
   testing: 'src/testing/index.ts',
 };

@@ -1,0 +1,74 @@
+import { defaultLimits } from '../json/parse.js';
+import { batch } from './batch-schemas.js';
+import { always, idempotencyKey, parameter, sometimes, text, withCommonHeaders } from './headers.js';
+import { acceptedJob } from './job-schemas.js';
+import type { NamedSchemas } from './named-schemas.js';
+import { type DescribeOperation, jsonResponse, type Operation, replayFlag } from './operation.js';
+import type { Subject } from './subject.js';
+
+const KEY =
+  '16 to 128 of `A-Z a-z 0-9 . _ : -`, in quotes (an RFC 9651 String) or bare. ' +
+  'It stands for the exact text of the body, so send the same bytes on every retry.';
+
+const REPLAYED = '`false` if this request committed, and `true` if an earlier one with the same key did.';
+
+const contentEncoding = parameter('header', 'Content-Encoding', sometimes('`gzip`, `deflate` or `br`.', text));
+
+const intakeCodes: Operation['codes'] = [
+  'etl_invalid_idempotency_key',
+  'etl_invalid_json',
+  'etl_payload_too_large',
+  'etl_batch_too_large',
+  'etl_invalid_record',
+];
+
+function batchBody(subject: Subject, named: NamedSchemas): object {
+  const { maxPayloadBytes, maxBatchRecords } = subject.isGeneric ? defaultLimits : subject.settings;
+  const count = (amount: number): string => amount.toLocaleString('en-US');
+  return {
+    description:
+      `One JSON array in UTF-8, of at most ${count(maxBatchRecords)} records and ${count(maxPayloadBytes)} bytes, ` +
+      `as sent and as decoded.${subject.isGeneric ? ' The owner may set other limits and record rules.' : ''}`,
+    required: true,
+    ...(!subject.isGeneric && { 'x-max-payload-bytes': maxPayloadBytes }),
+    content: { 'application/json': { schema: batch(subject, named) } },
+  };
+}
+
+export const processBatch: DescribeOperation = (subject, named) => ({
+  summary: 'Store a batch',
+  description:
+    'Checks the whole batch and stores it in one transaction. With an Idempotency-Key it is stored exactly once, ' +
+    `however often it is sent.${subject.settings.allowAnonymous ? ' Only a request with a key needs credentials.' : ''}`,
+  access: subject.settings.allowAnonymous ? 'optional' : 'principal',
+  parameters: [parameter('header', 'Idempotency-Key', sometimes(KEY, idempotencyKey)), contentEncoding],
+  requestBody: batchBody(subject, named),
+  responses: {
+    200: {
+      description: 'The batch is stored. The body has a line for each record, in order, and no final newline.',
+      headers: withCommonHeaders({ 'Idempotency-Replayed': sometimes(`Only with a key. ${REPLAYED}`, replayFlag) }),
+      content: {
+        'text/plain': {
+          schema: { ...text, pattern: '^(Processed: [^\\n]+(\\nProcessed: [^\\n]+)*)?$' },
+          example: 'Processed: order-1\nProcessed: order-2',
+        },
+      },
+    },
+  },
+  codes: [...intakeCodes, 'etl_idempotency_request_in_progress', 'etl_idempotency_key_reused'],
+});
+
+export const submitJob: DescribeOperation = (subject, named) => ({
+  summary: 'Submit a batch as a job',
+  description: 'Checks the whole batch and keeps it for a worker, which stores it exactly once.',
+  access: 'principal',
+  parameters: [parameter('header', 'Idempotency-Key', always(KEY, idempotencyKey)), contentEncoding],
+  requestBody: batchBody(subject, named),
+  responses: {
+    202: jsonResponse('The job is accepted. A replay names the same job, in its current state.', acceptedJob(named), {
+      Location: always('Where to read the status of the job.', { ...text, format: 'uri-reference' }),
+      'Idempotency-Replayed': always(REPLAYED, replayFlag),
+    }),
+  },
+  codes: [...intakeCodes, 'etl_job_submission_in_progress', 'etl_job_submission_key_reused'],
+});

@@ -1,0 +1,57 @@
+import { jobStatuses } from '../problems/job.js';
+import { jobFailureCodes } from './catalog-data.js';
+import { closedObject, type NamedSchemas, type Reference, type Schema } from './named-schemas.js';
+import { ownProblems, type Subject } from './subject.js';
+
+export const pageSize = { type: 'integer', minimum: 1, maximum: 100, default: 50 } as const;
+
+export const jobId: Schema = {
+  type: 'string',
+  format: 'uuid',
+  pattern: '^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$',
+};
+
+const time: Schema = {
+  type: 'string',
+  format: 'date-time',
+  pattern: '^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\\.[0-9]+)?Z$',
+};
+
+export function jobStatus(named: NamedSchemas): Reference {
+  return named.refer('JobStatus', () => ({ type: 'string', enum: jobStatuses }));
+}
+
+export function acceptedJob(named: NamedSchemas): Reference {
+  const statusUrl = { type: 'string', format: 'uri-reference', description: 'The same as the Location header.' };
+  return named.refer('AcceptedJob', () => closedObject({ jobRecordId: jobId, jobStatus: jobStatus(named), statusUrl }));
+}
+
+export function job(subject: Subject, named: NamedSchemas): Reference {
+  const codes = [...jobFailureCodes, ...ownProblems(subject).map(({ errorCode }) => errorCode)];
+  const failureCode = {
+    type: 'string',
+    description: 'Why the job failed. It is there exactly when the status is FAILED.',
+    // An unknown owner's target may fail with codes of its own.
+    [subject.isGeneric ? 'examples' : 'enum']: [...new Set(codes)],
+  };
+  const attemptCount = { type: 'integer', minimum: 0 };
+  return named.refer('Job', () => ({
+    ...closedObject(
+      { jobRecordId: jobId, jobStatus: jobStatus(named), attemptCount, createdAt: time, updatedAt: time },
+      { failureCode },
+    ),
+    if: { properties: { jobStatus: { const: 'FAILED' } } },
+    // biome-ignore lint/suspicious/noThenProperty: it is the JSON Schema keyword, and no function
+    then: { required: ['failureCode'], properties: { failureCode: true } },
+    else: { properties: { failureCode: false } },
+  }));
+}
+
+export function jobPage(subject: Subject, named: NamedSchemas): Reference {
+  return named.refer('JobPage', () =>
+    closedObject(
+      { jobs: { type: 'array', maxItems: pageSize.maximum, items: job(subject, named) } },
+      { nextCursor: { type: 'string', description: 'The `cursor` of the next page, if there is one.' } },
+    ),
+  );
+}

@@ -1,0 +1,31 @@
+import { resolveSettings, type Settings } from '../api/options.js';
+import { type RouteDefinition, routesOf } from '../api/routes.js';
+import { highestLimits } from '../json/parse.js';
+import type { ProblemDefinition } from '../problems/catalog.js';
+import { memoryStore } from '../store/memory.js';
+
+/** What a document describes. */
+export interface Subject {
+  readonly settings: Settings;
+  readonly routes: readonly RouteDefinition[];
+  /** Whether it stands for every server, so that what an owner may choose is left open. */
+  readonly isGeneric: boolean;
+}
+
+/** Every route is on and every limit at its highest. */
+export function anyServer(): Subject {
+  const settings = resolveSettings({
+    name: 'etl-contract',
+    store: memoryStore(),
+    target() {},
+    ...highestLimits,
+    jobListing: true,
+    jobCancellation: true,
+    problemDescriptions: true,
+  });
+  return { settings, routes: routesOf(settings), isGeneric: true };
+}
+
+export function ownProblems({ settings }: Subject): ProblemDefinition[] {
+  return settings.catalogs.flatMap((catalog) => catalog.problems);
+}
