@@ -1,12 +1,15 @@
-// The wire contract, on every adapter, over real sockets and a real database.
+// The wire contract, on every adapter, over real sockets and a real database. Every answer of our routes is also
+// validated against the OpenAPI documents.
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
+import { text as readText } from 'node:stream/consumers';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { tableTarget } from 'etl-contract/postgres';
 import { jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test } from 'vitest';
 import { useDatabase } from './support/database.js';
 import { hosts } from './support/hosts.js';
+import { watchResponses } from './support/openapi.js';
 import { gate, newKey, serve, times } from './support/serve.js';
 
 const db = useDatabase();
@@ -26,10 +29,10 @@ function expectProblem(answer, errorCode) {
 }
 
 /** For what `fetch` will not send. */
-async function rawPost(url, headers, body) {
+async function rawPost(watch, url, headers, body) {
   const request = httpRequest(url, { method: 'POST', headers: { 'x-tenant': 'tenant-a', ...headers } }).end(body);
   const [response] = await once(request, 'response');
-  response.resume();
+  watch.check('POST', url, { status: response.statusCode, headers: response.headers, text: await readText(response) });
   return response.statusCode;
 }
 
@@ -43,8 +46,20 @@ describe.each(Object.keys(hosts))('%s', (host) => {
       ...options,
     });
     const stored = async () => (await db.query(`SELECT data::text FROM ${table} ORDER BY n`)).map((row) => row.data);
-    return { ...server, stored };
+    return { ...server, stored, watch: watchResponses(server) };
   }
+
+  test('an answer that breaks the OpenAPI document is noticed', async () => {
+    const { api, process, watch } = await start();
+    await process(ONE);
+    expect([watch.answers.length, watch.violations]).toEqual([1, []]);
+
+    const { handle } = api;
+    api.handle = async (...request) => ({ ...(await handle(...request)), status: 201 });
+    await process(ONE);
+    // Once for each document. They are taken out, or they would fail this test at its end.
+    expect(watch.violations.splice(0)).toEqual(times(2, () => 'process has no status 201'));
+  });
 
   describe('POST /process', () => {
     test('answers a line for each record, and writes again without a key', async () => {
@@ -236,7 +251,7 @@ describe.each(Object.keys(hosts))('%s', (host) => {
     });
 
     test('refuses a short, empty, repeated or missing key before it looks at the body', async () => {
-      const { post, baseUrl } = await start({ maxPayloadBytes: 2 });
+      const { post, baseUrl, watch } = await start({ maxPayloadBytes: 2 });
       for (const key of ['short', '', '""'])
         expectProblem(await post('/process', ONE, { key }), 'etl_invalid_idempotency_key');
       expectProblem(await post('/jobs', ONE), 'etl_invalid_idempotency_key');
@@ -246,7 +261,7 @@ describe.each(Object.keys(hosts))('%s', (host) => {
         [key, ''],
         ['', key],
       ]) {
-        expect(await rawPost(`${baseUrl}/process`, { 'idempotency-key': lines }, '[]')).toBe(400);
+        expect(await rawPost(watch, `${baseUrl}/process`, { 'idempotency-key': lines }, '[]')).toBe(400);
       }
     });
 
