@@ -4,6 +4,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writ
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { contractFiles } from 'etl-contract/contract';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { hasPostgres, useDatabase } from './support/database.js';
 import { startProgram } from './support/program.js';
@@ -63,6 +64,14 @@ test('every subpath loads without the optional peers, and both builds know each 
     printed: '[1e400]',
     schema: true,
   });
+});
+
+test('ships the contract as data, each file under its own subpath', async () => {
+  const files = contractFiles();
+  const script = `
+    const paths = ${JSON.stringify(Object.keys(files))};
+    console.log(JSON.stringify(Object.fromEntries(paths.map((path) => [path, require('etl-contract/' + path)]))));`;
+  expect(JSON.parse(await run(process.execPath, ['-e', script], await project('data')))).toEqual(files);
 });
 
 test('record types flow from the schema or transform into the target', async () => {
