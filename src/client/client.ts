@@ -1,0 +1,149 @@
+import { stringify } from '../json/stringify.js';
+import { isActive, type JobView } from '../problems/job.js';
+import { checkOptions } from '../problems/options.js';
+import { retryAfterMs } from '../problems/retry.js';
+import {
+  type CallOptions,
+  callRules,
+  clientRules,
+  type EtlClientOptions,
+  type KeyedOptions,
+  keyedRules,
+  type ListOptions,
+  listRules,
+  type WaitOptions,
+  waitRules,
+} from './options.js';
+import {
+  type Reader,
+  readIds,
+  readJob,
+  readPage,
+  readSubmission,
+  type SubmittedJob,
+  wasReplayed,
+} from './responses.js';
+import { TimeLimit } from './time-limit.js';
+import { type Call, Transport } from './transport.js';
+
+/** The records, or the JSON text of their array, which is sent unchanged. */
+export type Records = readonly object[] | string;
+
+export interface ProcessResult {
+  /** One for each record, in order. */
+  readonly ids: string[];
+  /** Whether an earlier request had stored the batch. That may be an attempt of this call whose answer was lost. */
+  readonly replayed: boolean;
+}
+
+/** Its calls reject with an `EtlClientError`, or with a `TypeError` for misuse, before anything is sent. */
+export interface EtlClient {
+  /** Stores a batch, once. */
+  process(records: Records, options?: KeyedOptions): Promise<ProcessResult>;
+  /** Hands a batch over as a job, once. */
+  submitJob(records: Records, options?: KeyedOptions): Promise<SubmittedJob>;
+  getJob(id: string, options?: CallOptions): Promise<JobView>;
+  /** Resolves when the job has ended, also as `FAILED` or `CANCELLED`. */
+  waitForJob(id: string, options?: WaitOptions): Promise<JobView>;
+  /** The caller's jobs, newest first. Pages are fetched as they are needed, each with its own deadline. */
+  listJobs(options?: ListOptions): AsyncGenerator<JobView, void, undefined>;
+  cancelJob(id: string, options?: KeyedOptions): Promise<JobView>;
+}
+
+export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
+  checkOptions('createEtlClient', clientOptions, clientRules, ['baseUrl']);
+  const transport = new Transport(clientOptions);
+
+  function within<T>(options: CallOptions, work: (deadline: TimeLimit) => Promise<T>): Promise<T> {
+    const deadline = new TimeLimit(options.timeoutMs ?? clientOptions.timeoutMs ?? 300_000, options.signal);
+    return work(deadline).finally(() => deadline.end());
+  }
+  const send = <T>(call: Call<T>, options: CallOptions): Promise<T> =>
+    within(options, (deadline) => transport.send(call, deadline));
+  const post = <T>(call: Call<T>, options: KeyedOptions): Promise<T> =>
+    send({ ...call, key: options.key ?? randomKey() }, options);
+
+  return {
+    async process(records, options = {}) {
+      checkOptions('process', options, keyedRules);
+      const body = serialise('process', records);
+      const count = typeof records === 'string' ? undefined : records.length;
+      const read: Reader<ProcessResult> = (answer) => {
+        const ids = readIds(answer, count ?? countRecords(body));
+        return ids && { ids, replayed: wasReplayed(answer) };
+      };
+      return post({ path: '/process', body, read }, options);
+    },
+
+    async submitJob(records, options = {}) {
+      checkOptions('submitJob', options, keyedRules);
+      return post({ path: '/jobs', body: serialise('submitJob', records), read: readSubmission }, options);
+    },
+
+    async getJob(id, options = {}) {
+      checkOptions('getJob', options, callRules);
+      return send({ path: jobPath('getJob', id), read: readJob }, options);
+    },
+
+    async waitForJob(id, options = {}) {
+      checkOptions('waitForJob', options, waitRules);
+      const path = jobPath('waitForJob', id);
+      const read: Reader<{ job: JobView; askedMs: number }> = (answer) => {
+        const job = readJob(answer);
+        return job && { job, askedMs: retryAfterMs(answer.headers) };
+      };
+      return within(options, async (deadline) => {
+        for (;;) {
+          const { job, askedMs } = await transport.send({ path, read }, deadline);
+          if (!isActive(job.jobStatus)) return job;
+          await deadline.sleep(Math.max(askedMs, options.pollIntervalMs ?? 500));
+        }
+      });
+    },
+
+    async *listJobs(options = {}) {
+      checkOptions('listJobs', options, listRules);
+      const query = new URLSearchParams();
+      if (options.status) query.set('status', options.status);
+      if (options.pageSize) query.set('limit', String(options.pageSize));
+      for (;;) {
+        const { jobs, nextCursor } = await send({ path: `/jobs?${query}`, read: readPage }, options);
+        yield* jobs;
+        if (!nextCursor) return;
+        query.set('cursor', nextCursor);
+      }
+    },
+
+    async cancelJob(id, options = {}) {
+      checkOptions('cancelJob', options, keyedRules);
+      return post({ path: `${jobPath('cancelJob', id)}/cancellation`, read: readJob }, options);
+    },
+  };
+}
+
+function serialise(caller: string, records: Records): string {
+  if (Array.isArray(records)) return stringify(records);
+  // fetch would replace an unpaired surrogate in silence.
+  if (typeof records === 'string' && records.isWellFormed()) return records;
+  throw new TypeError(`${caller}: expected an array of records, or its JSON text without unpaired surrogates`);
+}
+
+/** Gives -1 for text that no server of this contract accepts. */
+function countRecords(text: string): number {
+  try {
+    return JSON.parse(text.trim()).length ?? -1;
+  } catch {
+    return -1;
+  }
+}
+
+function jobPath(caller: string, id: string): string {
+  // Dots alone would step out of the path, encoded or not.
+  if (typeof id !== 'string' || /^\.*$/.test(id)) throw new TypeError(`${caller}: expected a job's jobRecordId`);
+  return `/jobs/${encodeURIComponent(id)}`;
+}
+
+/** Browsers have `crypto.randomUUID` only on secure origins. */
+function randomKey(): string {
+  return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, '0')).join('');
+}

@@ -1,0 +1,65 @@
+import { parseProblem } from '../problems/parse.js';
+import { EtlProblem, type InputError } from '../problems/problem.js';
+import { retryAdvice, retryAfterMs } from '../problems/retry.js';
+import { readBatch } from '../records/batch.js';
+import type { Failure } from './error.js';
+import type { Answer } from './responses.js';
+import type { TimeLimit } from './time-limit.js';
+
+/** Describes a response that is no success. `body` is what was sent. */
+export function refused({ status, headers, text }: Answer, body: string | undefined): Failure {
+  const problem = status >= 400 ? parseProblem(text) : undefined;
+  const errorCode = problem?.errorCode ?? 'unexpected_response';
+  const correlationId = headers.get('correlation-id') ?? problem?.correlationId;
+  const retryAfter = Math.max(retryAfterMs(headers) / 1000, problem?.retryAfter ?? 0) || undefined;
+  const common = { errorCode, status, correlationId, retryAfter, problem };
+
+  if (status < 400) {
+    // A browser shows a redirect as status 0.
+    const what =
+      status >= 200 && status < 300 ? `a ${status} that is not the API's` : 'a redirect, which is not followed';
+    return { ...common, action: 'fix', message: `The answer was ${what}. Check the base URL and the credentials.` };
+  }
+
+  const named = problem?.errors[0];
+  const likelyErrors = errorCode === 'etl_invalid_record' && !named && body ? applyRecordRules(body) : [];
+  const fault = named ?? likelyErrors[0];
+  const message = [
+    problem ? `${status} ${problem.errorCode ?? problem.type}:` : `${status}`,
+    problem ? (problem.detail ?? problem.title) : 'without a problem body, from a gateway or a path outside the API.',
+    fault && `${named ? 'At' : 'Likely at'} fault: ${fault.pointer || 'the body'} (${fault.rule}).`,
+  ];
+  const { action } = retryAdvice({ status, errorCode, keyed: true });
+  return { ...common, action, likelyErrors, message: message.filter(Boolean).join(' ') };
+}
+
+function applyRecordRules(body: string): readonly InputError[] {
+  try {
+    readBatch(new TextEncoder().encode(body), {});
+    return [];
+  } catch (error) {
+    return error instanceof EtlProblem ? error.errors : [];
+  }
+}
+
+/** Describes an attempt that got no whole response. `headers` are those that arrived before it broke. */
+export function unanswered(cause: unknown, limit: TimeLimit, headers: Headers | undefined): Failure {
+  const common = {
+    action: 'backoff',
+    correlationId: headers?.get('correlation-id') ?? undefined,
+    retryAfter: retryAfterMs(headers) / 1000 || undefined,
+    cause,
+  } as const;
+  if (limit.signal.aborted) return { ...common, errorCode: 'timeout', message: `No answer within ${limit.ms} ms.` };
+
+  // Node's fetch says only "fetch failed", and keeps the reason one level down.
+  const reason = ((cause as Error | undefined)?.cause ?? cause) as { message?: string; code?: string } | undefined;
+  return { ...common, errorCode: 'network_error', message: `The request failed: ${reason?.message || reason?.code}.` };
+}
+
+/** Describes a call that its signal or its deadline ended. */
+export function interrupted({ parent, ms }: TimeLimit, cause?: unknown): Failure {
+  return parent?.aborted
+    ? { errorCode: 'aborted', action: 'never', message: 'The call was aborted.', cause: parent.reason }
+    : { errorCode: 'timeout', action: 'backoff', message: `The call did not finish within ${ms} ms.`, cause };
+}
