@@ -80,15 +80,18 @@ export async function claimJobs(
   const timeoutMs = String(request.timeoutMs + EVICTION_MARGIN_MS);
   // A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
   const prepare = {
+    isHot: true,
     text: `SELECT ${db.schema}.limit_time($1), set_config('synchronous_commit', 'off', true)`,
     values: [String(deadline.remainingMs)],
   };
   const claim = {
+    isHot: true,
     text: `SELECT ${SUMMARY}, principal, context, ${inline ? "''" : 'payload'}, failures,
       1000 * extract(epoch FROM now() - failing_since) FROM ${db.schema}.claim_jobs($1, $2, $3, $4, $5) ORDER BY created_at`,
     values: [api, token, jobId, String(suspect), String(inline ? GROUP_SIZE : 1)],
   };
   const hold = {
+    isHot: true,
     text: `SELECT ${db.schema}.try_hold($1, $2), ${db.schema}.limit_time($2)`,
     values: [token, timeoutMs],
   };
@@ -138,7 +141,11 @@ class PostgresClaim implements Claim<PostgresTx> {
 
   async complete(work: Work<PostgresTx>, deadline: Deadline): Promise<boolean> {
     const { connection, inline } = this;
-    const complete = { text: `SELECT ${this.db.schema}.complete_jobs($1, $2)`, values: [this.token, this.ids] };
+    const complete = {
+      text: `SELECT ${this.db.schema}.complete_jobs($1, $2)`,
+      values: [this.token, this.ids],
+      isHot: true,
+    };
     let isDone = true;
     try {
       if (!inline) await connection.run(work, deadline);

@@ -7,8 +7,8 @@ import type { Driver, Reply, Session, Statement } from './driver.js';
 import { type PostgresTx, runGuarded } from './guarded-tx.js';
 
 /** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
-export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED' };
-export const COMMIT: Statement = { text: 'COMMIT' };
+export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };
+export const COMMIT: Statement = { text: 'COMMIT', isHot: true };
 const ROLLBACK: Statement = { text: 'ROLLBACK' };
 
 /**

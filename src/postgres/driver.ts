@@ -6,6 +6,8 @@ export type Parameter = string | Uint8Array | null | undefined;
 export interface Statement {
   readonly text: string;
   readonly values?: readonly Parameter[];
+  /** Worth preparing: it runs for every write, and one plan suits all its values. */
+  readonly isHot?: boolean;
   /** Called as soon as this statement has succeeded, while later ones of its batch may still run. */
   readonly onDone?: () => void;
 }

@@ -1,19 +1,26 @@
 import type { Reply, Statement, TextRow } from './driver.js';
+import type { Preparation } from './pg-prepared.js';
 
 /** The part of a `pg` connection that a custom query writes to, as pg-cursor and pg-copy-streams do. */
 interface Wire {
   readonly stream: { cork?(): void; uncork?(): void; destroy(error: unknown): void };
-  parse(message: { text: string }): void;
-  bind(message: { values: unknown[] }): void;
+  close(message: { type: 'S'; name: string }): void;
+  parse(message: { name: string; text: string }): void;
+  bind(message: { statement: string; values: unknown[] }): void;
   execute(message: object): void;
   flush(): void;
   sync(): void;
 }
 
+/** After an error, `replies` has those of the statements before the one that failed. */
 type Callback = (error: Error | null, replies: Reply[]) => void;
 
 export type QueryClass = new (text: string) => object;
-type BatchClass = new (statements: readonly Statement[], callback: Callback) => object;
+type BatchClass = new (
+  statements: readonly Statement[],
+  preparations: readonly Preparation[],
+  callback: Callback,
+) => object;
 
 const classes = new WeakMap<QueryClass, BatchClass>();
 
@@ -31,6 +38,7 @@ export function batchClassFor(Query: QueryClass): BatchClass {
 
     constructor(
       private readonly statements: readonly Statement[],
+      private readonly preparations: readonly Preparation[],
       // `pg` and tracing libraries wrap this member.
       public callback: Callback,
     ) {
@@ -40,9 +48,12 @@ export function batchClassFor(Query: QueryClass): BatchClass {
     submit(wire: Wire): void {
       wire.stream.cork?.();
       try {
-        for (const { text, values = [], onDone } of this.statements) {
-          wire.parse({ text });
-          wire.bind({ values: values.map(toWireValue) });
+        for (const [at, { text, values = [], onDone }] of this.statements.entries()) {
+          const { name, needsParse } = this.preparations[at] as Preparation;
+          // It may exist already, if it was parsed for a run that then failed.
+          if (name && needsParse) wire.close({ type: 'S', name });
+          if (needsParse) wire.parse({ name, text });
+          wire.bind({ statement: name, values: values.map(toWireValue) });
           wire.execute({});
           if (onDone) wire.flush();
         }
@@ -65,7 +76,7 @@ export function batchClassFor(Query: QueryClass): BatchClass {
     }
 
     handleError(error: Error): void {
-      this.callback(error, []);
+      this.callback(error, this.replies);
     }
 
     handleReadyForQuery(): void {

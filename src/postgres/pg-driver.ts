@@ -1,26 +1,13 @@
 import type { Deadline } from '../store/deadline.js';
 import { type Driver, type Session, Slots } from './driver.js';
-import { batchClassFor, type QueryClass } from './pg-batch.js';
+import { PreparedStatements } from './pg-prepared.js';
+import { openSession, type PgClient } from './pg-session.js';
 
 /** What the store needs of a `pg` pool. */
 export interface PgPool {
   connect(): Promise<unknown>;
   on?(event: 'error', listener: (error: Error) => void): unknown;
   readonly options?: { readonly max?: number | undefined };
-}
-
-interface Notice {
-  readonly routine?: string;
-}
-
-interface PgClient {
-  readonly constructor: { readonly Query: QueryClass };
-  readonly connection: { readonly stream: { destroy(error?: Error): void } };
-  readonly _connecting?: boolean;
-  query(config: unknown, values?: unknown): unknown;
-  release(discard: boolean): void;
-  on(event: 'error' | 'notice', listener: (event: Error & Notice) => void): unknown;
-  off(event: 'error' | 'notice', listener: (event: Error & Notice) => void): unknown;
 }
 
 const PG_DEFAULT_POOL_SIZE = 10;
@@ -37,6 +24,7 @@ export function pgDriver(pool: PgPool): Driver {
 
 class PgDriver implements Driver {
   readonly jobSlots: Slots;
+  private readonly prepared = new PreparedStatements();
   private abandonedConnects = 0;
   private watchdog: NodeJS.Timeout | undefined;
 
@@ -50,7 +38,7 @@ class PgDriver implements Driver {
   async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session> {
     const connecting = this.pool.connect() as Promise<PgClient>;
     try {
-      return openSession(await deadline.race(connecting), onLost);
+      return openSession(await deadline.race(connecting), this.prepared, onLost);
     } catch (error) {
       if (error === deadline.reason) this.abandon(connecting);
       throw error;
@@ -81,30 +69,4 @@ class PgDriver implements Driver {
       seen = current;
     }, CONNECT_GRACE_MS).unref();
   }
-}
-
-function openSession(client: PgClient, onLost: (error: unknown) => void): Session {
-  // Cancelled while it waits for a standby, a COMMIT reports success and only warns that it may not be replicated.
-  const onNotice = (notice: Notice): void => {
-    if (notice.routine === 'SyncRepWaitForLSN') onLost(new Error('The wait for a standby was cancelled'));
-  };
-  client.on('error', onLost);
-  client.on('notice', onNotice);
-
-  return {
-    batch: (statements) =>
-      new Promise((resolve, reject) => {
-        const Batch = batchClassFor(client.constructor.Query);
-        client.query(new Batch(statements, (error, replies) => (error ? reject(error) : resolve(replies))));
-      }),
-    query: (config, values) => client.query(config, values),
-    release(discard) {
-      client.off('notice', onNotice);
-      // A connection that is being closed may still fail, so it keeps its listener.
-      if (!discard) client.off('error', onLost);
-      client.release(discard);
-      // A polite goodbye would wait for a peer that may never answer.
-      if (discard) client.connection.stream.destroy();
-    },
-  };
 }

@@ -58,26 +58,27 @@ END $etl$;
 /** The first half of the advisory lock that shows a holder's time limit: "etl" and a zero byte. */
 const TIME_LIMIT_LOCK = 0x65746c00;
 
+const tighten = (setting: string): string => `
+  IF current_setting('${setting}') = '0' OR current_setting('${setting}')::interval > timeout_ms * interval '1 ms' THEN
+    ignored := set_config('${setting}', ms, true);
+  END IF;`;
+
 const locks = (s: string): string => `
 -- Bounds the open transaction on the server's side. A stricter limit of the host's stays.
-CREATE FUNCTION ${s}.limit_time(timeout_ms integer) RETURNS void LANGUAGE plpgsql AS $etl$
+CREATE FUNCTION ${s}.limit_time(timeout_ms integer) RETURNS text LANGUAGE plpgsql AS $etl$
 DECLARE
-  setting text;
+  ms text := greatest(timeout_ms, 1);
   ignored text;
-BEGIN
-  FOREACH setting IN ARRAY '{statement_timeout,lock_timeout,idle_in_transaction_session_timeout}'::text[] LOOP
-    IF current_setting(setting) = '0' OR current_setting(setting)::interval > timeout_ms * interval '1 ms' THEN
-      ignored := set_config(setting, greatest(timeout_ms, 1)::text, true);
-    END IF;
-  END LOOP;
+BEGIN${['statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeout'].map(tighten).join('')}
   -- Otherwise a statement runs on, and keeps its locks, after its client has died. Not every platform has this.
-  IF version() LIKE '%linux%' OR version() LIKE '%darwin%' OR version() LIKE '%freebsd%' THEN
+  IF version() LIKE ANY ('{%linux%,%darwin%,%freebsd%}') THEN
     ignored := set_config('client_connection_check_interval', '500', true);
   END IF;
   -- What is acknowledged must outlive a crash.
   IF current_setting('synchronous_commit') = 'off' THEN
     ignored := set_config('synchronous_commit', 'on', true);
   END IF;
+  RETURN NULL;
 END $etl$;
 
 CREATE FUNCTION ${s}.lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $etl$
@@ -132,8 +133,10 @@ const BY_INDEX = 'SET enable_seqscan = off SET enable_bitmapscan = off SET jit =
 const keys = (s: string): string => `
 CREATE FUNCTION ${s}.take_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_response text,
   key_names_job boolean) RETURNS void LANGUAGE plpgsql AS $etl$
+DECLARE
+  -- An assignment is far cheaper than PERFORM.
+  ignored text := ${s}.limit_time(timeout_ms);
 BEGIN
-  PERFORM ${s}.limit_time(timeout_ms);
   IF ${s}.try_hold(key_hash, timeout_ms) THEN
     INSERT INTO ${s}.keys (hash, digest, api, response, names_job)
     VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_response, key_names_job)

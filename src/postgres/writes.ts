@@ -28,7 +28,7 @@ export function createWrites(db: Database): Pick<Store<PostgresTx>, 'write' | 'f
       db.use(deadline, async (connection): Promise<WriteOutcome> => {
         for (;;) {
           const values = [String(deadline.remainingMs), key.hash, key.digest, key.api, key.response, String(namesJob)];
-          const opening = [BEGIN, { text: takeKeySql, values, onDone }];
+          const opening = [BEGIN, { text: takeKeySql, values, onDone, isHot: true }];
           try {
             if (body.work) {
               await connection.send(opening, deadline);
@@ -69,7 +69,7 @@ export function createWrites(db: Database): Pick<Store<PostgresTx>, 'write' | 'f
     mayEvict: boolean,
     deadline: Deadline,
   ): Promise<StoredKey | 'evicted' | undefined> {
-    const find = { text: `SELECT * FROM ${db.schema}.find_key($1, $2)`, values: [hash, String(mayEvict)] };
+    const find = { text: `SELECT * FROM ${db.schema}.find_key($1, $2)`, values: [hash, String(mayEvict)], isHot: true };
     const [rows] = await db.transactOn(connection, deadline, find);
     const [digest, response, evicted] = rows?.[0] ?? [];
     if (digest) return { digest, response: response as string };
@@ -79,7 +79,9 @@ export function createWrites(db: Database): Pick<Store<PostgresTx>, 'write' | 'f
   return {
     write({ key, work, inline }: Write<PostgresTx>, deadline) {
       const body: Body = inline
-        ? { statements: [insertRecords(inline.insert, JSON_RECORDS, inline.json, inline.principal)] }
+        ? {
+            statements: [{ ...insertRecords(inline.insert, JSON_RECORDS, inline.json, inline.principal), isHot: true }],
+          }
         : { work, statements: [] };
       return key ? writeKeyed(key, false, body, deadline) : writeUnkeyed(body, deadline);
     },
@@ -94,6 +96,7 @@ export function createWrites(db: Database): Pick<Store<PostgresTx>, 'write' | 'f
     submitJob(job: NewJob<PostgresTx>, deadline) {
       const { id, key, owner, correlationId, principal, context, payload } = job;
       const insert = {
+        isHot: true,
         text: `INSERT INTO ${db.schema}.jobs
           (id, api, owner, key_hash, correlation_id, principal, context, payload, record_count, groupable)
           VALUES ($1, $2, decode($3, 'hex'), decode($4, 'hex'), $5, $6, $7, $8, $9, $10)`,
