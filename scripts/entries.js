@@ -9,6 +9,7 @@ export const entries = {
   express: 'src/adapters/express.ts',
   fastify: 'src/adapters/fastify.ts',
   fetch: 'src/adapters/fetch.ts',
+  client: 'src/client/index.ts',
   contract: 'src/contract/index.ts',
   testing: 'src/testing/index.ts',
 };

@@ -54,7 +54,8 @@ test.each([
     ['n', [1]],
   ],
   ['a URN as $id', withV({ $ref: '#/$defs/n' }, { $id: 'urn:shop:order', $defs: { n: integer } }), [1], ['1']],
-  ['an anchor', withV({ $ref: '#n' }, { $defs: { x: { $dynamicAnchor: 'n', ...integer } } }), [1], ['1']],
+  ['an anchor', withV({ $ref: '#n' }, { $defs: { x: { $anchor: 'n', ...integer } } }), [1], ['1']],
+  ['a dynamic anchor', withV({ $ref: '#n' }, { $defs: { x: { $dynamicAnchor: 'n', ...integer } } }), [1], ['1']],
   [
     'an anchor of draft-07',
     withV({ $ref: '#n' }, { $schema: DRAFT_07, definitions: { x: { $id: '#n', ...integer } } }),

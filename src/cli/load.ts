@@ -20,7 +20,7 @@ const BAR_WIDTH = 24;
 export function addLoadCommand(program: Command): void {
   program
     .command('load')
-    .description('Store each record of a file once. Run it again to resume.')
+    .description('store each record of a file once; run it again to resume')
     .argument('<file>', 'a JSON array or JSON Lines in UTF-8, or - for standard input')
     .addOption(urlOption())
     .addOption(headerOption('--header', `a request header, beside those in ${HEADERS_VARIABLE}`))
@@ -65,7 +65,8 @@ async function runLoad(file: string, flags: Flags, command: Command): Promise<vo
     source = await Source.open(file === '-' ? process.stdin : file);
   } catch (error) {
     const { message, syscall } = error as NodeJS.ErrnoException;
-    command.error(`error: ${printable(syscall ? `cannot read ${file}: ${message}` : message)}`);
+    const inFlags = message.replace(/^createEtlClient: option "baseUrl"/, '--url');
+    command.error(`error: ${printable(syscall ? `cannot read ${file}: ${message}` : inFlags)}`);
   }
 
   const limits = { records: flags.batchSize, bytes: flags.batchBytes };

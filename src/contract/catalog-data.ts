@@ -5,7 +5,7 @@ import {
   problemCatalog,
   type RetryClass,
 } from '../problems/catalog.js';
-import { retryAdvice, retryByStatus, retryClassOf } from '../problems/retry.js';
+import { FIRST_DELAY_MS, LONGEST_DELAY_MS, retryAdvice, retryByStatus, retryClassOf } from '../problems/retry.js';
 
 /** What `retryAdvice` knows beyond the class of each code and status. */
 export interface RetryRules {
@@ -58,6 +58,6 @@ function describeRetries(definitions: readonly ProblemDefinition[]): RetryRules 
         .filter((status) => isSafeUnkeyed(status)),
       otherwise: retryAdvice({ keyed: false }).action,
     },
-    backoff: { firstDelayMs: 200, factor: 2, longestDelayMs: 20_000, jitter: 0.5 },
+    backoff: { firstDelayMs: FIRST_DELAY_MS, factor: 2, longestDelayMs: LONGEST_DELAY_MS, jitter: 0.5 },
   };
 }

@@ -38,8 +38,8 @@ export interface RetryAdvice {
   readonly delayMs: number;
 }
 
-const FIRST_DELAY_MS = 200;
-const LONGEST_DELAY_MS = 20_000;
+export const FIRST_DELAY_MS = 200;
+export const LONGEST_DELAY_MS = 20_000;
 
 /** Decides whether a failed request may be sent again, and when. */
 export function retryAdvice({

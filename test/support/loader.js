@@ -1,26 +1,18 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
+import { CLI, folderWith } from './command.js';
 import { gatewayTo } from './gateway.js';
 import { serve, times } from './serve.js';
-
-const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
 export const numbered = (count, prefix = 'r') => times(count, (index) => ({ id: `${prefix}${index}` }));
 export const jsonLines = (records) => records.map((record) => `${JSON.stringify(record)}\n`).join('');
 
 /** Saves records as JSON Lines, or else the given text or bytes, always under one name and in a new folder. */
 export function save(content) {
-  const folder = mkdtempSync(join(tmpdir(), 'etl-load-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  const file = join(folder, 'data.json');
-  writeFileSync(file, Array.isArray(content) ? jsonLines(content) : content);
-  return file;
+  return join(folderWith({ 'data.json': Array.isArray(content) ? jsonLines(content) : content }), 'data.json');
 }
 
 /** Serves an API behind a gateway, and gives ways to run the built loader against it. */

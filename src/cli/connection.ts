@@ -1,0 +1,42 @@
+import { readFileSync } from 'node:fs';
+import { Option } from 'commander';
+
+/** `--url`. The command checks it, since commander would quote a refused one with any password in it. */
+export function urlOption(): Option {
+  return new Option(
+    '--url <base>',
+    'the API with its base path, such as https://example.com/api/etl',
+  ).makeOptionMandatory();
+}
+
+/** A repeatable option such as `--header`. Give its value to `readHeaders`. */
+export function headerOption(flag: string, description: string): Option {
+  return new Option(
+    `${flag} <line>`,
+    `${description}, as 'Name: value' or @file with one to a line; repeatable`,
+  ).argParser((line: string, earlier: string[] | undefined) => [...(earlier ?? []), line]);
+}
+
+/**
+ * Joins the lines of an environment variable with those of an option, which win. Throws a `TypeError` that never
+ * quotes a line, since lines hold tokens.
+ */
+export function readHeaders(given: readonly string[] = [], variable: string): Record<string, string> {
+  const texts = given.map((line) => (line.startsWith('@') ? readHeaderFile(line.slice(1)) : line));
+  const headers = new Map<string, string>();
+  for (const line of [process.env[variable] ?? '', ...texts].join('\n').split('\n')) {
+    if (line.trim() === '') continue;
+    const [, name, value = ''] = /^([\w!#$%&'*+.^`|~-]+):([\t -~]*)$/.exec(line.trim()) ?? [];
+    if (!name) throw new TypeError(`a header, from an option or from ${variable}, is not 'Name: value' in ASCII`);
+    headers.set(name.toLowerCase(), value.trim());
+  }
+  return Object.fromEntries(headers);
+}
+
+function readHeaderFile(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (cause) {
+    throw new TypeError(`cannot read the header file ${path} (${(cause as NodeJS.ErrnoException).code})`, { cause });
+  }
+}
