@@ -65,8 +65,7 @@ async function runLoad(file: string, flags: Flags, command: Command): Promise<vo
     source = await Source.open(file === '-' ? process.stdin : file);
   } catch (error) {
     const { message, syscall } = error as NodeJS.ErrnoException;
-    const inFlags = message.replace(/^createEtlClient: option "baseUrl"/, '--url');
-    command.error(`error: ${printable(syscall ? `cannot read ${file}: ${message}` : inFlags)}`);
+    command.error(`error: ${printable(syscall ? `cannot read ${file}: ${message}` : message)}`);
   }
 
   const limits = { records: flags.batchSize, bytes: flags.batchBytes };
