@@ -5,21 +5,24 @@ import { type Place, pointerOf } from './place.js';
 
 export const MAX_DEPTH = 128;
 
-const QUOTE = 0x22;
-const COMMA = 0x2c;
-const MINUS = 0x2d;
-const ZERO = 0x30;
-const NINE = 0x39;
-const COLON = 0x3a;
-const OPEN_ARRAY = 0x5b;
-const BACKSLASH = 0x5c;
-const CLOSE_ARRAY = 0x5d;
-const LETTER_D = 0x64;
-const LETTER_E = 0x65;
-const LETTER_U = 0x75;
-const OPEN_OBJECT = 0x7b;
-const CLOSE_OBJECT = 0x7d;
-const LOWER_CASE = 0x20;
+/** An enum, since the bundler inlines those, and turns constants into variables that the hot loop must load. */
+enum Byte {
+  Quote = 0x22,
+  Comma = 0x2c,
+  Minus = 0x2d,
+  Zero = 0x30,
+  Nine = 0x39,
+  Colon = 0x3a,
+  OpenArray = 0x5b,
+  Backslash = 0x5c,
+  CloseArray = 0x5d,
+  LetterD = 0x64,
+  LetterE = 0x65,
+  LetterU = 0x75,
+  OpenObject = 0x7b,
+  CloseObject = 0x7d,
+  LowerCaseBit = 0x20,
+}
 
 /** A double holds every decimal of this many characters that has no exponent. */
 const ALWAYS_EXACT_LENGTH = 15;
@@ -30,10 +33,12 @@ const INTEGER = /^-?[1-9]\d*$/;
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
-// One entry for each open container. Shared between scans, which never overlap.
-const isObjectAt = new Uint8Array(MAX_DEPTH + 1);
-const itemIndexAt = new Int32Array(MAX_DEPTH + 1);
-const itemOffsetAt = new Int32Array(MAX_DEPTH + 1);
+/** One entry for each open container. Shared between scans, which never overlap. */
+const open = {
+  isObjectAt: new Uint8Array(MAX_DEPTH + 1),
+  itemIndexAt: new Int32Array(MAX_DEPTH + 1),
+  itemOffsetAt: new Int32Array(MAX_DEPTH + 1),
+};
 
 /**
  * One pass over the bytes for what `JSON.parse` does not tell: depth, counts, numbers that it would round, and
@@ -58,6 +63,7 @@ export class Scan {
 
   run(maxElements: number): this {
     const { bytes, namesAt } = this;
+    const { isObjectAt, itemIndexAt, itemOffsetAt } = open;
     const { length } = bytes;
     const words = new DataView(bytes.buffer, bytes.byteOffset, length);
     let depth = 0;
@@ -65,43 +71,41 @@ export class Scan {
 
     for (let at = 0; at < length; at++) {
       const byte = bytes[at] as number;
-      if (byte === QUOTE) {
+      if (byte === Byte.Quote) {
         const start = at;
         let suspect = false;
-        for (
-          at = skipPlainText(words, length, at + 1);
-          bytes[at] === BACKSLASH;
-          at = skipPlainText(words, length, at + 2)
-        ) {
-          suspect ||= bytes[at + 1] === LETTER_U && mayBeUnstorable(bytes, at + 2);
+        for (at++; ; at += 2) {
+          at = skipPlainText(words, length, at);
+          if (bytes[at] !== Byte.Backslash) break;
+          suspect ||= bytes[at + 1] === Byte.LetterU && mayBeUnstorable(bytes, at + 2);
         }
         if (suspect) this.checkString(start, at + 1, depth);
-      } else if (byte === COLON) {
+      } else if (byte === Byte.Colon) {
         members++;
         if (namesAt) this.checkName(namesAt, depth);
-      } else if (byte === COMMA) {
+      } else if (byte === Byte.Comma) {
         const index = (itemIndexAt[depth] as number) + 1;
         itemIndexAt[depth] = index;
         itemOffsetAt[depth] = at;
         if (depth === 1 && index >= maxElements) throw new EtlProblem('etl_batch_too_large');
-      } else if (byte <= NINE && (byte >= ZERO || byte === MINUS)) {
+      } else if (byte <= Byte.Nine && (byte >= Byte.Zero || byte === Byte.Minus)) {
         const start = at;
         let hasExponent = false;
         for (at++; at < length; at++) {
           const inner = bytes[at] as number;
-          if ((inner | LOWER_CASE) === LETTER_E) hasExponent = true;
-          else if (inner > NINE || inner === COMMA || inner <= QUOTE) break;
+          if ((inner | Byte.LowerCaseBit) === Byte.LetterE) hasExponent = true;
+          else if (inner > Byte.Nine || inner === Byte.Comma || inner <= Byte.Quote) break;
         }
         if (hasExponent || at - start > ALWAYS_EXACT_LENGTH) this.checkNumber(start, at, depth);
         at--;
-      } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+      } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
         if (++depth > MAX_DEPTH) throw refusal('etl_invalid_json', 'too_deep', `/${itemIndexAt[1]}`);
         this.containers++;
-        isObjectAt[depth] = byte === OPEN_OBJECT ? 1 : 0;
+        isObjectAt[depth] = byte === Byte.OpenObject ? 1 : 0;
         itemIndexAt[depth] = 0;
         itemOffsetAt[depth] = at;
         if (namesAt) namesAt[depth] = new Set();
-      } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --depth === 0) {
+      } else if ((byte === Byte.CloseObject || byte === Byte.CloseArray) && --depth === 0) {
         break;
       }
     }
@@ -144,6 +148,7 @@ export class Scan {
 
   /** The place of the item that the scan is in at `depth`. */
   private placeAt(depth: number): Place {
+    const { isObjectAt, itemIndexAt, itemOffsetAt } = open;
     const offset = itemOffsetAt[depth] as number;
     const known = this.places[depth];
     if (known?.offset === offset) return known;
@@ -156,10 +161,10 @@ export class Scan {
   private nameAfter(offset: number): string {
     const { bytes } = this;
     let start = offset + 1;
-    while ((bytes[start] as number) < QUOTE) start++;
-    if (bytes[start] !== QUOTE) throw new SyntaxError('Expected a member name');
+    while ((bytes[start] as number) < Byte.Quote) start++;
+    if (bytes[start] !== Byte.Quote) throw new SyntaxError('Expected a member name');
     let end = start + 1;
-    while (end < bytes.length && bytes[end] !== QUOTE) end += bytes[end] === BACKSLASH ? 2 : 1;
+    while (end < bytes.length && bytes[end] !== Byte.Quote) end += bytes[end] === Byte.Backslash ? 2 : 1;
     const name = this.slice(start + 1, end);
     return name.includes('\\') ? JSON.parse(`"${name}"`) : name;
   }
@@ -176,21 +181,22 @@ function skipPlainText(words: DataView, length: number, from: number): number {
   let at = from;
   for (; at + 4 <= length; at += 4) {
     const word = words.getInt32(at, true);
-    const found = zeroBytesOf(word ^ 0x22222222) | zeroBytesOf(word ^ 0x5c5c5c5c);
+    const notQuotes = word ^ 0x22222222;
+    const notBackslashes = word ^ 0x5c5c5c5c;
+    // This sets the top bit of the lowest byte that has become zero, and of no byte below it.
+    const found =
+      (((notQuotes - 0x01010101) & ~notQuotes) | ((notBackslashes - 0x01010101) & ~notBackslashes)) & 0x80808080;
     if (found !== 0) return at + ((31 - Math.clz32(found & -found)) >> 3);
   }
-  while (at < length && words.getUint8(at) !== QUOTE && words.getUint8(at) !== BACKSLASH) at++;
+  while (at < length && words.getUint8(at) !== Byte.Quote && words.getUint8(at) !== Byte.Backslash) at++;
   return at;
-}
-
-/** Sets the top bit of the lowest byte that is zero, and of no byte below it. */
-function zeroBytesOf(word: number): number {
-  return (word - 0x01010101) & ~word & 0x80808080;
 }
 
 /** Whether the four hex digits of a `\u` escape may be U+0000 or a surrogate. */
 function mayBeUnstorable(bytes: Uint8Array, at: number): boolean {
   const first = bytes[at] as number;
-  if ((first | LOWER_CASE) === LETTER_D) return true;
-  return first === ZERO && bytes[at + 1] === ZERO && bytes[at + 2] === ZERO && bytes[at + 3] === ZERO;
+  if ((first | Byte.LowerCaseBit) === Byte.LetterD) return true;
+  return (
+    first === Byte.Zero && bytes[at + 1] === Byte.Zero && bytes[at + 2] === Byte.Zero && bytes[at + 3] === Byte.Zero
+  );
 }

@@ -128,7 +128,8 @@ export const KEY_TAKEN = 'ET001';
 export const CLAIM_LOST = 'ET002';
 
 /** Plans are kept for the life of a session, so one made while a table was small must still suit it when large. */
-const BY_INDEX = 'SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off';
+const BY_INDEX =
+  'SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan';
 
 const keys = (s: string): string => `
 CREATE FUNCTION ${s}.take_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_response text,

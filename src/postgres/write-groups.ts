@@ -47,7 +47,10 @@ export class WriteGroups<Write extends { readonly deadline: Deadline; readonly b
   private send(): void {
     const members = this.gathering.splice(0);
     this.gatheredBytes = 0;
-    if (members.length < 2) return members[0]?.settle(false);
+    if (members.length < 2) {
+      members[0]?.settle(false);
+      return;
+    }
     const startedAt = performance.now();
     const finish = (isCommitted: boolean): void => {
       this.observe(isCommitted, startedAt);
