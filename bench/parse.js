@@ -1,30 +1,24 @@
 import { interleave, median, printTable, ratio } from './figures.js';
 import { startChild } from './processes.js';
 
-const NAMES = [
-  'JSON.parse',
-  'parseJsonArray',
-  'lossless-json',
-  'json-bigint, strict',
-  'JSON.parse, already decoded',
-  'parseJsonArray, from a string',
+/** Each is a parser, and the one whose time it is divided by. */
+const PAIRS = [
+  ['parseJsonArray', 'JSON.parse'],
+  ['parseJsonArray, from a string', 'JSON.parse, already decoded'],
+  ['lossless-json', 'parseJsonArray'],
+  ['json-bigint, strict', 'parseJsonArray'],
 ];
+const NAMES = [...new Set(PAIRS.flat())];
 
 export async function benchParse({ rounds }) {
-  for (const hasLongNumbers of [false, true]) {
+  const rows = [];
+  for (const kind of ['orders', 'only ASCII', 'a long number in each']) {
     const parsers = {};
-    for (const contender of NAMES) parsers[contender] = await startChild('parser.js', { contender, hasLongNumbers });
+    for (const contender of NAMES) parsers[contender] = await startChild('parser.js', { contender, kind });
     const times = await interleave(NAMES, rounds, (name) => parsers[name].ask('measure'));
     await Promise.all(Object.values(parsers).map((parser) => parser.stop()));
-    printTable(
-      `Parsing the bytes of 1,000 records${hasLongNumbers ? ', each with a number that a double cannot hold' : ''}`,
-      ['Parser', 'ms', '× JSON.parse', '× parseJsonArray'],
-      NAMES.map((name) => [
-        name,
-        median(times[name]).toFixed(2),
-        ratio(times[name], times['JSON.parse']),
-        ratio(times[name], times.parseJsonArray),
-      ]),
-    );
+    rows.push([kind, median(times.parseJsonArray).toFixed(2), ...PAIRS.map(([a, b]) => ratio(times[a], times[b]))]);
   }
+  const head = ['Ours ÷ JSON.parse', 'The same from a string', 'lossless-json ÷ ours', 'json-bigint ÷ ours'];
+  printTable('The time to parse the bytes of 1,000 records', ['Records', 'Ours, ms', ...head], rows);
 }

@@ -5,9 +5,14 @@ import { parse as parseLossless } from 'lossless-json';
 import { parseJsonArray } from '../dist/json.js';
 import { ordersJson } from './records.js';
 
-const { contender, hasLongNumbers } = JSON.parse(process.argv[2]);
-const text = hasLongNumbers ? ordersJson(1000).replaceAll('"customer_id":', '$&1533947986218845') : ordersJson(1000);
-const bytes = Buffer.from(text);
+const { contender, kind } = JSON.parse(process.argv[2]);
+const orders = ordersJson(1000);
+const texts = {
+  orders,
+  'only ASCII': orders.replace(/[^ -~]/g, 'a'),
+  'a long number in each': orders.replaceAll('"customer_id":', '$&1533947986218845'),
+};
+const bytes = Buffer.from(texts[kind]);
 const decoded = bytes.toString();
 const strictBig = JSONbig({ strict: true });
 

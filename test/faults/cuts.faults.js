@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
 import { newKey } from '../support/serve.js';
+import { warmUpForGroups } from '../support/together.js';
 import { startProxy } from './support/proxy.js';
 import { asAdvised, batchOf, startReplica, tally } from './support/replica.js';
 
@@ -9,7 +10,7 @@ const db = useDatabase('postgres');
 /** Runs `request` once for each cut, before and after each message in either direction, and counts the cuts. */
 async function atEveryCut(config, request) {
   const [table, proxy] = [await db.createTable(), await startProxy(db.url)];
-  const replica = await startReplica({ databaseUrl: proxy.url, table, ...config });
+  const replica = config && (await startReplica({ databaseUrl: proxy.url, table, ...config }));
   let [cuts, runs] = [0, 0];
   for (const side of ['client', 'database']) {
     for (const fault of ['cut before', 'cut after']) {
@@ -27,7 +28,7 @@ async function atEveryCut(config, request) {
         };
         const name = `run-${runs++}`;
         const rows = () => db.count(`${table} WHERE data ->> 'batch' = $1`, [name]);
-        await request({ replica, arm, rows, table, batch: batchOf(name), hasInserted: () => hasInserted });
+        await request({ replica, proxy, arm, rows, table, batch: batchOf(name), hasInserted: () => hasInserted });
         proxy.inspect = undefined;
         if (wasCut) cuts++;
       }
@@ -51,6 +52,23 @@ test.each(targets)('a keyed request through %s ends exactly once', async (_, isH
     expect(await rows()).toBe(3);
   });
   expect(cuts).toBeGreaterThan(40);
+});
+
+test('keyed requests that share a transaction each end exactly once', async () => {
+  let pool;
+  const cuts = await atEveryCut(undefined, async ({ proxy, arm, rows, table, batch }) => {
+    pool ??= db.newPool({ connectionString: proxy.url });
+    const post = await warmUpForGroups(pool, { table, jsonColumn: 'data' });
+    arm();
+    // One record each, so that together they make one whole batch.
+    const send = async (record) => {
+      const key = newKey();
+      await expect.poll(() => post([record], key), { interval: 5 }).toMatchObject({ status: 200 });
+    };
+    await Promise.all(batch.map(send));
+    expect(await rows()).toBe(3);
+  });
+  expect(cuts).toBeGreaterThan(60);
 });
 
 test('a replay stays a replay', async () => {
