@@ -7,6 +7,8 @@ describe.each(engines)('tableTarget on %s', (engine) => {
   const db = useDatabase(engine);
   beforeAll(async () => {
     await db.query(`CREATE TYPE mood AS ENUM ('glad', 'sad')`);
+    await db.query('CREATE DOMAIN code AS varchar(3)');
+    await db.query('CREATE TYPE pair AS (n numeric(4,2), note text)');
     await db.query('CREATE DOMAIN price AS numeric(6,2) NOT NULL DEFAULT 9 CHECK (VALUE >= 0)');
   });
 
@@ -53,6 +55,11 @@ describe.each(engines)('tableTarget on %s', (engine) => {
     ['time', { '"10:00"': '10:00:00' }, ['"10:00Z"', '"4 PM"']],
     ['interval(0)', { '"P1DT2H"': '1 day 02:00:00' }, ['"1 day"', '"PT1.5S"']],
     ['jsonb', { '{"n":9007199254740993}': '{"n": 9007199254740993}', '"s"': '"s"', false: 'false' }, []],
+    ['code[]', { '["ab"]': '{ab}' }, ['["abcd"]']],
+    ['pair', { '"(1.50,a)"': '(1.50,a)' }, ['"(1.005,a)"']],
+    ['oid', { 1: '1' }, ['-1']],
+    ['daterange', { '"[2026-01-02,2026-01-04]"': '[2026-01-02,2026-01-05)', '"empty"': 'empty' }, ['"[01/02/2026,)"']],
+    ['tsrange', { '"[2026-01-02T10:00:00,)"': '["2026-01-02 10:00:00",)' }, ['"[2026-01-02T10:00:00+05:00,)"']],
     ['mood', { '"glad"': 'glad' }, ['"mad"']],
     ['inet', { '"127.0.0.1"': '127.0.0.1/32' }, ['"localhost"']],
     ['bit(3)', { '"101"': '101' }, ['"1010"']],
@@ -188,6 +195,37 @@ describe.each(engines)('tableTarget on %s', (engine) => {
         );
         expect(errorsOf(answer)).toBe('/1 duplicate_key');
       }
+    });
+
+    test('two spellings of a principal cannot share rows', async () => {
+      const { process, stored } = await start(definition.replace('tenant text', 'tenant bigint'), options('update'));
+      await process([{ id: a, name: 'first' }], { tenant: '1000' });
+      expect((await process([{ id: a, name: 'second' }], { tenant: '1e3' })).status).toBe(500);
+      expect(await stored()).toEqual([`(1000,${a},first,none)`]);
+    });
+
+    test('update never acknowledges a record that it dropped', async () => {
+      const onConflict = { key: ['id'], action: 'update' };
+      const { process, table } = await start('id text UNIQUE, v text', { columns: ['id', 'v'], onConflict });
+      await db.query(
+        `CREATE FUNCTION fold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.id := lower(NEW.id); RETURN NEW; END'`,
+      );
+      await db.query(`CREATE TRIGGER fold BEFORE INSERT ON ${table} FOR EACH ROW EXECUTE FUNCTION fold()`);
+      expect([(await process([{ id: 'A', v: 1 }])).status, (await process([{ id: 'A', v: 2 }])).status]).toEqual([
+        200, 500,
+      ]);
+    });
+
+    test('update of a table that is all key keeps one row', async () => {
+      const { process, stored } = await start('id text UNIQUE', {
+        columns: ['id'],
+        onConflict: { key: ['id'], action: 'update' },
+      });
+      expect([(await process([{ id: 'a' }])).status, (await process([{ id: 'a' }])).status, await stored()]).toEqual([
+        200,
+        200,
+        ['(a)'],
+      ]);
     });
 
     test('refuses a record without its key', async () => {

@@ -1,8 +1,9 @@
 import { EtlProblem, MAX_INPUT_ERRORS, pointerTo, refusal } from '../../problems/problem.js';
+import { UsageError } from '../../problems/usage-error.js';
 import { sqlStateOf } from '../classify.js';
 import type { PostgresTx } from '../guarded-tx.js';
 import { quote } from '../identifier.js';
-import { needsProbe } from './convert.js';
+import { mustRoundTrip, needsProbe } from './convert.js';
 import type { ColumnType } from './describe.js';
 import type { Rows } from './rows.js';
 import { sourceOf } from './source.js';
@@ -30,14 +31,15 @@ export async function probeValues(tx: PostgresTx, { columns, cells }: Rows): Pro
 
 /** A value fits if it can be read, and the type's length or precision leaves it as it is. */
 async function allFit(tx: PostgresTx, type: ColumnType, values: readonly (string | null)[]): Promise<boolean> {
-  const isLimitChecked =
-    type.modifier < 0 || (type.isArray && type.scalar !== 'interval' && !type.scalar.endsWith('bit'));
-  const limited = isLimitChecked ? type.unmodified : type.underlying;
+  const text = type.isArray ? 'text[]' : 'text';
+  const expected = mustRoundTrip(type) ? `value::${text}` : `value::${type.unmodified}::${text}`;
+  // The items of an array have been held to their length or precision, which may pad them.
+  const stored = type.isArray && !/interval|bit/.test(type.scalar) ? type.unmodified : type.underlying;
   await tx.query('SAVEPOINT etl_probe');
   try {
     const { rows } = await tx.query(
       `SELECT 1 FROM jsonb_array_elements_text($1::text::jsonb) AS value
-      WHERE value::${limited}::text <> value::${type.unmodified}::text LIMIT 1`,
+      WHERE value::${stored}::${text} <> ${expected} LIMIT 1`,
       [JSON.stringify(values)],
     );
     await tx.query('RELEASE etl_probe');
@@ -47,6 +49,14 @@ async function allFit(tx: PostgresTx, type: ColumnType, values: readonly (string
     await tx.query('ROLLBACK TO etl_probe; RELEASE etl_probe');
     return false;
   }
+}
+
+/** Two spellings of one number or UUID are two principals, but would be one key. */
+export async function checkPrincipal(tx: PostgresTx, type: ColumnType, principal: string | undefined): Promise<void> {
+  if (type.scalar === 'text' || type.scalar === 'varchar') return;
+  const { rows } = await tx.query(`SELECT 1 WHERE $1::text::${type.underlying}::text = $1`, [principal]);
+  if (rows.length === 0)
+    throw new UsageError(`tableTarget: principal must give ids as PostgreSQL prints a ${type.declared}`);
 }
 
 /** The source with every column of the key, also one that the table would generate. */

@@ -80,6 +80,7 @@ const pattern =
 const DATE = '(?<date>(?!0000)\\d{4}-\\d\\d-\\d\\d)';
 const TIME =
   '(?:[01]\\d|2[0-3]):[0-5]\\d(?::[0-5]\\d(?:\\.(?<fraction>\\d{1,30}))?)?(?<offset>Z|[+-](?:0\\d|1[0-5])(?::?[0-5]\\d)?)?';
+const TIMESTAMP = `${DATE}(?:[T ]${TIME})?`;
 const DURATION = /^P(?!$)(-?\d+Y)?(-?\d+M)?(-?\d+W)?(-?\d+D)?(T(?!$)(-?\d+H)?(-?\d+M)?(-?\d+(\.\d{1,6}0*)?S)?)?$/;
 
 /** A time without an offset would be read in the session's zone, and an offset would be dropped by a type without one. */
@@ -119,14 +120,31 @@ const judged = new Map<string, (modifier: number) => Converter>(
     date: (m: number) => temporal(DATE, false, m),
     time: (m: number) => temporal(TIME, false, m),
     timetz: (m: number) => temporal(TIME, true, m),
-    timestamp: (m: number) => temporal(`${DATE}(?:[T ]${TIME})?`, false, m),
-    timestamptz: (m: number) => temporal(`${DATE}(?:[T ]${TIME})?`, true, m),
+    timestamp: (m: number) => temporal(TIMESTAMP, false, m),
+    timestamptz: (m: number) => temporal(TIMESTAMP, true, m),
   }),
 );
+
+/** A range whose bounds keep the rules of their own type. */
+function range(convertBound: Converter): Converter {
+  return (value) => {
+    const match = typeof value === 'string' && /^(?:empty|[[(]"?([^",]*)"?,"?([^",]*)"?[\])])$/.exec(value);
+    if (!match) return WRONG_TYPE;
+    const bounds = match.slice(1).filter(Boolean);
+    return bounds.map((bound) => convertBound(bound.trim())).find((bound) => bound instanceof Misfit) ?? match[0];
+  };
+}
 
 /** Types whose own input rules are too lax, and whose range the database then judges. */
 const narrowed = new Map<string, Converter>([
   ['interval', pattern(DURATION, NOT_ISO)],
+  ['oid', numeric((value, literal) => (value.negative ? OUT_OF_RANGE : literal))],
+  ['int4range', range(integer(32))],
+  ['int8range', range(integer(64))],
+  ['numrange', range(numeric((_, literal) => literal))],
+  ['daterange', range(temporal(DATE, false, -1))],
+  ['tsrange', range(temporal(TIMESTAMP, false, -1))],
+  ['tstzrange', range(temporal(TIMESTAMP, true, -1))],
   [
     'money',
     numeric((value) => (value.exponent < -2 ? ROUNDED : wholeDigits(value) > 17 ? OUT_OF_RANGE : toFixed(value, 2))),
@@ -135,6 +153,9 @@ const narrowed = new Map<string, Converter>([
 
 /** Whether the database must be asked if it can take the converted values. */
 export const needsProbe = (type: ColumnType): boolean => type.isArray || !judged.has(type.scalar);
+
+/** The parts of these could be rounded or misread unseen, so a value must be written as PostgreSQL prints it. */
+export const mustRoundTrip = (type: ColumnType): boolean => type.hasParts && !narrowed.has(type.scalar);
 
 export function converterFor({ scalar, modifier, isArray }: ColumnType): Converter {
   const convert = judged.get(scalar)?.(modifier) ?? narrowed.get(scalar) ?? text(() => true);

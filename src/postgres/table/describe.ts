@@ -12,6 +12,8 @@ export interface ColumnType {
   readonly scalar: string;
   readonly modifier: number;
   readonly isArray: boolean;
+  /** Whether the scalar is a composite, a range or a multirange. */
+  readonly hasParts: boolean;
   /** The expression of a generated column. */
   readonly generated: string | null;
   readonly collation: string | null;
@@ -20,25 +22,26 @@ export interface ColumnType {
 // The walk goes down through domains and array types, and its last step is the scalar.
 const DESCRIBE = `
 WITH RECURSIVE walk AS (
-  SELECT attnum, 0 AS step, atttypid AS type, atttypmod AS modifier, NULL::oid AS array_type
+  SELECT attnum, 0 AS step, atttypid AS type, atttypmod AS modifier, false AS is_array
   FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
   UNION ALL
   SELECT attnum, step + 1, CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod),
-    coalesce(array_type, CASE WHEN typtype <> 'd' THEN type END)
+    is_array OR typtype <> 'd'
   FROM walk JOIN pg_type ON oid = type WHERE typtype = 'd' OR (typcategory = 'A' AND typelem <> 0)
 )
 SELECT coalesce(json_object_agg(attname, json_build_object(
   'declared', format_type(atttypid, atttypmod),
-  'underlying', format_type(coalesce(array_type, type), modifier),
-  'unmodified', format_type(coalesce(array_type, type), -1),
-  'scalar', (SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END FROM pg_type WHERE oid = type),
+  'underlying', format_type(CASE WHEN is_array THEN typarray ELSE type END, modifier),
+  'unmodified', format_type(CASE WHEN is_array THEN typarray ELSE type END, -1),
+  'scalar', CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
+  'hasParts', typtype IN ('c', 'r', 'm'),
   'modifier', modifier,
-  'isArray', array_type IS NOT NULL,
+  'isArray', is_array,
   'generated', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> ''),
   'collation', nullif(attcollation, 0)::regcollation::text
 )), '{}')::text AS columns
 FROM (SELECT DISTINCT ON (attnum) * FROM walk ORDER BY attnum, step DESC) scalars
-JOIN pg_attribute USING (attnum) WHERE attrelid = $1::text::regclass`;
+JOIN pg_type ON oid = type JOIN pg_attribute USING (attnum) WHERE attrelid = $1::text::regclass`;
 
 /** Asks in every transaction, since a cached answer would let a value be rounded after an ALTER TABLE. */
 export async function describeTable(tx: PostgresTx, table: string): Promise<(column: string) => ColumnType> {

@@ -2,11 +2,12 @@ import type { JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem } from '../../problems/problem.js';
+import { UsageError } from '../../problems/usage-error.js';
 import type { Target, TargetContext } from '../../store/target.js';
 import { insertRecords, JSON_RECORDS } from '../database.js';
 import type { PostgresTx } from '../guarded-tx.js';
 import { quote } from '../identifier.js';
-import { checkKeys, keyedSource, probeValues } from './checks.js';
+import { checkKeys, checkPrincipal, keyedSource, probeValues } from './checks.js';
 import { describeTable } from './describe.js';
 import { planTable, type TablePlan, type TableTargetOptions } from './options.js';
 import { type Rows, toRows } from './rows.js';
@@ -26,7 +27,7 @@ export function tableTarget(options: TableTargetOptions): Target<object, Postgre
     const inline = { table, jsonColumn: quote(jsonColumn), principalColumn: principalColumn && quote(principalColumn) };
     const insert = async (records: object[], { tx, principal }: Context): Promise<void> => {
       const { text, values } = insertRecords(inline, JSON_RECORDS, stringify(records), principal);
-      await tx.query(text, values);
+      await sqlTx(tx).query(text, values);
     };
     return Object.assign(insert, { inline });
   }
@@ -34,13 +35,20 @@ export function tableTarget(options: TableTargetOptions): Target<object, Postgre
   const write = async (records: object[], context: Context): Promise<void> => {
     if (records.length === 0) return;
     const { rows, source } = await checkRows(plan, records, context);
-    if (onConflict?.action === 'update') await upsertRows(context.tx, plan, source, rows);
+    // Where every column is in the key, there is nothing to update.
+    if (onConflict?.action === 'update' && rows.columns.some(({ name }) => !onConflict.key.includes(name)))
+      await upsertRows(context.tx, plan, source, rows);
     else await insertRows(context.tx, plan, rows);
   };
   const check = async (records: object[], context: Context): Promise<void> => {
     if (records.length > 0) await checkRows(plan, records, context);
   };
   return Object.assign(write, { check });
+}
+
+function sqlTx(tx: PostgresTx): PostgresTx {
+  if (typeof tx?.query !== 'function') throw new UsageError('tableTarget needs postgresStore or pgliteStore');
+  return tx;
 }
 
 async function checkRows(
@@ -52,10 +60,11 @@ async function checkRows(
   if (plan.onConflict && plan.principalColumn && principal === undefined) {
     throw new EtlProblem('etl_idempotency_principal_required');
   }
-  const typeOf = await describeTable(tx, plan.table);
+  const typeOf = await describeTable(sqlTx(tx), plan.table);
   // Records from a calling target may hold a Date, a bigint or undefined.
   const asJson = readJsonArray(Buffer.from(stringify(records))).elements as JsonObject[];
   const rows = toRows(plan, typeOf, asJson, principal);
+  if (plan.onConflict && plan.principalColumn) await checkPrincipal(tx, typeOf(plan.principalColumn), principal);
   await probeValues(tx, rows);
   const source = keyedSource(rows, plan.onConflict?.key ?? [], typeOf);
   if (plan.onConflict) await checkKeys(tx, source, plan.onConflict.key, rows);

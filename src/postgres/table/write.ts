@@ -1,3 +1,5 @@
+import { UsageError } from '../../problems/usage-error.js';
+import { TargetFailureError } from '../../store/errors.js';
 import type { PostgresTx } from '../guarded-tx.js';
 import { quote } from '../identifier.js';
 import type { TablePlan } from './options.js';
@@ -46,8 +48,13 @@ export async function insertRows(tx: PostgresTx, plan: TablePlan, rows: Rows): P
  */
 export async function upsertRows(tx: PostgresTx, plan: TablePlan, source: string, rows: Rows): Promise<void> {
   const fresh = await updateRows(tx, plan, source, rows);
+  if ((await insertRows(tx, plan, fresh)) === fresh.cells.length) return;
   // An insert is skipped where a rival has added that key meanwhile. Its row is there to update now.
-  if ((await insertRows(tx, plan, fresh)) < fresh.cells.length) await updateRows(tx, plan, source, fresh);
+  if ((await updateRows(tx, plan, source, fresh)).cells.length === 0) return;
+  const cause = new UsageError(
+    'tableTarget: a record was neither inserted nor updated. Does a trigger change its key?',
+  );
+  throw new TargetFailureError('A record would have been dropped', { cause });
 }
 
 /** Gives the rows whose key is not in the table. */
@@ -61,7 +68,6 @@ async function updateRows(tx: PostgresTx, plan: TablePlan, source: string, rows:
     }
     return `${column} = CASE WHEN ${isMissing(at)} THEN stored.${column} ELSE source.${column} END`;
   });
-  if (changes.length === 0) return rows;
 
   const { rows: updated } = await tx.query<{ position: string }>(
     `UPDATE ${plan.table} AS stored SET ${changes.join(', ')} FROM ${source} AS source
