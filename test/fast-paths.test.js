@@ -29,6 +29,17 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
       expect([answers.map((answer) => answer.status), await db.count(table)]).toEqual([[200, 500, 200], 2]);
     });
 
+    test('are not held up by a blocked neighbour', async () => {
+      const { table, post } = await start();
+      await db.query(`CREATE UNIQUE INDEX ON ${table} (data)`);
+      const blocker = await db.client.connect();
+      await blocker.query(`BEGIN; INSERT INTO ${table} (data) VALUES ('{"id":"blocked"}')`);
+      const [blocked, ...others] = ['blocked', 'a', 'b'].map((id) => post([{ id }], newKey()));
+      const answers = await Promise.all(others);
+      await blocker.query('ROLLBACK').finally(() => blocker.release());
+      expect([...answers, await blocked].map((answer) => answer.status)).toEqual([200, 200, 200]);
+    });
+
     test('may be replays and reuses', async () => {
       const { table, post } = await start();
       const [replayed, reused] = [newKey(), newKey()];
@@ -52,10 +63,10 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
   });
 
   describe('prepared statements', () => {
-    async function start(definition = 'tenant text, data jsonb') {
-      const [table, pool] = [await db.createTable(definition), db.newPool({ max: 1 })];
+    async function start() {
+      const [table, pool] = [await db.createTable('tenant integer, data jsonb'), db.newPool({ max: 1 })];
       const target = tableTarget({ table, jsonColumn: 'data', principalColumn: 'tenant' });
-      const tenant = newKey();
+      const tenant = '007';
       const { process } = await serve({ store: postgresStore(pool), target, principal: () => tenant });
       const write = async (key) => (await process([{ id: 'a' }], { key })).status;
       await write(newKey());
@@ -71,8 +82,8 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
 
     test('survive a changed column type', async () => {
       const { table, write } = await start();
-      await db.query(`ALTER TABLE ${table} ALTER tenant TYPE uuid USING tenant::uuid`);
-      expect([await write(newKey()), await db.count(table)]).toEqual([200, 2]);
+      await db.query(`ALTER TABLE ${table} ALTER tenant TYPE text`);
+      expect([await write(newKey()), await db.count(`${table} WHERE tenant = '007'`)]).toEqual([200, 1]);
     });
 
     test('do not make a lasting failure look transient', async () => {

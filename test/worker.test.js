@@ -44,7 +44,7 @@ describe.each(['memory', ...engines])('jobs on %s', (engine) => {
       (records, { json, principal, context }) => calls.push({ records, json, principal, context }),
       { transform, principal },
     );
-    const body = '[{"id":"a","n":1e1000,"m":99999999999999.99}]';
+    const body = `[{"id":"a","n":1e1000,"m":99999999999999.99,"pad":"${'é'.repeat(70_000)}"}]`;
     await server.process(body);
     server.startWorker();
     await server.waitFor(await server.submit(body), 'SUCCEEDED');
@@ -264,6 +264,27 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     finish.open();
     for (const id of ids.slice(1)) await server.waitFor(id, 'SUCCEEDED');
     expect(await db.count(table)).toBe(5);
+  });
+
+  test('waits for a free connection for longer than a request may', async () => {
+    const server = await serve({
+      store: postgresStore(db.newPool({ max: 2 })),
+      target: () => sleep(700),
+      timeoutMs: 600,
+    });
+    for (let n = 0; n < 3; n++) await server.submit(ONE);
+    expect([await drainJobs(server.api), server.reports]).toEqual([{ succeeded: 3, failed: 0, retrying: 0 }, []]);
+  });
+
+  test('a stop that meets a claim leaves no job RUNNING', async () => {
+    const server = await serve({ store: db.store, target: () => new Promise(() => {}) });
+    const id = await server.submit([{ id: 'a', pad: 'x'.repeat(100_000) }]);
+    for (let round = 0; round < 30; round++) {
+      const worker = server.startWorker();
+      await sleep(round % 6);
+      await worker.stop({ graceMs: 0 });
+      expect(await server.job(id)).toMatchObject({ jobStatus: 'PENDING', attemptCount: 0 });
+    }
   });
 
   test('sends one statement for each idle poll', async () => {

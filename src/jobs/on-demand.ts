@@ -6,6 +6,8 @@ import { isolation } from './isolation.js';
 import { type DrainOptions, drainRules, type JobOptions, jobRules, resolveJobOptions } from './options.js';
 import { Runner } from './runner.js';
 
+const LOCKED_PAUSE_MS = 100;
+
 export type RunJobResult = 'succeeded' | 'failed' | 'retrying' | 'skipped';
 
 export interface DrainResult {
@@ -46,8 +48,10 @@ export async function drainJobs(api: EtlApi, options: DrainOptions = {}): Promis
   const resolved = resolveJobOptions('drainJobs', api, options, drainRules);
   const result: DrainResult = { succeeded: 0, failed: 0, retrying: 0 };
   const errors: unknown[] = [];
+  let attempts = 0;
   const dispatcher = new Dispatcher(new Runner(api.settings, resolved), resolved.concurrency, {
     onOutcome(outcome, jobCount) {
+      attempts++;
       if (outcome in result) result[outcome as keyof DrainResult] += jobCount;
     },
     onError: (error) => errors.push(error),
@@ -55,9 +59,12 @@ export async function drainJobs(api: EtlApi, options: DrainOptions = {}): Promis
 
   try {
     while (errors.length === 0 && ((await dispatcher.poll()) || dispatcher.isBusy)) {
+      const before = attempts;
       const pause = new AbortController();
       await Promise.race([dispatcher.idle(), sleep(resolved.pollIntervalMs, undefined, { signal: pause.signal })]);
       pause.abort();
+      // What is due but could not be claimed is locked by someone else, so asking again at once would only spin.
+      if (attempts === before) await sleep(LOCKED_PAUSE_MS);
     }
   } finally {
     dispatcher.stop();

@@ -3,12 +3,13 @@ import type { Settings } from '../api/options.js';
 import { report, toProblem } from '../api/report.js';
 import { withRetry } from '../api/retry.js';
 import { targetWork } from '../api/target-work.js';
+import { hashOwner } from '../idempotency/digest.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
 import { backoffMs } from '../problems/retry.js';
 import { UsageError } from '../problems/usage-error.js';
 import { Deadline } from '../store/deadline.js';
-import { TransientError } from '../store/errors.js';
+import { NoFreeSlotError, TransientError } from '../store/errors.js';
 import type { Claim, ClaimedJob, JobSummary, QueueState, Verdict } from '../store/store.js';
 import type { JobOptions } from './options.js';
 
@@ -20,6 +21,8 @@ const LONGEST_BACKOFF_MS = 300_000;
 const VERDICT_RETRY = { attempts: 100, baseDelayMs: 50, maxDelayMs: 500 };
 const VERDICT_TIMEOUT_MS = 10_000;
 
+const LAST_QUERY_MS = 1_000;
+
 const outcomes = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
 
 /** Takes jobs of one API from claim to verdict. When and how many at once is the caller's business. */
@@ -28,7 +31,8 @@ export class Runner {
   isStopping = false;
 
   private readonly stopped = new TransientError('The worker stopped');
-  private readonly deadlines = new Set<Deadline>();
+  private readonly attempts = new Set<Deadline>();
+  private readonly queries = new Set<Deadline>();
 
   constructor(
     private readonly settings: Settings,
@@ -37,7 +41,7 @@ export class Runner {
 
   async poll(): Promise<QueueState> {
     const { name, store, timeoutMs } = this.settings;
-    const state = await this.within(timeoutMs, (deadline) => store.pollJobs(name, deadline));
+    const state = await this.within(this.queries, timeoutMs, (deadline) => store.pollJobs(name, deadline));
     for (const job of state.recovered) {
       this.publish(
         job,
@@ -52,10 +56,17 @@ export class Runner {
     return state;
   }
 
-  claim(suspect: boolean, jobId?: string): Promise<Claim<unknown> | undefined> {
+  async claim(suspect: boolean, jobId?: string): Promise<Claim<unknown> | undefined> {
     const { name: api, store, target, timeoutMs } = this.settings;
     const request = { api, jobId, suspect, timeoutMs: this.options.jobTimeoutMs, inline: target.inline };
-    return this.within(timeoutMs, (deadline) => store.claimJobs(request, deadline));
+    while (!this.isStopping) {
+      try {
+        return await this.within(this.queries, timeoutMs, (deadline) => store.claimJobs(request, deadline));
+      } catch (error) {
+        if (!(error instanceof NoFreeSlotError)) throw error;
+      }
+    }
+    return undefined;
   }
 
   /** Gives the outcome for all of the claim's jobs. Rejects only if the store could not record it. */
@@ -69,22 +80,39 @@ export class Runner {
     let problem: EtlProblem | undefined;
     try {
       if (this.isStopping) throw this.stopped;
-      const isDone = await this.within(this.options.jobTimeoutMs, (deadline) => claim.complete(work, deadline));
+      const isDone = await this.within(this.attempts, this.options.jobTimeoutMs, (deadline) =>
+        claim.complete(work, deadline),
+      );
       outcome = isDone ? 'succeeded' : 'lost';
     } catch (error) {
       // A group's failure belongs to no one job. Each then runs by itself, and the culprit fails alone.
       if (error !== this.stopped && claim.jobs.length === 1) problem = toProblem(error);
       if (problem) report(this.settings, problem, about(job));
       const verdict = problem ? this.judge(job, problem) : ({ kind: 'hand_back' } as const);
-      outcome = (await this.record(claim, verdict)) ? outcomes[verdict.kind] : 'lost';
+      outcome = (await this.record(claim, verdict)) ? outcomes[verdict.kind] : await this.fateOf(job);
     }
-    for (const each of claim.jobs) this.publish(each, outcome, performance.now() - startedAt, problem?.errorCode);
+    const errorCode = outcome === 'succeeded' ? undefined : problem?.errorCode;
+    for (const each of claim.jobs) this.publish(each, outcome, performance.now() - startedAt, errorCode);
     return outcome;
   }
 
   /** Aborts the running jobs, which are then handed back. */
   abort(): void {
-    for (const deadline of this.deadlines) deadline.abort(this.stopped);
+    const abortAll = (deadlines: Set<Deadline>): void => {
+      for (const deadline of deadlines) deadline.abort(this.stopped);
+    };
+    abortAll(this.attempts);
+    // A claim that is cut off may have committed, and would then count as a crash.
+    setTimeout(abortAll, LAST_QUERY_MS, this.queries).unref();
+  }
+
+  /** A claim that is gone after a failure may have committed after all, with only the reply lost. */
+  private async fateOf({ id, principal, attemptCount }: ClaimedJob): Promise<'succeeded' | 'lost'> {
+    const { name, store } = this.settings;
+    const job = await Deadline.within(VERDICT_TIMEOUT_MS, (deadline) =>
+      store.findJob({ id, owner: hashOwner(name, principal) }, deadline),
+    );
+    return job?.status === 'SUCCEEDED' && job.attemptCount === attemptCount ? 'succeeded' : 'lost';
   }
 
   private judge(job: ClaimedJob, problem: EtlProblem): Verdict {
@@ -102,10 +130,10 @@ export class Runner {
     );
   }
 
-  private within<T>(ms: number, work: (deadline: Deadline) => Promise<T>): Promise<T> {
+  private within<T>(running: Set<Deadline>, ms: number, work: (deadline: Deadline) => Promise<T>): Promise<T> {
     return Deadline.within(ms, (deadline) => {
-      this.deadlines.add(deadline);
-      return work(deadline).finally(() => this.deadlines.delete(deadline));
+      running.add(deadline);
+      return work(deadline).finally(() => running.delete(deadline));
     });
   }
 

@@ -59,6 +59,14 @@ export class Database {
   }
 }
 
+/** Makes a shared transaction give up soon, so that one blocked or slow member cannot hold up the others. */
+export function impatience(ms: number): Statement {
+  return {
+    text: `SELECT set_config('statement_timeout', '${ms}', true), set_config('lock_timeout', '${ms}', true)`,
+    isHot: true,
+  };
+}
+
 /** Inserts each `record` of `source`, which is a FROM clause over the parameter `$1`. */
 export function insertRecords(insert: InlineInsert, source: string, input: Parameter, principal: Parameter): Statement {
   const { table, jsonColumn, principalColumn } = insert;

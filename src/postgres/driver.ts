@@ -1,4 +1,5 @@
 import type { Deadline } from '../store/deadline.js';
+import type { Slots } from './slots.js';
 
 /** A `Uint8Array` is text in UTF-8. */
 export type Parameter = string | Uint8Array | null | undefined;
@@ -51,26 +52,4 @@ export interface Driver {
   readonly jobSlots: Slots;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session>;
-}
-
-/** A counting semaphore that serves waiters in order. */
-export class Slots {
-  private readonly waiting = new Set<() => void>();
-
-  constructor(private free: number) {}
-
-  async take(deadline: Deadline): Promise<void> {
-    if (this.free > 0) return void this.free--;
-    return new Promise((resolve, reject) => {
-      this.waiting.add(resolve);
-      deadline.onAbort((reason) => this.waiting.delete(resolve) && reject(reason));
-    });
-  }
-
-  give(): void {
-    const [next] = this.waiting;
-    if (!next) return void this.free++;
-    this.waiting.delete(next);
-    next();
-  }
 }

@@ -6,7 +6,7 @@ import type { TextRow } from './driver.js';
 type JobQueries = Pick<Store, 'findJob' | 'listJobs' | 'cancelJob' | 'requeueJobs' | 'prune' | 'queueStats'>;
 
 const microseconds = (time: string): string => `(extract(epoch FROM ${time}) * 1000000)::bigint`;
-const timeAt = (parameter: string): string => `(timestamptz 'epoch' + (${parameter} || ' microseconds')::interval)`;
+const timeAt = (parameter: string): string => `(timestamptz 'epoch' + ${parameter}::bigint * interval '1 microsecond')`;
 const ago = (parameter: string): string => `now() - ${parameter}::float8 * interval '1 ms'`;
 
 const JOB = `id, status, attempts, failure_code, ${microseconds('created_at')}, ${microseconds('updated_at')}`;
@@ -58,7 +58,7 @@ export function createJobQueries(db: Database): JobQueries {
     async cancelJob({ id, owner, updatedAt }, deadline) {
       const cancel = `UPDATE ${jobs} SET status = 'CANCELLED', claim = NULL, principal = NULL, context = NULL,
           payload = NULL, updated_at = clock_timestamp(), due_at = clock_timestamp()
-        WHERE ${owned} AND status IN ('PENDING', 'RUNNING') AND ($3::text IS NULL OR updated_at = ${timeAt('$3')})
+        WHERE ${owned} AND status IN ('PENDING', 'RUNNING') AND ($3::bigint IS NULL OR updated_at = ${timeAt('$3')})
         RETURNING id`;
       const [changed = [], found = []] = await db.transact(
         deadline,

@@ -2,7 +2,7 @@ import type { Deadline } from '../store/deadline.js';
 import type { NewKey, StoredKey, Work, WriteOutcome } from '../store/store.js';
 import { sqlStateOf } from './classify.js';
 import { BEGIN, COMMIT, type Connection } from './connection.js';
-import type { Database } from './database.js';
+import { type Database, impatience } from './database.js';
 import type { Statement } from './driver.js';
 import type { PostgresTx } from './guarded-tx.js';
 import { RunningKeys } from './running-keys.js';
@@ -28,6 +28,8 @@ interface Member {
 
 /** Beyond this size, the rows cost so much that sharing a transaction gains nothing. */
 const GROUPABLE_BYTES = 65_536;
+
+const GROUP_PATIENCE = impatience(250);
 
 export class KeyedWrites {
   private readonly running = new RunningKeys();
@@ -83,7 +85,10 @@ export class KeyedWrites {
       const keys = members.map(({ write }, at) =>
         this.takeKey(write, deadline, at === members.length - 1 ? onKeys : undefined),
       );
-      return connection.send([BEGIN, ...keys, ...members.flatMap(({ write }) => write.statements), COMMIT], deadline);
+      return connection.send(
+        [BEGIN, ...keys, GROUP_PATIENCE, ...members.flatMap(({ write }) => write.statements), COMMIT],
+        deadline,
+      );
     });
   }
 

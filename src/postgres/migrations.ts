@@ -48,8 +48,9 @@ END $etl$;
 
 export function migrate(driver: Driver, schema: string): Promise<void> {
   return Deadline.within(MIGRATION_TIMEOUT_MS, async (deadline) => {
-    const connection = await Connection.open(driver, deadline);
+    let connection: Connection | undefined;
     try {
+      connection = await Connection.open(driver, deadline);
       // Replicas that start together take turns here. The query reads the catalog afresh, where a cache might not.
       const lock = {
         text: `SELECT pg_advisory_xact_lock(hashtextextended('etl-contract ' || $1, 0))`,
@@ -76,7 +77,7 @@ export function migrate(driver: Driver, schema: string): Promise<void> {
       // The caller is a developer at start-up, who is best served by the driver's own words.
       throw (error as Error).cause ?? error;
     } finally {
-      await connection.close(deadline);
+      await connection?.close(deadline);
     }
   });
 }

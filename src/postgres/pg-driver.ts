@@ -1,18 +1,20 @@
 import type { Deadline } from '../store/deadline.js';
-import { type Driver, type Session, Slots } from './driver.js';
+import type { Driver, Session } from './driver.js';
 import { PreparedStatements } from './pg-prepared.js';
 import { openSession, type PgClient } from './pg-session.js';
+import { Slots } from './slots.js';
 
 /** What the store needs of a `pg` pool. */
 export interface PgPool {
   connect(): Promise<unknown>;
-  on?(event: 'error', listener: (error: Error) => void): unknown;
+  on?(event: string, listener: (...facts: never[]) => void): unknown;
   readonly options?: { readonly max?: number | undefined };
 }
 
 const PG_DEFAULT_POOL_SIZE = 10;
 const CONNECT_GRACE_MS = 1_000;
 
+const ignore = (): void => {};
 const drivers = new WeakMap<PgPool, Driver>();
 
 /** One driver for each pool, however many stores share it. */
@@ -25,12 +27,18 @@ export function pgDriver(pool: PgPool): Driver {
 class PgDriver implements Driver {
   readonly jobSlots: Slots;
   private readonly prepared = new PreparedStatements();
+  private readonly guarded = new WeakSet<PgClient>();
   private abandonedConnects = 0;
   private watchdog: NodeJS.Timeout | undefined;
 
   constructor(private readonly pool: PgPool) {
     // Without a listener, an idle connection that dies takes the process with it. The pool replaces it by itself.
-    pool.on?.('error', () => {});
+    pool.on?.('error', ignore);
+    // The pool takes its own listener off at checkout, and an error can come before the awaiting code adds one.
+    pool.on?.('acquire', (client: PgClient) => {
+      if (!this.guarded.has(client)) client.on('error', ignore);
+      this.guarded.add(client);
+    });
     // A fifth of the pool is kept for requests, however busy the workers are.
     this.jobSlots = new Slots(Math.max(1, Math.floor((pool.options?.max ?? PG_DEFAULT_POOL_SIZE) * 0.8)));
   }
@@ -49,7 +57,7 @@ class PgDriver implements Driver {
     if (this.abandonedConnects++ === 0) this.watchHandshakes();
     connecting
       .then((client) => client.release(false))
-      .catch(() => {})
+      .catch(ignore)
       .finally(() => --this.abandonedConnects === 0 && clearInterval(this.watchdog));
   }
 

@@ -8,6 +8,7 @@ export interface Preparation {
   readonly needsParse: boolean;
 }
 
+const NO_SUCH_STATEMENT = '26000';
 const UNNAMED: Preparation = { name: '', needsParse: true };
 
 /**
@@ -17,7 +18,7 @@ const UNNAMED: Preparation = { name: '', needsParse: true };
 export class PreparedStatements {
   private readonly names = new Map<string, string>();
   /** `undefined` for a connection through a pooler. */
-  private known = new WeakMap<object, Set<string> | undefined>();
+  private readonly known = new WeakMap<object, Set<string> | undefined>();
   private isOff = false;
 
   needsCheck(client: object): boolean {
@@ -30,7 +31,7 @@ export class PreparedStatements {
 
   plan(client: object, { text, isHot }: Statement): Preparation {
     const prepared = this.known.get(client);
-    if (!isHot || !prepared) return UNNAMED;
+    if (!isHot || !prepared || this.isOff) return UNNAMED;
     // Named after its text, so that two copies of this package on one pool cannot mistake each other's.
     const name = this.names.get(text) ?? `etl_${hash('sha256', text).slice(0, 32)}`;
     this.names.set(text, name);
@@ -41,14 +42,10 @@ export class PreparedStatements {
     if (name) this.known.get(client)?.add(name);
   }
 
-  /** Gives the error to report. A statement that has gone missing or stale is no fault of the request. */
-  failed(preparation: Preparation | undefined, error: Error & { code?: string }): Error {
-    const isMissing = error.code === '26000';
-    const isStale = preparation?.needsParse === false && /^(42|0A)/.test(error.code ?? '');
-    if (!isMissing && !isStale) return error;
-    // A host that has run DISCARD ALL or DEALLOCATE once will do so again.
-    this.isOff ||= isMissing;
-    this.known = new WeakMap();
-    return new TransientError('A prepared statement was out of date', { cause: error });
+  /** Gives the error to report. A host that has run DISCARD ALL or DEALLOCATE once will do so again. */
+  failed(error: Error & { code?: string }): Error {
+    if (error.code !== NO_SUCH_STATEMENT) return error;
+    this.isOff = true;
+    return new TransientError('A prepared statement was discarded', { cause: error });
   }
 }

@@ -31,7 +31,7 @@ export function openSession(client: PgClient, prepared: PreparedStatements, onLo
       const preparations = statements.map((statement) => prepared.plan(client, statement));
       const settle = (error: Error | null, replies: Reply[] = []): void => {
         for (const preparation of preparations.slice(0, replies.length)) prepared.succeeded(client, preparation);
-        if (error) reject(prepared.failed(preparations[replies.length], error));
+        if (error) reject(prepared.failed(error));
         else resolve(replies);
       };
       client.query(new Batch(statements, preparations, settle));

@@ -1,5 +1,6 @@
 import { ExactNumber } from '../json/exact-number.js';
-import { type Driver, type QueryConfig, type QueryResult, type Reply, type Session, Slots } from './driver.js';
+import type { Driver, QueryConfig, QueryResult, Reply, Session } from './driver.js';
+import { Slots } from './slots.js';
 
 /** What the store needs of a PGlite instance. */
 export interface PgliteDatabase {

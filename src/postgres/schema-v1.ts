@@ -7,7 +7,7 @@ CREATE TABLE ${s}.migrations (
   applied_at timestamptz NOT NULL DEFAULT now()
 );
 
--- The response is the ids of a batch, one to a line, or the id of a job.
+-- The response is the id of a job, or a random line that marks the request and then a line for each record's id.
 CREATE TABLE ${s}.keys (
   created_at timestamptz NOT NULL DEFAULT now(),
   hash bytea PRIMARY KEY,
@@ -65,6 +65,7 @@ const tighten = (setting: string): string => `
 
 const locks = (s: string): string => `
 -- Bounds the open transaction on the server's side. A stricter limit of the host's stays.
+-- A shared lock shows the limit to other sessions.
 CREATE FUNCTION ${s}.limit_time(timeout_ms integer) RETURNS text LANGUAGE plpgsql AS $etl$
 DECLARE
   ms text := greatest(timeout_ms, 1);
@@ -78,40 +79,41 @@ BEGIN${['statement_timeout', 'lock_timeout', 'idle_in_transaction_session_timeou
   IF current_setting('synchronous_commit') = 'off' THEN
     ignored := set_config('synchronous_commit', 'on', true);
   END IF;
-  RETURN NULL;
+  RETURN pg_try_advisory_xact_lock_shared(${TIME_LIMIT_LOCK}, timeout_ms);
 END $etl$;
 
 CREATE FUNCTION ${s}.lock_id(name text) RETURNS bigint LANGUAGE sql STABLE AS $etl$
   SELECT hashtextextended(name, ${literal(`${s}.keys`)}::regclass::oid::bigint)
 $etl$;
 
--- Takes a lock for this transaction. A second, shared lock shows other sessions for how long it may be held.
-CREATE FUNCTION ${s}.try_hold(name text, timeout_ms integer) RETURNS boolean LANGUAGE sql AS $etl$
-  SELECT pg_try_advisory_xact_lock(${s}.lock_id(name))
-    AND pg_try_advisory_xact_lock_shared(${TIME_LIMIT_LOCK}, timeout_ms)
-$etl$;
-
--- Ends the session that holds a lock past its time. No timeout fires for a client that froze within a message.
--- A holder that waits for a standby has committed, and is spared.
+-- Ends the store's transactions that are past their limit, since no timeout fires for a client that froze within a
+-- message. With a name, it ends only the holder of that lock. One that waits for a standby has committed, and is spared.
 CREATE FUNCTION ${s}.evict(name text, even_if_in_time boolean) RETURNS boolean LANGUAGE plpgsql AS $etl$
 DECLARE
   holder integer;
+  evicted boolean := false;
 BEGIN
   PERFORM pg_stat_clear_snapshot();
-  WITH held AS (
-    SELECT * FROM pg_locks
-    WHERE locktype = 'advisory' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-  )
-  SELECT session.pid INTO holder
-  FROM held wanted
-  JOIN held time_limit ON time_limit.pid = wanted.pid AND time_limit.objsubid = 2 AND time_limit.classid = ${TIME_LIMIT_LOCK}
-  JOIN pg_stat_get_activity(NULL) session ON session.pid = wanted.pid
-  WHERE wanted.objsubid = 1 AND (wanted.classid::bigint << 32 | wanted.objid::bigint) = ${s}.lock_id(name)
-    AND session.pid <> pg_backend_pid() AND session.wait_event IS DISTINCT FROM 'SyncRep'
-    AND (even_if_in_time OR session.xact_start + time_limit.objid::bigint * interval '1 ms' < clock_timestamp());
-  RETURN holder IS NOT NULL AND pg_terminate_backend(holder, 1000);
-EXCEPTION WHEN insufficient_privilege THEN
-  RETURN false;
+  FOR holder IN
+    WITH held AS (
+      SELECT * FROM pg_locks
+      WHERE locktype = 'advisory' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    )
+    SELECT DISTINCT session.pid FROM held time_limit JOIN pg_stat_get_activity(NULL) session USING (pid)
+    WHERE time_limit.objsubid = 2 AND time_limit.classid = ${TIME_LIMIT_LOCK}
+      AND session.pid <> pg_backend_pid() AND session.wait_event IS DISTINCT FROM 'SyncRep'
+      AND (even_if_in_time OR session.xact_start + time_limit.objid::bigint * interval '1 ms' < clock_timestamp())
+      AND (name IS NULL OR session.pid IN (
+        SELECT pid FROM held
+        WHERE objsubid = 1 AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = ${s}.lock_id(name)))
+  LOOP
+    BEGIN
+      evicted := pg_terminate_backend(holder, 1000) OR evicted;
+    EXCEPTION WHEN insufficient_privilege THEN
+      NULL;
+    END;
+  END LOOP;
+  RETURN evicted;
 END $etl$;
 
 -- What this transaction has read may not have reached the standby yet. Writing WAL makes its commit wait for that.
@@ -138,7 +140,7 @@ DECLARE
   -- An assignment is far cheaper than PERFORM.
   ignored text := ${s}.limit_time(timeout_ms);
 BEGIN
-  IF ${s}.try_hold(key_hash, timeout_ms) THEN
+  IF pg_try_advisory_xact_lock(${s}.lock_id(key_hash)) THEN
     INSERT INTO ${s}.keys (hash, digest, api, response, names_job)
     VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_response, key_names_job)
     ON CONFLICT DO NOTHING;
@@ -177,16 +179,16 @@ CREATE FUNCTION ${s}.recover_jobs(job_api text, max_crashes integer, exhausted_c
 LANGUAGE plpgsql ${BY_INDEX} AS $etl$
 DECLARE
   job record;
-  is_held boolean;
 BEGIN
+  -- First, since a frozen session may hold a job's row, which the loop would then skip.
+  PERFORM ${s}.evict(NULL, false);
   FOR job IN
     SELECT id, claim, due_at FROM ${s}.jobs
     WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + ${LEASE} / 2 FOR UPDATE SKIP LOCKED
   LOOP
-    is_held := NOT pg_try_advisory_xact_lock_shared(${s}.lock_id(job.claim::text));
-    IF is_held AND NOT ${s}.evict(job.claim::text, false) THEN
+    IF NOT pg_try_advisory_xact_lock_shared(${s}.lock_id(job.claim::text)) THEN
       UPDATE ${s}.jobs SET due_at = clock_timestamp() + ${LEASE} WHERE id = job.id;
-    ELSIF is_held OR job.due_at <= now() THEN
+    ELSIF job.due_at <= now() THEN
       RETURN QUERY
       UPDATE ${s}.jobs SET crashes = crashes + 1, claim = NULL, updated_at = clock_timestamp(),
         status = CASE WHEN crashes + 1 < max_crashes THEN 'PENDING' ELSE 'FAILED' END,

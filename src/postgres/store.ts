@@ -1,5 +1,4 @@
 import type { Store } from '../store/store.js';
-import { claimJobs, pollJobs } from './claims.js';
 import { Database } from './database.js';
 import type { Driver } from './driver.js';
 import type { PostgresTx } from './guarded-tx.js';
@@ -8,6 +7,7 @@ import { createJobQueries } from './job-queries.js';
 import { migrate, type SchemaOptions, schemaName } from './migrations.js';
 import { type PgPool, pgDriver } from './pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './pglite-driver.js';
+import { claimJobs, pollJobs } from './queue.js';
 import { createWrites } from './writes.js';
 
 export interface PostgresStore extends Store<PostgresTx> {

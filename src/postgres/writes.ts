@@ -50,7 +50,8 @@ const inlineSql = new WeakMap<InlineInsert, string>();
 function inlineStatement({ insert, json, principal }: NonNullable<Write<unknown>['inline']>): Statement {
   const text = inlineSql.get(insert) ?? insertRecords(insert, JSON_RECORDS, json, principal).text;
   inlineSql.set(insert, text);
-  return { text, values: insert.principalColumn ? [json, principal] : [json], isHot: true };
+  // Prepared, the principal's parameter would keep its column's old type after an ALTER TABLE.
+  return insert.principalColumn ? { text, values: [json, principal] } : { text, values: [json], isHot: true };
 }
 
 /** The COMMIT goes apart, so that a failure before it is known to have stored nothing. */

@@ -15,6 +15,12 @@ export class TimeLimitError extends TransientError {
   }
 }
 
+/** Every connection that jobs may use is running one. Nothing is wrong, and the worker asks again. */
+export class NoFreeSlotError extends TransientError {
+  override readonly name: string = 'NoFreeSlotError';
+}
+brand(NoFreeSlotError, 'NoFreeSlotError');
+
 /** The database refused for good. Answered with `etl_target_failure`. */
 export class TargetFailureError extends Error {
   override readonly name: string = 'TargetFailureError';

@@ -1,6 +1,10 @@
-import { expect, test } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { runJob } from 'etl-contract';
+import { postgresStore } from 'etl-contract/postgres';
+import { expect, onTestFinished, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
-import { newKey } from '../support/serve.js';
+import { newKey, serve } from '../support/serve.js';
 import { warmUpForGroups } from '../support/together.js';
 import { startProxy } from './support/proxy.js';
 import { asAdvised, batchOf, startReplica, tally } from './support/replica.js';
@@ -127,4 +131,42 @@ test.each(targets)('a job that runs through %s is stored exactly once', async (_
   await startReplica({ databaseUrl: db.url, table: lastTable, serves: false, worker: {} });
   await expect.poll(() => db.count(`etl_contract.jobs WHERE api = $1 AND status <> 'SUCCEEDED'`, [lastTable])).toBe(0);
   expect(await tally(db.client, lastTable)).toEqual({ whole: jobs, broken: 0 });
+});
+
+test('a request and a job whose commit was not confirmed know it for their own', async () => {
+  const [table, proxy] = [await db.createTable(), await startProxy(db.url)];
+  const store = postgresStore(db.newPool({ connectionString: proxy.url }));
+  const server = await serve({ store, target: (_, { tx }) => tx.query(`INSERT INTO ${table} DEFAULT VALUES`) });
+  const loseNextConfirmation = () => {
+    let hasInserted = false;
+    proxy.inspect = ({ from, bytes }) => {
+      hasInserted ||= bytes.includes('INSERT 0');
+      if (!hasInserted || from !== 'database' || !bytes.includes('COMMIT\0')) return undefined;
+      proxy.inspect = undefined;
+      return 'cut before';
+    };
+  };
+  loseNextConfirmation();
+  expect([(await server.process([], { key: newKey() })).replayed, proxy.inspect]).toEqual(['false', undefined]);
+  const id = await server.submit([]);
+  loseNextConfirmation();
+  expect([await runJob(server.api, id), proxy.inspect, await db.count(table)]).toEqual(['succeeded', undefined, 2]);
+});
+
+test('a connection that is ended in the same packet as its handshake does not end the process', async () => {
+  const message = (type, text) =>
+    Buffer.concat([Buffer.from(type), Buffer.from([0, 0, 0, text.length + 4]), Buffer.from(text)]);
+  const greeting = Buffer.concat([
+    message('R', '\0\0\0\0'),
+    message('Z', 'I'),
+    message('E', 'SFATAL\0C57P01\0Mshutdown\0\0'),
+  ]);
+  const database = createServer((socket) => socket.on('error', () => {}).once('data', () => socket.end(greeting)));
+  await once(database.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => database.close());
+  const replica = await startReplica({
+    databaseUrl: `postgres://user@127.0.0.1:${database.address().port}/db`,
+    table: 'none',
+  });
+  expect((await replica.post('/process', batchOf('a'), newKey())).status).toBe(503);
 });

@@ -61,10 +61,20 @@ test.each([false, true])(
   },
 );
 
-test('a worker that is cut off halfway through a message loses its job', async () => {
-  const { table, proxy, replica } = await setUp({ isHandWritten: true, worker: { jobTimeoutMs: 1000 } });
+test.each([
+  ['before its claim commits', 'claim_jobs', 3],
+  ['as it completes', 'complete_jobs', 0],
+  ['between completion and commit', 'complete_jobs', 3],
+])('a worker that is cut off halfway through a message %s loses its job', async (_, marker, messagesLater) => {
+  const worker = { jobTimeoutMs: 1000, pollIntervalMs: 3_600_000 };
+  const { table, proxy, replica } = await setUp({ isHandWritten: true, poolSize: 1, worker });
   const stalled = new Promise((resolve) => {
-    proxy.inspect = ({ bytes }) => bytes.includes('complete_jobs') && !resolve() && 'stall';
+    let left = Infinity;
+    proxy.inspect = ({ from, bytes }) => {
+      if (from !== 'client') return undefined;
+      if (bytes.includes(marker)) left = messagesLater;
+      return left-- === 0 && !resolve() && 'stall';
+    };
   });
   await replica.post('/jobs', batchOf('a'), newKey());
   await stalled;
@@ -110,7 +120,7 @@ test.each(['the target', 'the ledger'])(
 test.each(['to new connections', 'on open connections'])(
   'a database that stays silent %s gets a timely answer and leaks none',
   async (how) => {
-    const { proxy, replica } = await setUp({ poolSize: 3 });
+    const { proxy, replica } = await setUp({ poolSize: 3, isHandWritten: true });
     const burst = () => Promise.all(times(6, (n) => replica.post('/process', batchOf(n), newKey())));
     if (how === 'on open connections') await burst();
     Object.assign(proxy, { isSilent: true, inspect: () => 'stall' });

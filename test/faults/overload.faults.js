@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
 import { newKey, times } from '../support/serve.js';
-import { batchOf, startReplica, tally } from './support/replica.js';
+import { asAdvised, batchOf, startReplica, tally } from './support/replica.js';
 
 const db = useDatabase('postgres');
 const MEMORY_LIMIT = 512_000_000;
@@ -133,9 +133,21 @@ test.each([
   await sleep(1000);
 
   expect(await db.count('pg_stat_activity WHERE application_name = $1', [table])).toBe(0);
+  expect((await replica.post('/process', batchOf('small'))).status).toBe(200);
   const large = batchOf('a', { pad: 'x'.repeat(1_000_000) });
-  expect((await replica.post('/process', large, key)).replayed).toBe('false');
+  // The server may still be reading the crowd, which has then not yet stalled.
+  expect((await asAdvised(() => replica.post('/process', large, key))).replayed).toBe('false');
   abandon();
   expect((await replica.post('/process', large, key)).replayed).toBe('true');
   expect(await replica.peakBytes()).toBeLessThan(MEMORY_LIMIT);
+});
+
+test('a body in a million chunks of one byte costs little more than its size', async () => {
+  const { replica } = await setUp({ nodeFlags: ['--max-old-space-size=64'] });
+  const socket = connect(replica.port, '127.0.0.1');
+  onTestFinished(() => socket.destroy());
+  socket.write('POST /api/etl/process HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n');
+  socket.write(`${'1\r\n \r\n'.repeat(1_000_000)}2\r\n[]\r\n0\r\n\r\n`);
+  expect(String((await once(socket, 'data'))[0])).toContain('200 OK');
+  expect(await replica.peakBytes()).toBeLessThan(200_000_000);
 });

@@ -69,12 +69,14 @@ test('a job that kills its process ends FAILED after three tries, and its neighb
   expect(await tally(db.client, table)).toEqual({ whole: 5, broken: 0 });
 });
 
-test('a live job that outlasts its lease is not run beside itself', async () => {
+test('a live job that outlasts its lease is not run beside itself, even after a failed statement', async () => {
   const { submit, startWorker, job } = await setUp();
   const workers = await Promise.all(times(2, () => startWorker()));
   const id = await submit('slow', { announce: true, sleepMs: 11_000 });
+  const failing = await submit('failing', { announce: true, fails: true, sleepMs: 11_000 });
   await expect.poll(() => job(id)).toMatchObject({ jobStatus: 'SUCCEEDED' });
-  expect([(await job(id)).attemptCount, workers.flatMap((worker) => worker.started)]).toEqual([1, ['slow/0']]);
+  await expect.poll(() => job(failing)).toMatchObject({ jobStatus: 'FAILED', attemptCount: 1 });
+  expect(workers.flatMap((worker) => worker.started).sort()).toEqual(['failing/0', 'slow/0']);
 });
 
 test('a frozen worker loses its job after the job timeout, and commits nothing when it wakes', async () => {

@@ -13,9 +13,10 @@ const { databaseUrl, table, port, worker, isHandWritten, splitsCommit, poolSize,
 /** Writes the batch in two statements, and between them does what its first record says. */
 async function handWritten(records, { tx }) {
   const insert = (part) => tx.query(`INSERT INTO ${table} SELECT jsonb_array_elements($1)`, [JSON.stringify(part)]);
-  const { id, announce, sleepMs, busyMs, exit } = records[0] ?? {};
+  const { id, announce, sleepMs, busyMs, exit, fails } = records[0] ?? {};
   await insert(records.slice(0, 1));
   if (announce) process.send({ started: id });
+  if (fails) await tx.query('SELECT 1/0').catch(() => {});
   if (sleepMs) await sleep(sleepMs);
   if (busyMs) await tx.query('SELECT pg_sleep($1)', [busyMs / 1000]);
   if (exit) process.kill(process.pid, 'SIGKILL');

@@ -13,7 +13,8 @@ import { freePort } from '../../support/cluster.js';
  */
 export async function startReplica({ serves = true, revives = false, nodeFlags = [], ...config }) {
   const port = serves ? await freePort() : undefined;
-  const agent = new Agent({ keepAlive: true });
+  // It drops an idle socket before the server does, so that no request meets a closing one.
+  const agent = new Agent({ keepAlive: true, timeout: 3000 });
   const ownExits = [];
   let child;
   let ready;
