@@ -27,18 +27,13 @@ interface Plan {
   store(): Promise<WriteOutcome>;
 }
 
-export interface Accepted {
-  readonly response: string;
-  readonly replayed: boolean;
-}
-
 /** An empty object is two bytes of JSON, but takes as much memory as this many bytes of ordinary records. */
 const CONTAINER_WEIGHT = 24;
 
 const JSON_MEDIA_TYPE = /^application\/([\w.+-]+\+)?json[ \t]*(;|$)/i;
 
-/** Takes a request from its first body byte to its commit or replay. */
-export async function takeIn(exchange: Exchange, intake: Intake): Promise<Accepted> {
+/** Takes a request from its first body byte to its commit or replay, and gives what the ledger remembers of it. */
+export async function takeIn(exchange: Exchange, intake: Intake): Promise<string> {
   const { server, request, deadline } = exchange;
   const { admission, uploads, settings } = server;
 
@@ -67,12 +62,12 @@ async function decode(exchange: Exchange, intake: Intake, body: Uint8Array, codi
   }
 }
 
-async function accept(exchange: Exchange, intake: Intake, slot: Slot, bytes: Uint8Array): Promise<Accepted> {
+async function accept(exchange: Exchange, intake: Intake, slot: Slot, bytes: Uint8Array): Promise<string> {
   const { settings, admission } = exchange.server;
   const digest = intake.keyHash ? digestPayload(bytes) : '';
-  const replay = (stored: StoredKey): Accepted => {
+  const replay = (stored: StoredKey): string => {
     if (stored.digest !== digest) throw new EtlProblem(intake.reused);
-    return { response: stored.response, replayed: true };
+    return stored.response;
   };
 
   // A committed key outranks every fault of the body. The write finds such a key by itself, so the ledger is asked
@@ -100,7 +95,7 @@ async function accept(exchange: Exchange, intake: Intake, slot: Slot, bytes: Uin
     return result;
   });
   if (outcome === 'in_progress') throw new EtlProblem(intake.inProgress);
-  return outcome === 'committed' ? { response, replayed: false } : replay(outcome);
+  return outcome === 'committed' ? response : replay(outcome);
 }
 
 function checkBody(

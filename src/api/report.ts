@@ -67,6 +67,17 @@ const MAX_CAUSES = 5;
 /** Members that name a kind of failure or a part of the schema. PostgreSQL's SQLSTATE is in `code`. */
 const SAFE_MEMBERS = ['code', 'syscall', 'routine', 'table', 'column', 'constraint'];
 
+/** Stands in for the message of the errors that a first set-up meets. */
+const SET_UP_HINTS = new Map([
+  ['28P01', 'the password was refused'],
+  ['3D000', 'the database does not exist'],
+  ['42501', 'the role lacks a grant, or a row security policy refused'],
+  ['42703', 'a column does not exist; names are case-sensitive'],
+  ['42804', 'a column has another type'],
+  ['42P01', 'a table does not exist; names are case-sensitive'],
+  ['42P10', 'no unique index has the columns of the conflict key'],
+]);
+
 function describe(error: unknown, depth = 0): string {
   const indent = depth === 0 ? '  ' : '  caused by ';
   if (!(error instanceof Error)) return `${indent}a thrown ${typeof error}`;
@@ -76,7 +87,8 @@ function describe(error: unknown, depth = 0): string {
     const value: unknown = Reflect.get(error, name);
     return typeof value === 'string' && /^[\w.$-]{1,63}$/.test(value) ? [` ${name}=${value}`] : [];
   });
-  const lines = [`${indent}${error.constructor.name}${facts.join('')}${hasSafeMessage ? `: ${error.message}` : ''}`];
+  const hint = SET_UP_HINTS.get(Reflect.get(error, 'code')) ?? '(only onError gets the message)';
+  const lines = [`${indent}${error.constructor.name}${facts.join('')}: ${hasSafeMessage ? error.message : hint}`];
   if (!(error instanceof EtlProblem)) lines.push(...stackFrames(error));
   if (error.cause !== undefined && depth < MAX_CAUSES) lines.push(describe(error.cause, depth + 1));
   return lines.join('\n');

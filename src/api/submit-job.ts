@@ -20,7 +20,7 @@ export async function submitJob(exchange: Exchange): Promise<EtlResponse> {
   const owner = hashOwner(api, principal);
   const newId = randomUUID();
 
-  const { response: id } = await takeIn(exchange, {
+  const id = await takeIn(exchange, {
     identity,
     keyHash: hash,
     inProgress: 'etl_job_submission_in_progress',
@@ -51,7 +51,7 @@ export async function submitJob(exchange: Exchange): Promise<EtlResponse> {
   }
   if (jobStatus === 'PENDING') announceDue(server.settings, id, correlationId);
 
-  const statusUrl = `${pathReference(request.path)}/${id}`;
+  const statusUrl = `${pathReference(request.path).replace(/\/$/, '')}/${id}`;
   const headers = { location: statusUrl, 'idempotency-replayed': String(replayed) };
   return jsonResponse(202, { jobRecordId: id, jobStatus, statusUrl }, headers);
 }

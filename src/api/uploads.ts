@@ -1,6 +1,7 @@
 import { EtlProblem, refusal } from '../problems/problem.js';
 import type { Deadline } from '../store/deadline.js';
 import { OVERLOADED } from './admission.js';
+import { BodyBuffer } from './body-buffer.js';
 import type { EtlRequest } from './http.js';
 
 /** A socket buffers about this much anyway, so a body this small is never refused for lack of room. */
@@ -27,25 +28,23 @@ export class Uploads {
 
   /** The body counts against the budget until it is given to `release`. */
   read(request: EtlRequest, deadline: Deadline): Promise<Uint8Array> {
-    if (Number(request.header('content-length')) > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
+    const declared = Number(request.header('content-length'));
+    if (declared > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
 
     return new Promise((resolve, reject) => {
-      const chunks: Uint8Array[] = [];
-      let size = 0;
+      const body = new BodyBuffer(declared || this.maxBodyBytes);
       let isOpen = true;
       let stopReading: (() => void) | undefined;
 
-      const close = (): void => {
+      const close = (): Uint8Array => {
         isOpen = false;
-        // The deadline's listener would keep the chunks alive for the rest of the request.
-        chunks.length = 0;
         this.large.delete(upload);
+        return body.take();
       };
       const fail = (error: unknown): void => {
         if (!isOpen) return;
-        close();
+        this.release(close());
         stopReading?.();
-        this.heldBytes -= size;
         reject(error);
       };
       const upload: Upload = { startedAt: performance.now(), lastDataAt: 0, fail };
@@ -53,17 +52,12 @@ export class Uploads {
       stopReading = request.readBody({
         data: (chunk) => {
           if (!isOpen) return;
-          chunks.push(chunk);
-          size += chunk.length;
+          if (body.size + chunk.length > this.maxBodyBytes) return fail(new EtlProblem('etl_payload_too_large'));
+          body.append(chunk);
           this.heldBytes += chunk.length;
-          if (size > this.maxBodyBytes) fail(new EtlProblem('etl_payload_too_large'));
-          else if (size > FREE_BYTES) this.makeRoomFor(upload);
+          if (body.size > FREE_BYTES) this.makeRoomFor(upload);
         },
-        end: () => {
-          if (!isOpen) return;
-          resolve(chunks.length === 1 ? (chunks[0] as Uint8Array) : Buffer.concat(chunks, size));
-          close();
-        },
+        end: () => isOpen && resolve(close()),
         fail: (error) => fail(refusal('etl_invalid_json', 'incomplete_body', '', error)),
       });
       deadline.onAbort(fail);
