@@ -182,6 +182,14 @@ describe.each(engines)('on %s', (engine) => {
     expect(await state()).toEqual({ rows: 1, keys: 1 });
   });
 
+  test('the default log explains a missing table', async () => {
+    const log = vi.spyOn(console, 'error').mockImplementation(() => {});
+    onTestFinished(() => log.mockRestore());
+    const target = tableTarget({ table: 'missing', jsonColumn: 'data' });
+    await (await serve({ store: db.store, target, onError: undefined })).process(ONE);
+    expect(log.mock.calls.join()).toContain('a table does not exist');
+  });
+
   test('the default log names the cause, and holds no key, principal or payload', async () => {
     const log = vi.spyOn(console, 'error').mockImplementation(() => {});
     onTestFinished(() => log.mockRestore());

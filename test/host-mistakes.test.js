@@ -35,6 +35,7 @@ describe('options', () => {
     ['wwwAuthenticate', 'Bearer\r\nX: y'],
     ['schema', { type: 'objekt' }],
     ['schema', { requird: ['a'] }],
+    ['schema', { type: 'array' }],
     ['retry', 3],
   ])('%s: %j is a TypeError that names it', (name, value) => {
     expect(() => create({ [name]: value })).toThrow(
@@ -131,14 +132,14 @@ describe('a body that was already read is a 500 that tells the fix', () => {
 });
 
 test('Fastify runs the hooks of the host, and works under inject() and a prefix with a parameter', async () => {
-  const app = Fastify();
+  const app = Fastify({ routerOptions: { ignoreTrailingSlash: true } });
   app.addHook('preHandler', async (request, reply) => {
     request.user = request.params.org;
     reply.header('x-label', request.headers['content-type']);
   });
   app.register(fastifyPlugin(create(), { principal: (request) => request.user }), { prefix: '/orgs/:org' });
   const headers = { 'idempotency-key': '0123456789abcdef', 'content-type': 'text/plain' };
-  const accepted = await app.inject({ method: 'POST', url: '/orgs/a/api/etl/jobs', payload: '[]', headers });
+  const accepted = await app.inject({ method: 'POST', url: '/orgs/a/api/etl/jobs/', payload: '[]', headers });
   expect([accepted.statusCode, accepted.headers['x-label']]).toEqual([202, 'text/plain']);
   const { location } = accepted.headers;
   const statusOf = async (url) => (await app.inject({ url, headers })).statusCode;

@@ -37,8 +37,12 @@ describe.each(engines)('migrations on %s', (engine) => {
     expect((await process([], { key: newKey() })).code).toBe('etl_target_failure');
     expect(reports[0].cause.message).toMatch(/store\.migrate\(\)/);
   });
+});
 
-  test.runIf(hasPostgres && engine === 'postgres')('are safe when replicas start together', async () => {
+describe.runIf(hasPostgres)('migrations on several connections', () => {
+  const db = useDatabase('postgres');
+
+  test('are safe when replicas start together', async () => {
     const schema = uniqueName('s');
     const options = '-c default_transaction_isolation=serializable';
     await Promise.all(times(8, () => postgresStore(db.newPool({ options }), { schema }).migrate()));

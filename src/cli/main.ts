@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
 import { addAuditCommand } from './audit.js';
 import { addLintCommand } from './lint.js';
 import { addLoadCommand } from './load.js';
@@ -7,6 +8,7 @@ import { EXIT_FAILED, EXIT_MISUSE, printable } from './terminal.js';
 
 const program = new Command('etl-contract')
   .description('Load files into, and check, APIs that keep the ETL contract.')
+  .version(manifest.version)
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
 addLoadCommand(program);

@@ -26,11 +26,18 @@ export function refused({ status, headers, text }: Answer, body: string | undefi
   const fault = named ?? likelyErrors[0];
   const message = [
     problem ? `${status} ${problem.errorCode ?? problem.type}:` : `${status}`,
-    problem ? (problem.detail ?? problem.title) : 'without a problem body, from a gateway or a path outside the API.',
+    problem ? (problem.detail ?? problem.title) : withoutProblem(status),
+    !fault && errorCode === 'etl_invalid_record' && 'With extendedProblems on, the server would name the member.',
     fault && `${named ? 'At' : 'Likely at'} fault: ${fault.pointer || 'the body'} (${fault.rule}).`,
   ];
   const { action } = retryAdvice({ status, errorCode, keyed: true });
   return { ...common, action, likelyErrors, message: message.filter(Boolean).join(' ') };
+}
+
+function withoutProblem(status: number): string {
+  return status === 404
+    ? 'from outside the API. The base URL must end in the base path, and the server must have turned this route on.'
+    : 'without a problem body, from a gateway or a middleware in front of the API.';
 }
 
 function applyRecordRules(body: string): readonly InputError[] {

@@ -92,5 +92,7 @@ export function checkRecord(record: FileRecord): void {
 /** Words a fault of a batch that has one record. */
 export function describeFault({ pointer, rule }: InputError): string {
   const inRecord = pointer.replace(/^\/\d+/, '');
-  return inRecord ? `${rule} at ${inRecord}` : rule;
+  const hint =
+    rule === 'invalid_id' ? " (an id is a non-blank string, unless the server's recordId says otherwise)" : '';
+  return (inRecord ? `${rule} at ${inRecord}` : rule) + hint;
 }

@@ -77,7 +77,10 @@ export class Splitter {
 
   private endLine(): void {
     if (this.expected === 'lineEnd') {
-      if (this.depth > 0) throw this.stop('the record is not closed on its line, as JSON Lines requires.');
+      if (this.depth > 0)
+        throw this.stop(
+          'the record is not closed on its line, as JSON Lines requires. If an object wraps the records, extract their array first.',
+        );
       this.expected = 'line';
     }
     this.afterSpace = true;

@@ -54,7 +54,7 @@ export const problemCatalog = catalog({
     status: 422,
     title: 'Invalid ETL record',
     detail:
-      'A record was refused, so nothing was stored. Check that each is an object with a valid id, has no names that ' +
+      'A record was refused, so nothing was stored. Check that each is an object with a valid id (a string, unless the API says otherwise), has no names that ' +
       'differ only in case, holds no U+0000, unpaired surrogate, prototype member or oversized number, and fits the ' +
       'schema and columns of this API.',
     retry: 'fix',

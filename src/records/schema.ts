@@ -44,6 +44,7 @@ export function compileSchema(schema: object): SchemaCheck {
   let validate: ValidateFunction;
   try {
     if ('$async' in schema) throw new Error('$async is not supported');
+    if ('type' in schema && schema.type === 'array') throw new Error('it must describe one record, not the batch');
     validate = ajv.compile(schema);
   } catch (cause) {
     throw new TypeError(`createEtlApi: option "schema" is not valid: ${(cause as Error).message}`, { cause });
