@@ -7,13 +7,18 @@ import { ordersJson } from './records.js';
 const MAIN = ['bare', 'peer', 'ours'];
 const OTHERS = ['ours, hand-written target', 'ours, node:http', 'ours, Express 5', 'ours, Fetch API'];
 
+/** Requests that were under way when a load ended still commit, unacknowledged. */
+const settle = (size) => sleep(size >= 1000 ? 500 : 100);
+
 /** Writes under load into an empty table, and checks that every acknowledged row is there. */
 export async function measureWrites({ pool, seconds }, server, size) {
+  // A process that has sat out a few turns has shrunk its heap, and must warm up again.
+  await load(`${server.url}/process`, { seconds: 1, body: ordersJson(size) });
+  await settle(size);
   await pool.query('TRUNCATE orders');
   await pool.query('CHECKPOINT');
   const result = await load(`${server.url}/process`, { seconds, body: ordersJson(size) });
-  // Requests that were under way when the load ended commit unacknowledged.
-  await sleep(size >= 1000 ? 500 : 100);
+  await settle(size);
   const batches = Number((await pool.query('SELECT count(*) FROM orders')).rows[0].count) / size;
   const unacknowledged = batches - result.answered;
   assert.ok(
@@ -33,11 +38,11 @@ export async function benchHttp(setting) {
     }
     for (const size of setting.sizes) {
       await setting.pool.query('TRUNCATE etl_contract.keys');
-      for (const name of names) await measureWrites({ ...setting, seconds: 2 }, servers[name], size);
+      for (const name of names) await measureWrites({ ...setting, seconds: 1 }, servers[name], size);
       const results = await interleave(names, setting.rounds, (name) => measureWrites(setting, servers[name], size));
       const rates = (name) => results[name].map((result) => result.perSecond);
       printTable(
-        `${whole(size)} records a request`,
+        `Batches of ${whole(size)}`,
         ['Contender', 'Requests/s', '× bare', '× peer', 'p99 ms'],
         names.map((name) => [
           name,

@@ -7,6 +7,8 @@ const FULL_BYTES = 131_072;
 const MIN_REMAINING_MS = 1_000;
 /** Past this, a group costs its members more in waiting for each other than it saves. */
 const SLOW_MS = 50;
+/** A write this quick shows that a slow one before it was only a hiccup. */
+const QUICK_MS = 10;
 const PAUSE_MS = 1_000;
 
 interface Member<Write> {
@@ -22,12 +24,14 @@ export class WriteGroups<Write extends { readonly deadline: Deadline; readonly b
   private gathering: Member<Write>[] = [];
   private gatheredBytes = 0;
   /** Groups form only while writes are seen to be quick and to commit. */
-  private pausedUntil = Infinity;
+  private slowUntil = Infinity;
+  private failingUntil = 0;
 
   constructor(private readonly commitTogether: (writes: readonly Write[]) => Promise<unknown>) {}
 
   async run<Outcome>(write: Write, writeAlone: () => Promise<Outcome>): Promise<Outcome | 'committed'> {
-    const mayJoin = performance.now() >= this.pausedUntil && write.deadline.remainingMs >= MIN_REMAINING_MS;
+    const isPaused = performance.now() < Math.max(this.slowUntil, this.failingUntil);
+    const mayJoin = !isPaused && write.deadline.remainingMs >= MIN_REMAINING_MS;
     if (mayJoin && (await this.join(write))) return 'committed';
     const startedAt = performance.now();
     const outcome = await writeAlone();
@@ -64,7 +68,8 @@ export class WriteGroups<Write extends { readonly deadline: Deadline; readonly b
 
   private observe(isCommitted: boolean, startedAt: number): void {
     const now = performance.now();
-    if (!isCommitted || now - startedAt > SLOW_MS) this.pausedUntil = now + PAUSE_MS;
-    else if (this.pausedUntil === Infinity) this.pausedUntil = now;
+    if (!isCommitted) this.failingUntil = now + PAUSE_MS;
+    else if (now - startedAt > SLOW_MS) this.slowUntil = now + PAUSE_MS;
+    else if (now - startedAt < QUICK_MS || this.slowUntil === Infinity) this.slowUntil = 0;
   }
 }
