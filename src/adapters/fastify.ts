@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import type { FastifyPluginAsync, FastifyReply, FastifyRequest, RouteShorthandOptions } from 'fastify';
 import type { EtlApi } from '../api/create-api.js';
-import { drain, isStillSending, splitTarget, toEtlRequest } from './node-bridge.js';
+import { drain, needsDrain, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, checkAdapter } from './options.js';
 
 /** A plugin for Fastify 5. Its body parser holds only in its own scope, and the host's hooks run as usual. */
@@ -39,7 +39,7 @@ export function fastifyPlugin(api: EtlApi, options: AdapterOptions<[FastifyReque
     if (status === 304) return reply.send();
     // To a string, Fastify would add a charset that JSON media types do not have.
     const bytes = Buffer.from(body);
-    if (!isStillSending(request.raw)) return reply.send(bytes);
+    if (!needsDrain(request.raw, reply.raw)) return reply.send(bytes);
     return reply.header('content-length', bytes.length).send(Readable.from(sendThenDrain(bytes, request.raw)));
   }
 

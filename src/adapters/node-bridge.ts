@@ -50,9 +50,14 @@ function pump(body: Readable, sink: BodySink): () => void {
   return () => body.off('data', sink.data);
 }
 
-export function isStillSending(request: IncomingMessage): boolean {
-  const { 'content-length': length = '0', 'transfer-encoding': chunked } = request.headers;
-  return request.complete === false && !request.destroyed && (length !== '0' || chunked !== undefined);
+/** On a connection that stays open, Node throws away this much of an unread body by itself, and far more cheaply. */
+const SMALL_BODY_BYTES = 1_048_576;
+
+/** Whether the client may still be sending a body that the response must outlast. */
+export function needsDrain(request: IncomingMessage, response: ServerResponse): boolean {
+  if (request.complete !== false || request.destroyed) return false;
+  const length = request.headers['transfer-encoding'] ? Infinity : Number(request.headers['content-length'] ?? 0);
+  return length > (response.shouldKeepAlive ? SMALL_BODY_BYTES : 0);
 }
 
 /** Throws away the rest of a refused body, and closes the connection if that takes too long. */
@@ -71,7 +76,7 @@ export function send(request: IncomingMessage, response: ServerResponse, { statu
   if (response.headersSent) return;
   if (status !== 304) headers['content-length'] = String(Buffer.byteLength(body));
   response.writeHead(status, headers);
-  if (!isStillSending(request)) return void response.end(body);
+  if (!needsDrain(request, response)) return void response.end(body);
   response.write(body);
   void drain(request).then(() => response.end());
 }

@@ -1,32 +1,27 @@
-/** Collects a body in one buffer. Kept as they come, a million one-byte chunks would take hundreds of megabytes. */
+const RUN_LENGTH = 256;
+const SMALL_CHUNK_BYTES = 1_024;
+
+/** Collects a body. Runs of small chunks are joined, since a million of one byte would take hundreds of megabytes. */
 export class BodyBuffer {
   size = 0;
-  private buffer: Uint8Array = new Uint8Array();
-
-  /** `expected` only caps the growth: memory is never taken on the word of a header alone. */
-  constructor(private readonly expected: number) {}
+  private readonly chunks: Uint8Array[] = [];
+  private run = { chunks: 0, bytes: 0 };
 
   append(chunk: Uint8Array): void {
-    const size = this.size + chunk.length;
-    if (this.size === 0) {
-      this.buffer = chunk;
-    } else {
-      if (size > this.buffer.length) this.grow(size);
-      this.buffer.set(chunk, this.size);
-    }
-    this.size = size;
+    this.chunks.push(chunk);
+    this.size += chunk.length;
+    this.run.bytes += chunk.length;
+    if (++this.run.chunks < RUN_LENGTH) return;
+    if (this.run.bytes < RUN_LENGTH * SMALL_CHUNK_BYTES)
+      this.chunks.push(Buffer.concat(this.chunks.splice(-RUN_LENGTH)));
+    this.run = { chunks: 0, bytes: 0 };
   }
 
-  /** Gives the bytes, and keeps no hold on them. */
-  take(): Uint8Array {
-    const bytes = this.buffer.subarray(0, this.size);
-    this.buffer = new Uint8Array();
-    return bytes;
+  toBytes(): Uint8Array {
+    return this.chunks.length === 1 ? (this.chunks[0] as Uint8Array) : Buffer.concat(this.chunks, this.size);
   }
 
-  private grow(needed: number): void {
-    const larger = Buffer.allocUnsafe(Math.min(4 * needed, needed <= this.expected ? this.expected : Infinity));
-    larger.set(this.buffer.subarray(0, this.size));
-    this.buffer = larger;
+  clear(): void {
+    this.chunks.length = 0;
   }
 }

@@ -2,7 +2,7 @@ import type { JsonObject } from '../json/exact-number.js';
 import { renderProblem } from '../problems/render.js';
 import type { AsJson, RecordOf } from '../records/types.js';
 import { Deadline } from '../store/deadline.js';
-import { Admission } from './admission.js';
+import { Admission, OVERLOADED } from './admission.js';
 import { correlationIdOf } from './correlation.js';
 import { type RequestEvent, requestEvents } from './events.js';
 import type { Exchange, Server } from './exchange.js';
@@ -10,6 +10,7 @@ import { type EtlRequest, type EtlResponse, jsonResponse, pathReference } from '
 import { cancelJob, getJob, listJobs } from './job-routes.js';
 import { createMaintenance, type Maintenance } from './maintenance.js';
 import { type EtlApiOptions, resolveSettings, type Settings } from './options.js';
+import { paceRefusal } from './pace.js';
 import { processBatch } from './process.js';
 import { report, toProblem } from './report.js';
 import { createMatcher, type Route, type RouteDefinition, type RouteName, routesOf } from './routes.js';
@@ -49,8 +50,8 @@ export function createEtlApi<Tx, const Schema extends object = never, Out extend
   // A parsed batch takes several times its size, so far fewer bytes may be worked on than may be held.
   const server: Server = {
     settings,
-    admission: new Admission(maxConcurrentRequests, Math.max(16 * MIB, 4 * maxPayloadBytes)),
-    uploads: new Uploads(maxPayloadBytes, Math.max(64 * MIB, 8 * maxPayloadBytes)),
+    admission: new Admission(maxConcurrentRequests, Math.max(12 * MIB, 4 * maxPayloadBytes)),
+    uploads: new Uploads(maxPayloadBytes, Math.max(40 * MIB, 8 * maxPayloadBytes)),
   };
   return {
     settings,
@@ -74,6 +75,7 @@ async function handle(server: Server, route: Route, request: EtlRequest): Promis
     response = await operations[route.name](exchange);
   } catch (error) {
     ({ response, errorCode } = answerFailure(exchange, error));
+    if (error === OVERLOADED) await paceRefusal();
   }
   deadline.dispose();
 

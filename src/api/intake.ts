@@ -28,7 +28,7 @@ interface Plan {
 }
 
 /** An empty object is two bytes of JSON, but takes as much memory as this many bytes of ordinary records. */
-const CONTAINER_WEIGHT = 24;
+const CONTAINER_WEIGHT = 32;
 
 const JSON_MEDIA_TYPE = /^application\/([\w.+-]+\+)?json[ \t]*(;|$)/i;
 

@@ -28,22 +28,23 @@ export class Uploads {
 
   /** The body counts against the budget until it is given to `release`. */
   read(request: EtlRequest, deadline: Deadline): Promise<Uint8Array> {
-    const declared = Number(request.header('content-length'));
-    if (declared > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
+    if (Number(request.header('content-length')) > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
 
     return new Promise((resolve, reject) => {
-      const body = new BodyBuffer(declared || this.maxBodyBytes);
+      const body = new BodyBuffer();
       let isOpen = true;
       let stopReading: (() => void) | undefined;
 
-      const close = (): Uint8Array => {
+      const close = (): void => {
         isOpen = false;
         this.large.delete(upload);
-        return body.take();
+        // The deadline's listener would keep the chunks alive for the rest of the request.
+        body.clear();
       };
       const fail = (error: unknown): void => {
         if (!isOpen) return;
-        this.release(close());
+        close();
+        this.heldBytes -= body.size;
         stopReading?.();
         reject(error);
       };
@@ -57,7 +58,10 @@ export class Uploads {
           this.heldBytes += chunk.length;
           if (body.size > FREE_BYTES) this.makeRoomFor(upload);
         },
-        end: () => isOpen && resolve(close()),
+        end: () => {
+          if (isOpen) resolve(body.toBytes());
+          close();
+        },
         fail: (error) => fail(refusal('etl_invalid_json', 'incomplete_body', '', error)),
       });
       deadline.onAbort(fail);

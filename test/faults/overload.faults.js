@@ -95,6 +95,16 @@ test.each([
   expect(figures.kept).toBeGreaterThan(inject('isShort') ? 0.6 : 0.8);
 });
 
+test('a server that is bound by its CPU keeps serving ten times as many clients', async () => {
+  const { replica } = await setUp();
+  const body = Buffer.from(JSON.stringify(realRecords.slice(0, 200)));
+  const send = () => replica.post('/process', body, newKey());
+  const [calm, hammered] = [await measureCapacity(send, 30), await measureCapacity(send, 300)];
+  console.log({ capacity: calm.perSecond, kept: hammered.perSecond / calm.perSecond });
+  // The clients share the machine with the server, so the bound is looser than above.
+  expect(hammered.perSecond / calm.perSecond).toBeGreaterThan(0.4);
+});
+
 const realRecords = times(1000, (n) => ({ id: `r${n}`, ...times(40, (at) => `é value ${n * at}`) }));
 const emptyObjects = [{ id: 'a', v: times(340_000, () => ({})) }];
 
