@@ -1,3 +1,4 @@
+import { CORRELATION_ID } from '../api/correlation.js';
 import { KEY_PROFILE } from '../idempotency/key.js';
 import type { Schema } from './named-schemas.js';
 
@@ -9,7 +10,7 @@ export interface Header {
 }
 
 export const text: Schema = { type: 'string' };
-export const correlationId: Schema = { ...text, pattern: '^[A-Za-z0-9._:-]{8,128}$' };
+export const correlationId: Schema = { ...text, pattern: CORRELATION_ID.source };
 export const delaySeconds: Schema = { type: 'integer', minimum: 0 };
 
 const key = KEY_PROFILE.source.slice(1, -1);

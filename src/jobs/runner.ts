@@ -43,13 +43,11 @@ export class Runner {
     const { name, store, timeoutMs } = this.settings;
     const state = await this.within(this.queries, timeoutMs, (deadline) => store.pollJobs(name, deadline));
     for (const job of state.recovered) {
-      this.publish(
-        job,
-        job.status === 'FAILED' ? 'failed' : 'crashed',
-        0,
-        job.status === 'FAILED' ? ATTEMPTS_EXHAUSTED : undefined,
-      );
-      if (job.status !== 'FAILED') continue;
+      if (job.status === 'PENDING') {
+        this.publish(job, 'crashed', 0);
+        continue;
+      }
+      this.publish(job, 'failed', 0, ATTEMPTS_EXHAUSTED);
       const cause = new UsageError('The job is FAILED because its process died or froze on every try');
       report(this.settings, new EtlProblem('etl_internal_error', { cause }), about(job));
     }

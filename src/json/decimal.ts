@@ -8,7 +8,7 @@ export interface Decimal {
 export const MAX_NUMBER_LENGTH = 1000;
 export const MAX_NUMBER_EXPONENT = 1000;
 
-const JSON_NUMBER = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]([+-]?\d+))?$/;
+export const JSON_NUMBER = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]([+-]?\d+))?$/;
 const ZERO: Decimal = { negative: false, digits: '', exponent: 0 };
 
 /** Reads a JSON number. Gives `undefined` for other text, and for a number past the contract's limits. */

@@ -1,7 +1,5 @@
 import { brand } from '../problems/brand.js';
-import { type Decimal, parseDecimal, sameDecimal } from './decimal.js';
-
-const JSON_NUMBER = /^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?$/;
+import { type Decimal, JSON_NUMBER, parseDecimal, sameDecimal } from './decimal.js';
 
 /** A JSON number that a double would change. As text it keeps every digit; in arithmetic it is the nearest double. */
 export class ExactNumber {
