@@ -1,5 +1,5 @@
 import type { Request, RequestHandler, Response } from 'express';
-import type { EtlApi } from '../api/create-api.js';
+import type { EtlApi } from '../http/create-api.js';
 import { send, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, checkAdapter } from './options.js';
 

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import type { FastifyPluginAsync, FastifyReply, FastifyRequest, RouteShorthandOptions } from 'fastify';
-import type { EtlApi } from '../api/create-api.js';
+import type { EtlApi } from '../http/create-api.js';
 import { drain, needsDrain, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, checkAdapter } from './options.js';
 

@@ -1,6 +1,6 @@
-import type { EtlApi } from '../api/create-api.js';
-import type { BodySink } from '../api/http.js';
-import { UsageError } from '../problems/usage-error.js';
+import type { EtlApi } from '../http/create-api.js';
+import type { BodySink } from '../http/messages.js';
+import { UsageError } from '../internal/usage-error.js';
 import { type AdapterOptions, below, checkAdapter, DRAIN_MS, type PrefixOption, prefixRules } from './options.js';
 
 /**

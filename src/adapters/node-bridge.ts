@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
-import type { BodySink, EtlRequest, EtlResponse } from '../api/http.js';
-import { UsageError } from '../problems/usage-error.js';
+import type { BodySink, EtlRequest, EtlResponse } from '../http/messages.js';
+import { UsageError } from '../internal/usage-error.js';
 import { DRAIN_MS } from './options.js';
 
 export interface RequestTarget {

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { EtlApi } from '../api/create-api.js';
+import type { EtlApi } from '../http/create-api.js';
 import { send, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, below, checkAdapter, type PrefixOption, prefixRules } from './options.js';
 

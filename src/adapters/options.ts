@@ -1,6 +1,6 @@
-import type { EtlApi } from '../api/create-api.js';
-import type { Principal } from '../api/principal.js';
-import { aFunction, checkOptions, matching, type OptionRule } from '../problems/options.js';
+import type { EtlApi } from '../http/create-api.js';
+import type { Principal } from '../ingest/principal.js';
+import { aFunction, checkOptions, matching, type OptionRule } from '../internal/options.js';
 
 export interface AdapterOptions<Arguments extends unknown[]> {
   /** Says who is calling. The host authenticates; this only reads the result. */

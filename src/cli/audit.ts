@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
-import { type AuditReport, type AuditResult, auditChecks, auditServer } from '../testing/audit/index.js';
-import { type AuditOptions, checkAuditOptions } from '../testing/audit/options.js';
+import { type AuditReport, type AuditResult, auditChecks, auditServer } from '../audit/index.js';
+import { type AuditOptions, checkAuditOptions } from '../audit/options.js';
 import { headerOption, readHeaders, urlOption } from './connection.js';
 import { EXIT_FAILED, EXIT_MISUSE, printable } from './terminal.js';
 

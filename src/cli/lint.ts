@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
-import { type LintOptions, type LintResult, lintContract } from '../contract/lint/index.js';
-import { lintRules } from '../contract/lint/rules.js';
+import { type LintOptions, type LintResult, lintContract } from '../lint/index.js';
+import { lintRules } from '../lint/rules.js';
 import { EXIT_FAILED, printable } from './terminal.js';
 
 /** Parses a path. A second one is refused, since the first would go unchecked without a word. */

@@ -1,7 +1,7 @@
+import { checkOptions } from '../internal/options.js';
 import { stringify } from '../json/stringify.js';
-import { isActive, type JobView } from '../problems/job.js';
-import { checkOptions } from '../problems/options.js';
 import { retryAfterMs } from '../problems/retry.js';
+import { isActive, type JobView } from '../store/job-status.js';
 import {
   type CallOptions,
   callRules,

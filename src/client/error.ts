@@ -1,4 +1,4 @@
-import { brand } from '../problems/brand.js';
+import { brand } from '../internal/brand.js';
 import type { JobRouteProblemCode, ProblemCode, RetryClass } from '../problems/catalog.js';
 import type { ParsedProblem } from '../problems/parse.js';
 import type { InputError } from '../problems/problem.js';

@@ -1,6 +1,6 @@
 import { KEY_PROFILE } from '../idempotency/key.js';
-import { type JobStatus, jobStatuses } from '../problems/job.js';
-import { aFunction, anInteger, aText, isObject, matching, oneOf, rule } from '../problems/options.js';
+import { aFunction, anInteger, aText, isObject, matching, oneOf, rule } from '../internal/options.js';
+import { type JobStatus, jobStatuses } from '../store/job-status.js';
 import type { EtlClientError } from './error.js';
 
 export type HeaderValues = Readonly<Record<string, string | undefined>> | Headers;

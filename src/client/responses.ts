@@ -1,5 +1,5 @@
-import type { JobStatus, JobView } from '../problems/job.js';
-import { isObject } from '../problems/options.js';
+import { isObject } from '../internal/options.js';
+import type { JobStatus, JobView } from '../store/job-status.js';
 
 /** A response that was read to its end. */
 export interface Answer {

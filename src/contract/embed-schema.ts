@@ -1,4 +1,4 @@
-import { isObject } from '../problems/options.js';
+import { isObject } from '../internal/options.js';
 import { type NamedSchemas, pascalCase, type Reference, type Schema } from './named-schemas.js';
 import { SchemaIndex } from './schema-index.js';
 import { mapSubschemas } from './subschemas.js';

@@ -1,4 +1,4 @@
-import { CORRELATION_ID } from '../api/correlation.js';
+import { CORRELATION_ID } from '../http/correlation.js';
 import { KEY_PROFILE } from '../idempotency/key.js';
 import type { Schema } from './named-schemas.js';
 

@@ -1,4 +1,4 @@
-import { jobStatuses } from '../problems/job.js';
+import { jobStatuses } from '../store/job-status.js';
 import { jobFailureCodes } from './catalog-data.js';
 import { closedObject, type NamedSchemas, type Reference, type Schema } from './named-schemas.js';
 import { ownProblems, type Subject } from './subject.js';

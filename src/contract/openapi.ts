@@ -1,5 +1,5 @@
-import type { EtlApi } from '../api/create-api.js';
-import { aText, checkOptions, isObject, rule } from '../problems/options.js';
+import type { EtlApi } from '../http/create-api.js';
+import { aText, checkOptions, isObject, rule } from '../internal/options.js';
 import { commonHeaders, commonParameters } from './headers.js';
 import { NamedSchemas } from './named-schemas.js';
 import { pathsOf, SECURITY_SCHEME } from './paths.js';

@@ -1,4 +1,4 @@
-import type { EtlApiOptions } from '../api/options.js';
+import type { EtlApiOptions } from '../ingest/settings.js';
 import type { JobRouteProblemCode, ProblemCode } from '../problems/catalog.js';
 import { type Header, text, withCommonHeaders } from './headers.js';
 import type { NamedSchemas, Schema } from './named-schemas.js';

@@ -1,4 +1,4 @@
-import type { RouteDefinition, RouteName } from '../api/routes.js';
+import type { RouteDefinition, RouteName } from '../http/routes.js';
 import type { ProblemCode, ProblemDefinition } from '../problems/catalog.js';
 import { PROBLEM_MEDIA_TYPE } from '../problems/render.js';
 import { always, commonParameters, parameter, text } from './headers.js';

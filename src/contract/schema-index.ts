@@ -1,5 +1,5 @@
 import { Ajv } from 'ajv';
-import { isObject } from '../problems/options.js';
+import { isObject } from '../internal/options.js';
 import type { Schema } from './named-schemas.js';
 import { mapSubschemas } from './subschemas.js';
 

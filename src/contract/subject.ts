@@ -1,5 +1,5 @@
-import { resolveSettings, type Settings } from '../api/options.js';
-import { type RouteDefinition, routesOf } from '../api/routes.js';
+import { type RouteDefinition, routesOf } from '../http/routes.js';
+import { resolveSettings, type Settings } from '../ingest/settings.js';
 import { highestLimits } from '../json/parse.js';
 import type { ProblemDefinition } from '../problems/catalog.js';
 import { memoryStore } from '../store/memory.js';

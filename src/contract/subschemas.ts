@@ -1,4 +1,4 @@
-import { isObject } from '../problems/options.js';
+import { isObject } from '../internal/options.js';
 import type { Schema } from './named-schemas.js';
 
 /** Keywords whose value is a schema or a list of schemas, in draft-07 to 2020-12. */

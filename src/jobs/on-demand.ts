@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EtlApi } from '../api/create-api.js';
-import { checkJobId } from '../api/maintenance.js';
+import type { EtlApi } from '../http/create-api.js';
+import { checkJobId } from '../ingest/maintenance.js';
 import { Dispatcher } from './dispatcher.js';
 import { isolation } from './isolation.js';
 import { type DrainOptions, drainRules, type JobOptions, jobRules, resolveJobOptions } from './options.js';

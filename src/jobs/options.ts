@@ -1,6 +1,5 @@
-import type { EtlApi } from '../api/create-api.js';
-import { aDuration, withDefaults } from '../api/options.js';
-import { anInteger, checkOptions, type OptionRule } from '../problems/options.js';
+import type { EtlApi } from '../http/create-api.js';
+import { aDuration, anInteger, checkOptions, type OptionRule, withDefaults } from '../internal/options.js';
 
 export interface JobOptions {
   /** The limit for one attempt. A frozen worker loses its job after it. Default 5 minutes. */

@@ -1,15 +1,16 @@
-import { type JobEvent, jobEvents } from '../api/events.js';
-import type { Settings } from '../api/options.js';
-import { report, toProblem } from '../api/report.js';
-import { withRetry } from '../api/retry.js';
-import { targetWork } from '../api/target-work.js';
 import { hashOwner } from '../idempotency/digest.js';
+import { type JobEvent, jobEvents } from '../ingest/events.js';
+import { report, toProblem } from '../ingest/report.js';
+import { withRetry } from '../ingest/retry.js';
+import type { Settings } from '../ingest/settings.js';
+import { targetWork } from '../ingest/target-work.js';
+import { backoffMs } from '../internal/backoff.js';
+import { Deadline } from '../internal/deadline.js';
+import { TransientError } from '../internal/transient-error.js';
+import { UsageError } from '../internal/usage-error.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
-import { backoffMs } from '../problems/retry.js';
-import { UsageError } from '../problems/usage-error.js';
-import { Deadline } from '../store/deadline.js';
-import { NoFreeSlotError, TransientError } from '../store/errors.js';
+import { NoFreeSlotError } from '../store/errors.js';
 import type { Claim, ClaimedJob, JobSummary, QueueState, Verdict } from '../store/store.js';
 import type { JobOptions } from './options.js';
 

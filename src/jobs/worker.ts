@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EtlApi } from '../api/create-api.js';
-import { wakeUps } from '../api/events.js';
-import { report, toProblem } from '../api/report.js';
-import { checkOptions } from '../problems/options.js';
-import { backoffMs } from '../problems/retry.js';
+import type { EtlApi } from '../http/create-api.js';
+import { wakeUps } from '../ingest/events.js';
+import { report, toProblem } from '../ingest/report.js';
+import { backoffMs } from '../internal/backoff.js';
+import { checkOptions } from '../internal/options.js';
 import { Dispatcher } from './dispatcher.js';
 import { resolveJobOptions, stopRules, type WorkerOptions, workerRules } from './options.js';
 import { Runner } from './runner.js';

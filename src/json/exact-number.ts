@@ -1,4 +1,4 @@
-import { brand } from '../problems/brand.js';
+import { brand } from '../internal/brand.js';
 import { type Decimal, JSON_NUMBER, parseDecimal, sameDecimal } from './decimal.js';
 
 /** A JSON number that a double would change. As text it keeps every digit; in arithmetic it is the nearest double. */

@@ -1,5 +1,5 @@
 import secureJson from 'secure-json-parse';
-import { anInteger, checkOptions } from '../problems/options.js';
+import { anInteger, checkOptions } from '../internal/options.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
 import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js';
 import { containerOf } from './place.js';

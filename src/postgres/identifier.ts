@@ -1,4 +1,4 @@
-import { type OptionRule, rule } from '../problems/options.js';
+import { type OptionRule, rule } from '../internal/options.js';
 
 /** PostgreSQL would cut a longer name without an error. */
 const MAX_NAME_BYTES = 63;

@@ -1,14 +1,14 @@
 import type { Store } from '../store/store.js';
-import { Database } from './database.js';
-import type { Driver } from './driver.js';
-import type { PostgresTx } from './guarded-tx.js';
+import type { Driver } from './drivers/driver.js';
+import type { PostgresTx } from './drivers/guarded-tx.js';
+import { type PgPool, pgDriver } from './drivers/pg-driver.js';
+import { type PgliteDatabase, pgliteDriver } from './drivers/pglite-driver.js';
 import { quote } from './identifier.js';
-import { createJobQueries } from './job-queries.js';
-import { migrate, type SchemaOptions, schemaName } from './migrations.js';
-import { type PgPool, pgDriver } from './pg-driver.js';
-import { type PgliteDatabase, pgliteDriver } from './pglite-driver.js';
-import { claimJobs, pollJobs } from './queue.js';
-import { createWrites } from './writes.js';
+import { createJobQueries } from './jobs/job-queries.js';
+import { claimJobs, pollJobs } from './jobs/queue.js';
+import { createWrites } from './keys/writes.js';
+import { migrate, type SchemaOptions, schemaName } from './schema/migrations.js';
+import { Database } from './transaction/database.js';
 
 export interface PostgresStore extends Store<PostgresTx> {
   /** Creates or upgrades the store's schema. Safe when replicas start together. Refuses a newer schema. */

@@ -1,5 +1,15 @@
+import {
+  aBoolean,
+  anInteger,
+  anObject,
+  aText,
+  checkOptions,
+  isObject,
+  matching,
+  oneOf,
+  rule,
+} from '../internal/options.js';
 import { type ExtensionType, findDefinition, type ProblemDefinition, type RetryClass } from './catalog.js';
-import { aBoolean, anInteger, anObject, aText, checkOptions, isObject, matching, oneOf, rule } from './options.js';
 import { EtlProblem, type ProblemOptions } from './problem.js';
 import { retryClassOf } from './retry.js';
 

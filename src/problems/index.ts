@@ -8,7 +8,6 @@ export {
   type RetryClass,
 } from './catalog.js';
 export { type CatalogOptions, defineCatalog, type OwnCatalog, type ProblemSpec } from './define-catalog.js';
-export { type JobStatus, type JobView, jobStatuses } from './job.js';
 export { type ParsedProblem, parseProblem } from './parse.js';
 export { EtlProblem, type InputError, type ProblemOptions } from './problem.js';
 export { PROBLEM_MEDIA_TYPE, type RenderedProblem, type RenderOptions, renderProblem } from './render.js';

@@ -1,4 +1,4 @@
-import { isObject } from './options.js';
+import { isObject } from '../internal/options.js';
 import type { InputError } from './problem.js';
 
 /** A problem as received. Members of the wrong type count as absent (RFC 9457 §3.1). */

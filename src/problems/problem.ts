@@ -1,4 +1,4 @@
-import { brand } from './brand.js';
+import { brand } from '../internal/brand.js';
 import { findDefinition, type JobRouteProblemCode, type ProblemCode, type ProblemDefinition } from './catalog.js';
 
 /** Where bad input is and which rule it broke. Never holds a value. */

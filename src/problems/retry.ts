@@ -1,3 +1,4 @@
+import { backoffMs } from '../internal/backoff.js';
 import { findDefinition, type RetryClass } from './catalog.js';
 
 /** What a status means when it comes with no known code, as from a gateway. Other 4xx are `fix`, other 5xx `operator`. */
@@ -62,12 +63,6 @@ export function retryAdvice({
   // The jitter comes on top, so that callers who were told the same delay do not return together.
   const askedMs = Math.max(retryAfterMs(headers), (retryAfter ?? 0) * 1000);
   return { retry: true, action, delayMs: Math.ceil(askedMs + backoffMs(attempt, FIRST_DELAY_MS, LONGEST_DELAY_MS)) };
-}
-
-/** Exponential backoff, with its upper half left to chance. */
-export function backoffMs(attempt: number, firstMs: number, longestMs: number): number {
-  const ceiling = Math.min(longestMs, firstMs * 2 ** Math.min(attempt - 1, 40));
-  return (ceiling * (1 + Math.random())) / 2;
 }
 
 /** Reads `Retry-After`, which is whole seconds or a date (RFC 9110 §10.2.3). Gives 0 without one. */

@@ -1,8 +1,8 @@
+import { UsageError } from '../internal/usage-error.js';
 import { isJsonObject, type JsonObject } from '../json/exact-number.js';
 import { readJsonArray } from '../json/parse.js';
 import { stringify } from '../json/stringify.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import { UsageError } from '../problems/usage-error.js';
 import { isValidId, ownId, ShapeRule } from './rules.js';
 import type { SchemaCheck } from './schema.js';
 import type { Caller, RecordId, Transform } from './types.js';

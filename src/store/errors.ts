@@ -1,19 +1,5 @@
-import { brand } from '../problems/brand.js';
-
-/** The transaction failed for a reason that may pass. It is tried again, and then answered with a 503. */
-export class TransientError extends Error {
-  override readonly name: string = 'TransientError';
-}
-brand(TransientError, 'TransientError');
-
-/** A deadline passed. */
-export class TimeLimitError extends TransientError {
-  override readonly name: string = 'TimeLimitError';
-
-  constructor(limitMs: number) {
-    super(`The time limit of ${limitMs} ms passed`);
-  }
-}
+import { brand } from '../internal/brand.js';
+import { TransientError } from '../internal/transient-error.js';
 
 /** Every connection that jobs may use is running one. Nothing is wrong, and the worker asks again. */
 export class NoFreeSlotError extends TransientError {

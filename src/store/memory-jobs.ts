@@ -1,5 +1,5 @@
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
-import { isActive, type JobStatus } from '../problems/job.js';
+import { isActive, type JobStatus } from './job-status.js';
 import {
   type ClaimedJob,
   type ClaimRequest,

@@ -1,5 +1,5 @@
-import { UsageError } from '../problems/usage-error.js';
-import type { Deadline } from './deadline.js';
+import type { Deadline } from '../internal/deadline.js';
+import { UsageError } from '../internal/usage-error.js';
 import { MemoryJobs } from './memory-jobs.js';
 import type { NewKey, Store, Work, WriteOutcome } from './store.js';
 

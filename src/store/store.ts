@@ -1,5 +1,5 @@
-import type { JobStatus } from '../problems/job.js';
-import type { Deadline } from './deadline.js';
+import type { Deadline } from '../internal/deadline.js';
+import type { JobStatus } from './job-status.js';
 import type { InlineInsert } from './target.js';
 
 /** Runs inside a transaction. Its deadline ends early if the transaction is lost. */

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Deadline } from '../store/deadline.js';
-import { TransientError } from '../store/errors.js';
+import { Deadline } from '../internal/deadline.js';
+import { TransientError } from '../internal/transient-error.js';
 import { atOnce, check, gate, randomHash, type StoreCheck } from './store-probe.js';
 
 export const keyChecks: readonly StoreCheck[] = [

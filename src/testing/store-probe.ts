@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { hash, randomUUID } from 'node:crypto';
-import { Deadline } from '../store/deadline.js';
+import { Deadline } from '../internal/deadline.js';
 import type { Claim, ClaimRequest, Job, NewJob, NewKey, Store, Work, WriteOutcome } from '../store/store.js';
 
 /** A store under test, and a way to write and read rows through it. Checks may share one, and leave data behind. */

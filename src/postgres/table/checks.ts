@@ -1,7 +1,7 @@
+import { UsageError } from '../../internal/usage-error.js';
 import { EtlProblem, MAX_INPUT_ERRORS, pointerTo, refusal } from '../../problems/problem.js';
-import { UsageError } from '../../problems/usage-error.js';
-import { sqlStateOf } from '../classify.js';
-import type { PostgresTx } from '../guarded-tx.js';
+import { sqlStateOf } from '../drivers/classify.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { quote } from '../identifier.js';
 import { mustRoundTrip, needsProbe } from './convert.js';
 import type { ColumnType } from './describe.js';

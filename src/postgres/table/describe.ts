@@ -1,6 +1,6 @@
-import { UsageError } from '../../problems/usage-error.js';
+import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { PostgresTx } from '../guarded-tx.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
 
 export interface ColumnType {
   /** The column's type as SQL, such as `numeric(12,2)` or a domain. */

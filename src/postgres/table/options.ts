@@ -1,4 +1,4 @@
-import { aBoolean, anObject, checkOptions, isObject, oneOf, rule } from '../../problems/options.js';
+import { aBoolean, anObject, checkOptions, isObject, oneOf, rule } from '../../internal/options.js';
 import { aName, isName, quote } from '../identifier.js';
 
 interface CommonOptions {

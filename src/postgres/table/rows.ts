@@ -1,7 +1,7 @@
+import { UsageError } from '../../internal/usage-error.js';
 import type { JsonObject } from '../../json/exact-number.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
-import { UsageError } from '../../problems/usage-error.js';
 import { converterFor, Misfit } from './convert.js';
 import type { ColumnType } from './describe.js';
 import type { TablePlan } from './options.js';

@@ -1,12 +1,12 @@
+import { UsageError } from '../../internal/usage-error.js';
 import type { JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem } from '../../problems/problem.js';
-import { UsageError } from '../../problems/usage-error.js';
 import type { Target, TargetContext } from '../../store/target.js';
-import { insertRecords, JSON_RECORDS } from '../database.js';
-import type { PostgresTx } from '../guarded-tx.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { quote } from '../identifier.js';
+import { insertRecords, JSON_RECORDS } from '../transaction/database.js';
 import { checkKeys, checkPrincipal, keyedSource, probeValues } from './checks.js';
 import { describeTable } from './describe.js';
 import { planTable, type TablePlan, type TableTargetOptions } from './options.js';

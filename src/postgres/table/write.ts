@@ -1,6 +1,6 @@
-import { UsageError } from '../../problems/usage-error.js';
+import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { PostgresTx } from '../guarded-tx.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { quote } from '../identifier.js';
 import type { TablePlan } from './options.js';
 import { type Cell, MISSING, type Rows } from './rows.js';

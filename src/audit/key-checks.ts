@@ -1,0 +1,102 @@
+import type { ProblemCode } from '../problems/catalog.js';
+import type { Answer } from './answer.js';
+import { ensure, type RunnableCheck, recommended, required } from './check.js';
+import { newKey, POST_ROUTES, type Probe } from './probe.js';
+
+const RIVALS = 6;
+
+/** Commits the empty batch under a new key, and gives that key. */
+export async function commit(probe: Probe, route: string, key = newKey()): Promise<string> {
+  (await probe.post(route, { key, what: 'with a new key' })).expectKeyed(false);
+  return key;
+}
+
+export async function expectReuseRefused(probe: Probe, route: string, code: ProblemCode): Promise<void> {
+  const key = await commit(probe, route);
+  (await probe.post(route, { key, body: '[ ]', what: 'with a used key and other text' })).expectProblem(code);
+  (await probe.post(route, { key, what: 'with the first text again' })).expectKeyed(true);
+}
+
+export async function expectOneWinner(probe: Probe, route: string, inProgress: ProblemCode): Promise<void> {
+  const key = newKey();
+  const requests = Array.from({ length: RIVALS }, () => probe.post(route, { key, what: 'beside rivals for its key' }));
+  // All must have ended before the next check starts, also when one fails.
+  await Promise.allSettled(requests);
+  const accepted = (await Promise.all(requests)).filter((answer) => !answer.is(inProgress));
+  const isFirst = (answer: Answer): boolean => answer.header('idempotency-replayed') === 'false';
+  for (const answer of accepted) answer.expectKeyed(!isFirst(answer));
+  const winners = accepted.filter(isFirst).length;
+  ensure(winners === 1, `POST ${route}: ${winners} of ${RIVALS} requests with one key were executed, not 1`);
+}
+
+async function expectKeysRefused(probe: Probe, keys: Record<string, string>): Promise<void> {
+  for (const route of POST_ROUTES) {
+    for (const [name, key] of Object.entries(keys)) {
+      (await probe.post(route, { key, what: `with ${name}` })).expectProblem('etl_invalid_idempotency_key');
+    }
+  }
+}
+
+export const keyChecks: readonly RunnableCheck[] = [
+  required('key.absent', 'a request without a key has no Idempotency-Replayed', async (probe) => {
+    const answer = await probe.post('/process', { key: undefined, what: 'without a key' });
+    answer.expectStatus(200).expectHeader('Idempotency-Replayed', undefined);
+  }),
+
+  required('key.replay', 'the same key and text give the same answer, marked as a replay', async (probe) => {
+    const key = await commit(probe, '/process');
+    const again = await probe.post('/process', { key, what: 'sent again' });
+    again.expectKeyed(true).expectMediaType('text/plain');
+    again.expect(again.text === '', 'an empty body', again.text);
+  }),
+
+  required('key.reused', 'the same key with other text gets 422, and stays as it was', (probe) =>
+    expectReuseRefused(probe, '/process', 'etl_idempotency_key_reused'),
+  ),
+
+  required('key.concurrent', 'of requests that race with one key, one is executed', (probe) =>
+    expectOneWinner(probe, '/process', 'etl_idempotency_request_in_progress'),
+  ),
+
+  required('key.invalid', 'a key outside the profile gets 400', (probe) =>
+    expectKeysRefused(probe, {
+      'a key of 15 characters': newKey().slice(-15),
+      'a key of 129 characters': newKey().padEnd(129, 'x'),
+      'a slash in the key': `${newKey()}/x`,
+      'an unclosed quote in the key': `"${newKey()}`,
+    }),
+  ),
+
+  required('key.valid', 'keys of 16 to 128 characters are taken, and their case matters', async (probe) => {
+    const longest = `${newKey()}._:`.padEnd(128, 'x');
+    for (const key of [newKey().slice(-16), longest, longest.toUpperCase()]) await commit(probe, '/process', key);
+  }),
+
+  required('key.quoted', 'a quoted key and the same key bare are one key', async (probe) => {
+    const key = newKey();
+    await commit(probe, '/process', `"${key}"`);
+    (await probe.post('/process', { key, what: 'with the same key bare' })).expectKeyed(true);
+  }),
+
+  required('key.free-after-refusal', 'a refused request leaves its key free', async (probe) => {
+    for (const route of POST_ROUTES) {
+      const key = newKey();
+      (await probe.post(route, { key, body: '[0]', what: 'with a bad record' })).expectProblem('etl_invalid_record');
+      (await probe.post(route, { key, what: 'mended, with the same key' })).expectKeyed(false);
+    }
+  }),
+
+  required('key.per-endpoint', 'a key of /process is new to /jobs', async (probe) => {
+    const key = await commit(probe, '/process');
+    (await probe.post('/jobs', { key, what: 'with a key of /process' })).expectKeyed(false);
+  }),
+
+  recommended('key.empty', 'an empty key is invalid, not absent', (probe) =>
+    expectKeysRefused(probe, { 'an empty key': '' }),
+  ),
+
+  recommended('key.parameters', 'the parameters of a quoted key are ignored', async (probe) => {
+    const key = await commit(probe, '/process');
+    (await probe.post('/process', { key: `"${key}";v=1`, what: 'with a parameter on its key' })).expectKeyed(true);
+  }),
+];

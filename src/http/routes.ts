@@ -1,0 +1,46 @@
+import type { Settings } from '../ingest/settings.js';
+
+export type RouteName = 'process' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
+
+export interface RouteDefinition {
+  readonly name: RouteName;
+  readonly method: 'GET' | 'POST';
+  /** With `basePath`, and with `{id}` or `{code}` for a variable segment. */
+  readonly path: string;
+}
+
+export interface Route {
+  readonly name: RouteName;
+  /** The variable segment, if the route has one. */
+  readonly parameter: string;
+}
+
+export function routesOf(settings: Settings): RouteDefinition[] {
+  const all: [boolean, RouteName, 'GET' | 'POST', string][] = [
+    [true, 'process', 'POST', '/process'],
+    [true, 'submitJob', 'POST', '/jobs'],
+    [true, 'getJob', 'GET', '/jobs/{id}'],
+    [settings.jobListing, 'listJobs', 'GET', '/jobs'],
+    [settings.jobCancellation, 'cancelJob', 'POST', '/jobs/{id}/cancellation'],
+    [settings.problemDescriptions, 'describeProblem', 'GET', '/problems/{code}'],
+  ];
+  return all
+    .filter(([isOn]) => isOn)
+    .map(([, name, method, path]) => ({ name, method, path: settings.basePath + path }));
+}
+
+export function createMatcher(settings: Settings): (method: string, path: string) => Route | undefined {
+  const patterns = routesOf(settings).map(({ name, method, path }) => {
+    const pattern = new RegExp(`^${path.replaceAll('.', '\\.').replace(/\{\w+\}/, '([^/]+)')}$`);
+    return { name, method, pattern };
+  });
+  return (requestMethod, path) => {
+    for (const { name, method, pattern } of patterns) {
+      const match = method === requestMethod && pattern.exec(path);
+      if (!match) continue;
+      const parameter = match[1] ?? '';
+      return name === 'describeProblem' && !settings.problems.has(parameter) ? undefined : { name, parameter };
+    }
+    return undefined;
+  };
+}

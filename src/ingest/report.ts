@@ -1,0 +1,104 @@
+import { TimeLimitError, TransientError } from '../internal/transient-error.js';
+import { UsageError } from '../internal/usage-error.js';
+import { EtlProblem, type InputError } from '../problems/problem.js';
+import { CommitInDoubtError, TargetFailureError } from '../store/errors.js';
+
+/** What `onError` gets. `cause` may hold request data in its message, so take care where you log it. */
+export interface ErrorReport {
+  readonly api: string;
+  readonly errorCode: string;
+  readonly status: number;
+  /** A job has that of its submission. Empty for a worker's failure that belongs to no job. */
+  readonly correlationId: string;
+  /** What was thrown, or the problem itself where the library refused. */
+  readonly cause: unknown;
+  /** The pointer and rule of bad input. */
+  readonly errors: readonly InputError[];
+  /** Set when a job failed. */
+  readonly jobId?: string;
+}
+
+export function toProblem(error: unknown): EtlProblem {
+  if (error instanceof EtlProblem) return error;
+  if (error instanceof TransientError) return new EtlProblem('etl_target_unavailable', { cause: error.cause ?? error });
+  if (!(error instanceof TargetFailureError)) return new EtlProblem('etl_internal_error', { cause: error });
+  // That a commit is in doubt matters more than why.
+  const cause = error instanceof CommitInDoubtError ? error : (error.cause ?? error);
+  return new EtlProblem('etl_target_failure', { cause });
+}
+
+interface Reporter {
+  readonly name: string;
+  readonly onError: (report: ErrorReport) => unknown;
+}
+
+export function report(api: Reporter, problem: EtlProblem, about: { correlationId: string; jobId?: string }): void {
+  const { errorCode, status, errors } = problem;
+  const event: ErrorReport = { api: api.name, errorCode, status, errors, cause: problem.cause ?? problem, ...about };
+  callSafely(
+    () => api.onError(event),
+    (failure) => {
+      logToStderr(event);
+      console.error(`etl-contract: onError threw\n${describe(failure)}`);
+    },
+  );
+}
+
+/** Calls a hook of the host, whose failure must harm nothing else. */
+export function callSafely(hook: () => unknown, onFailure: (error: unknown) => void): void {
+  try {
+    const result = hook();
+    if (result !== undefined) Promise.resolve(result).catch(onFailure);
+  } catch (error) {
+    onFailure(error);
+  }
+}
+
+/** The default `onError`. It leaves out error messages, which often quote the key, the principal or a record. */
+export function logToStderr({ api, errorCode, status, correlationId, cause, jobId }: ErrorReport): void {
+  if (status < 500 && !jobId) return;
+  const job = jobId ? ` job=${jobId}` : '';
+  console.error(
+    `etl-contract: ${status} ${errorCode} api=${api} correlation_id=${correlationId}${job}\n${describe(cause)}`,
+  );
+}
+
+const MAX_CAUSES = 5;
+
+/** Members that name a kind of failure or a part of the schema. PostgreSQL's SQLSTATE is in `code`. */
+const SAFE_MEMBERS = ['code', 'syscall', 'routine', 'table', 'column', 'constraint'];
+
+/** Stands in for the message of the errors that a first set-up meets. */
+const SET_UP_HINTS = new Map([
+  ['28P01', 'the password was refused'],
+  ['3D000', 'the database does not exist'],
+  ['42501', 'the role lacks a grant, or a row security policy refused'],
+  ['42703', 'a column does not exist; names are case-sensitive'],
+  ['42804', 'a column has another type'],
+  ['42P01', 'a table does not exist; names are case-sensitive'],
+  ['42P10', 'no unique index has the columns of the conflict key'],
+]);
+
+function describe(error: unknown, depth = 0): string {
+  const indent = depth === 0 ? '  ' : '  caused by ';
+  if (!(error instanceof Error)) return `${indent}a thrown ${typeof error}`;
+
+  const hasSafeMessage = error instanceof UsageError || error instanceof EtlProblem || error instanceof TimeLimitError;
+  const facts = SAFE_MEMBERS.flatMap((name) => {
+    const value: unknown = Reflect.get(error, name);
+    return typeof value === 'string' && /^[\w.$-]{1,63}$/.test(value) ? [` ${name}=${value}`] : [];
+  });
+  const hint = SET_UP_HINTS.get(Reflect.get(error, 'code')) ?? '(only onError gets the message)';
+  const lines = [`${indent}${error.constructor.name}${facts.join('')}: ${hasSafeMessage ? error.message : hint}`];
+  if (!(error instanceof EtlProblem)) lines.push(...stackFrames(error));
+  if (error.cause !== undefined && depth < MAX_CAUSES) lines.push(describe(error.cause, depth + 1));
+  return lines.join('\n');
+}
+
+/** The message is cut off first, since it may have lines that look like frames. */
+function stackFrames({ stack, message }: Error): string[] {
+  if (typeof stack !== 'string') return [];
+  const messageAt = stack.indexOf(message);
+  const lines = stack.slice(messageAt < 0 ? 0 : messageAt + message.length).split('\n');
+  return lines.slice(lines.findLastIndex((line) => !/^ {4}at [^\p{Cc}]+[\d)>]$/u.test(line)) + 1);
+}

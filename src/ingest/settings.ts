@@ -1,0 +1,149 @@
+import {
+  aBoolean,
+  aDuration,
+  aFunction,
+  anInteger,
+  anObject,
+  checkOptions,
+  isObject,
+  matching,
+  rule,
+  withDefaults,
+} from '../internal/options.js';
+import type { JsonObject } from '../json/exact-number.js';
+import { defaultLimits, limitRules } from '../json/parse.js';
+import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
+import { compileSchema, type SchemaCheck } from '../records/schema.js';
+import type { RecordId, Transform } from '../records/types.js';
+import type { Store } from '../store/store.js';
+import type { Target } from '../store/target.js';
+import { type ErrorReport, logToStderr } from './report.js';
+
+export interface RetryOptions {
+  /** Tries of the whole transaction, the first included. Default 3. */
+  readonly attempts?: number;
+  /** The longest wait before the second try; it doubles from there. Default 50. */
+  readonly baseDelayMs?: number;
+  /** Default 1,000. */
+  readonly maxDelayMs?: number;
+}
+
+/** `In` is a record that has passed the schema, `Out` the transform's result, and `Row` what the target gets. */
+export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown> {
+  /** Keeps the keys and jobs of two APIs on one store apart. Under a new name, every old key can write again. */
+  readonly name: string;
+  readonly store: Store<Tx>;
+  readonly target: Target<NoInfer<Row>, NoInfer<Tx>>;
+  /** A JSON Schema for one record. */
+  readonly schema?: object;
+  readonly transform?: Transform<NoInfer<In>, Out>;
+  readonly recordId?: RecordId;
+  /** Default `/api/etl`. May be empty. */
+  readonly basePath?: string;
+  /** Default 1 MiB, at most 64 MiB. */
+  readonly maxPayloadBytes?: number;
+  /** Default 1,000, at most 100,000. */
+  readonly maxBatchRecords?: number;
+  /** Requests that are worked on at once. More wait, and under lasting overload get a 503. Default 64. */
+  readonly maxConcurrentRequests?: number;
+  /** Lets `POST /process` without a key through when there is no principal. */
+  readonly allowAnonymous?: boolean;
+  /** The challenge that a 401 sends. Default `Bearer`. */
+  readonly wwwAuthenticate?: string;
+  /** Adds `correlation_id`, `retry_after` and `errors` to problem bodies. */
+  readonly extendedProblems?: boolean;
+  /** The limit for a whole request, upload and retries included. Default 30,000. */
+  readonly timeoutMs?: number;
+  readonly retry?: RetryOptions;
+  /** Turns on `GET /jobs`. */
+  readonly jobListing?: boolean;
+  /** Turns on `POST /jobs/{id}/cancellation`. */
+  readonly jobCancellation?: boolean;
+  /** Turns on `GET /problems/{code}`. */
+  readonly problemDescriptions?: boolean;
+  /** Your own problems from `defineCatalog`, for that route and for the OpenAPI document. */
+  readonly catalogs?: readonly { readonly problems: readonly ProblemDefinition[] }[];
+  /** Gets every problem and job failure. Replaces the default, which writes each 5xx to stderr. */
+  readonly onError?: (report: ErrorReport) => unknown;
+  /** Gets the id of each job that was submitted or requeued by id, for a queue of your own. */
+  readonly onJobDue?: (jobId: string) => unknown;
+}
+
+type WithoutDefault = 'schema' | 'transform' | 'recordId' | 'onJobDue';
+
+/** The options of an API, checked and with their defaults. */
+export interface Settings
+  extends Required<Omit<EtlApiOptions, WithoutDefault | 'retry'>>,
+    Pick<EtlApiOptions, WithoutDefault> {
+  readonly retry: Required<RetryOptions>;
+  readonly checkSchema: SchemaCheck | undefined;
+  /** The built-in problems and the owner's, by code. */
+  readonly problems: ReadonlyMap<string, ProblemDefinition>;
+}
+
+const storeMethods: readonly (keyof Store)[] = ['write', 'findKey', 'submitJob', 'findJob'];
+
+const rules = {
+  name: matching(/^(?=.*\S)[^\p{Cc}\p{Cs}]{1,128}$/u, 'a name of 1 to 128 characters'),
+  store: rule('a store', (store) => isObject(store) && storeMethods.every((name) => typeof store[name] === 'function')),
+  target: aFunction,
+  schema: anObject,
+  transform: aFunction,
+  recordId: rule('a member name or a function', (id) => typeof id === 'function' || (typeof id === 'string' && !!id)),
+  basePath: matching(/^(\/(?!\.\.?(\/|$))[\w.~-]+)*\/?$/, 'empty, or a path such as /api/etl'),
+  ...limitRules,
+  maxConcurrentRequests: anInteger(1, 100_000),
+  allowAnonymous: aBoolean,
+  wwwAuthenticate: matching(/^[!-~][ -~]*$/, 'a challenge such as Bearer, in printable ASCII'),
+  extendedProblems: aBoolean,
+  timeoutMs: aDuration,
+  retry: anObject,
+  jobListing: aBoolean,
+  jobCancellation: aBoolean,
+  problemDescriptions: aBoolean,
+  catalogs: rule(
+    'an array of results of defineCatalog',
+    (catalogs) => Array.isArray(catalogs) && catalogs.every((catalog) => Array.isArray(catalog?.problems)),
+  ),
+  onError: aFunction,
+  onJobDue: aFunction,
+};
+
+const retryRules = { attempts: anInteger(1, 100), baseDelayMs: anInteger(0, 60_000), maxDelayMs: anInteger(0, 60_000) };
+
+const defaults = {
+  ...defaultLimits,
+  basePath: '/api/etl',
+  maxConcurrentRequests: 64,
+  allowAnonymous: false,
+  wwwAuthenticate: 'Bearer',
+  extendedProblems: false,
+  timeoutMs: 30_000,
+  jobListing: false,
+  jobCancellation: false,
+  problemDescriptions: false,
+  catalogs: [] as Settings['catalogs'],
+  onError: logToStderr as Settings['onError'],
+};
+
+export function resolveSettings(options: EtlApiOptions): Settings {
+  checkOptions('createEtlApi', options, rules, ['name', 'store', 'target']);
+  checkOptions('createEtlApi (retry)', options.retry ?? {}, retryRules);
+  const settings = withDefaults(defaults, options);
+
+  const problems = new Map<string, ProblemDefinition>(Object.entries({ ...problemCatalog, ...jobRouteCatalog }));
+  for (const problem of settings.catalogs.flatMap((catalog) => catalog.problems)) {
+    if (problems.has(problem.errorCode)) {
+      throw new TypeError(`createEtlApi: option "catalogs" defines "${problem.errorCode}" twice`);
+    }
+    problems.set(problem.errorCode, problem);
+  }
+
+  return Object.freeze({
+    ...settings,
+    basePath: settings.basePath.replace(/\/$/, ''),
+    retry: withDefaults({ attempts: 3, baseDelayMs: 50, maxDelayMs: 1000 }, options.retry ?? {}),
+    checkSchema: options.schema && compileSchema(options.schema),
+    problems,
+  });
+}

@@ -1,0 +1,55 @@
+import type { Deadline } from '../../internal/deadline.js';
+import type { Slots } from './slots.js';
+
+/** A `Uint8Array` is text in UTF-8. */
+export type Parameter = string | Uint8Array | null | undefined;
+
+export interface Statement {
+  readonly text: string;
+  readonly values?: readonly Parameter[];
+  /** Worth preparing: it runs for every write, and one plan suits all its values. */
+  readonly isHot?: boolean;
+  /** Called as soon as this statement has succeeded, while later ones of its batch may still run. */
+  readonly onDone?: () => void;
+}
+
+/** Values as PostgreSQL prints them, untouched by the type parsers of the host's pool. */
+export type TextRow = readonly (string | null)[];
+
+export interface Reply {
+  readonly command: string;
+  readonly rows: readonly TextRow[];
+}
+
+export interface QueryConfig {
+  readonly text: string;
+  readonly values?: readonly unknown[];
+  readonly name?: string;
+  readonly rowMode?: 'array';
+  readonly types?: unknown;
+}
+
+export interface QueryResult<Row> {
+  rows: Row[];
+  rowCount: number | null;
+  command: string;
+  fields: { name: string; dataTypeID: number }[];
+}
+
+/** One connection, for as long as it is checked out. */
+export interface Session {
+  /** Runs the statements in order, in one round trip, and stops at the first that fails. */
+  batch(statements: readonly Statement[]): Promise<Reply[]>;
+  /** A query of the target. Gives a promise, or for a cursor or stream that object itself, as `pg` does. */
+  query(config: string | QueryConfig, values?: readonly unknown[]): unknown;
+  /** `discard` closes the connection, which rolls back whatever is open on it. */
+  release(discard: boolean): void;
+}
+
+/** All that differs between `pg` and PGlite. */
+export interface Driver {
+  /** How many connections jobs may hold at once. */
+  readonly jobSlots: Slots;
+  /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
+  connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session>;
+}

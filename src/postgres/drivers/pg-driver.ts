@@ -1,0 +1,80 @@
+import type { Deadline } from '../../internal/deadline.js';
+import type { Driver, Session } from './driver.js';
+import { PreparedStatements } from './pg-prepared.js';
+import { openSession, type PgClient } from './pg-session.js';
+import { Slots } from './slots.js';
+
+/** What the store needs of a `pg` pool. */
+export interface PgPool {
+  connect(): Promise<unknown>;
+  on?(event: string, listener: (...facts: never[]) => void): unknown;
+  readonly options?: { readonly max?: number | undefined };
+}
+
+const PG_DEFAULT_POOL_SIZE = 10;
+const CONNECT_GRACE_MS = 1_000;
+
+const ignore = (): void => {};
+const drivers = new WeakMap<PgPool, Driver>();
+
+/** One driver for each pool, however many stores share it. */
+export function pgDriver(pool: PgPool): Driver {
+  const driver = drivers.get(pool) ?? new PgDriver(pool);
+  drivers.set(pool, driver);
+  return driver;
+}
+
+class PgDriver implements Driver {
+  readonly jobSlots: Slots;
+  private readonly prepared = new PreparedStatements();
+  private readonly guarded = new WeakSet<PgClient>();
+  private abandonedConnects = 0;
+  private watchdog: NodeJS.Timeout | undefined;
+
+  constructor(private readonly pool: PgPool) {
+    // Without a listener, an idle connection that dies takes the process with it. The pool replaces it by itself.
+    pool.on?.('error', ignore);
+    // The pool takes its own listener off at checkout, and an error can come before the awaiting code adds one.
+    pool.on?.('acquire', (client: PgClient) => {
+      if (!this.guarded.has(client)) client.on('error', ignore);
+      this.guarded.add(client);
+    });
+    // A fifth of the pool is kept for requests, however busy the workers are.
+    this.jobSlots = new Slots(Math.max(1, Math.floor((pool.options?.max ?? PG_DEFAULT_POOL_SIZE) * 0.8)));
+  }
+
+  async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session> {
+    const connecting = this.pool.connect() as Promise<PgClient>;
+    try {
+      return openSession(await deadline.race(connecting), this.prepared, onLost);
+    } catch (error) {
+      if (error === deadline.reason) this.abandon(connecting);
+      throw error;
+    }
+  }
+
+  private abandon(connecting: Promise<PgClient>): void {
+    if (this.abandonedConnects++ === 0) this.watchHandshakes();
+    connecting
+      .then((client) => client.release(false))
+      .catch(ignore)
+      .finally(() => --this.abandonedConnects === 0 && clearInterval(this.watchdog));
+  }
+
+  /**
+   * A database that accepts connections and stays silent would fill the pool for good: `pg` has no connect timeout by
+   * default and no public way to cancel. So while nobody waits for a connect any more, stuck handshakes are ended.
+   */
+  private watchHandshakes(): void {
+    const handshakes = (): PgClient[] =>
+      (this.pool as { _clients?: PgClient[] })._clients?.filter((client) => client._connecting) ?? [];
+    let seen = handshakes();
+    this.watchdog = setInterval(() => {
+      const current = handshakes();
+      for (const client of current) {
+        if (seen.includes(client)) client.connection.stream.destroy(new Error('The database did not answer'));
+      }
+      seen = current;
+    }, CONNECT_GRACE_MS).unref();
+  }
+}

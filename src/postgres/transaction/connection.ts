@@ -1,0 +1,117 @@
+import type { Deadline } from '../../internal/deadline.js';
+import { UsageError } from '../../internal/usage-error.js';
+import { TargetFailureError } from '../../store/errors.js';
+import type { Work } from '../../store/store.js';
+import { classify, lostConnection, spoilsConnection, sqlStateOf } from '../drivers/classify.js';
+import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
+import { type PostgresTx, runGuarded } from '../drivers/guarded-tx.js';
+
+/** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
+export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };
+export const COMMIT: Statement = { text: 'COMMIT', isHot: true };
+const ROLLBACK: Statement = { text: 'ROLLBACK' };
+
+/**
+ * A checked-out connection. Every wait on it ends with its deadline, every error comes out classified, and it never
+ * goes back to the pool with a transaction open or a statement running.
+ */
+export class Connection {
+  private session!: Session;
+  private lost: Error | undefined;
+  private isInTransaction = false;
+  private isClosed = false;
+  /** The deadline of the current wait, which a lost connection cuts short. */
+  private waiting: Deadline | undefined;
+
+  static async open(driver: Driver, deadline: Deadline): Promise<Connection> {
+    deadline.check();
+    const connection = new Connection();
+    try {
+      connection.session = await driver.connect(deadline, (error) => connection.lose(lostConnection(error)));
+    } catch (error) {
+      throw classify(error) ?? lostConnection(error);
+    }
+    return connection;
+  }
+
+  get isUsable(): boolean {
+    return !this.lost && !this.isClosed;
+  }
+
+  /** Throws if nothing more can be sent in time. */
+  check(deadline: Deadline): void {
+    deadline.check();
+    if (this.lost) throw this.lost;
+  }
+
+  /** One round trip. A batch that starts with BEGIN first rolls back what an earlier failure left open. */
+  async send(statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
+    this.check(deadline);
+    const cleanUp = this.isInTransaction && statements[0] === BEGIN;
+    const endsWithCommit = statements.at(-1) === COMMIT;
+    this.isInTransaction ||= statements[0] === BEGIN;
+
+    let replies: Reply[];
+    try {
+      replies = await this.wait(deadline, (limit) =>
+        limit.race(this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements)),
+      );
+    } catch (error) {
+      const classified = classify(error) ?? lostConnection(error);
+      if (spoilsConnection(error)) this.lose(classified);
+      throw classified;
+    }
+    if (endsWithCommit) this.isInTransaction = false;
+    if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') {
+      const swallowed = new UsageError('A statement on tx failed, and the target did not pass its error on');
+      throw new TargetFailureError('The transaction had failed before its COMMIT', { cause: swallowed });
+    }
+    return cleanUp ? replies.slice(1) : replies;
+  }
+
+  /** Runs a target's work in the open transaction. */
+  async run(work: Work<PostgresTx>, deadline: Deadline): Promise<void> {
+    this.check(deadline);
+    try {
+      await this.wait(deadline, (limit) => runGuarded(this.session, work, limit));
+    } catch (error) {
+      if (sqlStateOf(error) && spoilsConnection(error)) this.lose(error as Error);
+      throw error;
+    }
+  }
+
+  async close(deadline: Deadline): Promise<void> {
+    if (this.isInTransaction && this.isUsable) {
+      try {
+        await this.send([ROLLBACK], deadline);
+      } catch (error) {
+        this.lose(error as Error);
+      }
+    }
+    this.release(false);
+  }
+
+  private async wait<T>(deadline: Deadline, start: (limit: Deadline) => Promise<T>): Promise<T> {
+    const limit = deadline.child();
+    this.waiting = limit;
+    try {
+      return await start(limit);
+    } finally {
+      this.waiting = undefined;
+      limit.dispose();
+      if (limit.reason) this.lose(limit.reason);
+    }
+  }
+
+  private lose(reason: Error): void {
+    this.lost ??= reason;
+    this.waiting?.abort(reason);
+    if (this.session) this.release(true);
+  }
+
+  private release(discard: boolean): void {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    this.session.release(discard);
+  }
+}

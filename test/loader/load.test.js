@@ -1,0 +1,132 @@
+import { dirname } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
+
+describe('a load', () => {
+  test('fills batches up to both limits', async () => {
+    const { load, rows, batches } = await startLoading();
+    const large = numbered(5, 'large').map((record) => ({ ...record, text: 'é'.repeat(200_000) }));
+    const records = [...numbered(2_000), ...large];
+    expect(await load(records)).toEqual({
+      code: 0,
+      stdout: '2005 records: 2005 stored, 0 already stored.\n',
+      stderr: '',
+    });
+    expect(batches().map((body) => JSON.parse(body).length)).toEqual([1_000, 1_000, 2, 2, 1]);
+    expect(rows).toEqual(records);
+  });
+
+  test.each([
+    [25, [2, 2]],
+    [24, [1, 1, 1, 1]],
+  ])('counts every byte of a batch against --batch-bytes %i', async (bytes, lengths) => {
+    const { load, batches } = await startLoading();
+    await load(numbered(4), '--batch-bytes', bytes);
+    expect(batches().map((body) => JSON.parse(body).length)).toEqual(lengths);
+  });
+
+  test('keeps every digit, and sends the same text for any layout', async () => {
+    const { load, rows, batches } = await startLoading();
+    const a = '{"id":"a","n":[1533947986218845197,1.10,1E400]}';
+    const b = String.raw`{"id":"b","s":"é/😀 \"}, ]\\u0041\\"}`;
+    const spaced = '{\r\n\t"id" : "a",\r\n\t"n": [ 1533947986218845197, 1.10,\n1E400 ]\r\n}';
+    const escaped = b.replace('é/😀', String.raw`\u00E9\/\ud83d\ude00`);
+    for (const text of [
+      `${a}\n${b}`,
+      `\uFEFF\r\n${a}\r\n  \r\n${b}\r\n`,
+      `[${a},${b}]`,
+      `[${spaced} ,\n${escaped}\n]\n`,
+    ]) {
+      expect((await load(text)).code).toBe(0);
+    }
+    expect(new Set(batches())).toEqual(new Set([`[${a},${b}]`]));
+    expect(rows).toHaveLength(2);
+  });
+
+  test.each(['', '\uFEFF\n', '[ ]'])('of %j sends nothing', async (text) => {
+    const { load, requests } = await startLoading();
+    expect(await load(text)).toMatchObject({ code: 0, stdout: expect.stringContaining('no records') });
+    expect(requests).toEqual([]);
+  });
+
+  test('reads standard input, as the same load as the file', async () => {
+    const { launch, load, rows } = await startLoading();
+    const { child, result } = launch(['-']);
+    child.stdin.end(jsonLines(numbered(3)));
+    expect((await result).code).toBe(0);
+    expect((await load(numbered(3))).stdout).toContain('0 stored, 3 already stored');
+    expect(rows).toEqual(numbered(3));
+  });
+
+  test('streams an array on one line that is larger than its heap', async () => {
+    let count = 0;
+    const target = (records) => {
+      count += records.length;
+    };
+    const { launch } = await startLoading({ target });
+    const file = save(JSON.stringify(numbered(6_000).map((record) => ({ ...record, text: 'x'.repeat(10_000) }))));
+    expect((await launch([file], { nodeArgs: ['--max-old-space-size=40'] }).result).code).toBe(0);
+    expect(count).toBe(6_000);
+  });
+
+  test('takes headers from an option or a file', async () => {
+    const { launch } = await startLoading();
+    const run = (...args) => launch([save(numbered(1)), ...args], { headers: '' }).result;
+    expect(await run()).toMatchObject({ code: 1, stderr: expect.stringMatching(/401.*Correlation-Id/) });
+    expect((await run('--header', 'X-Tenant: b')).stdout).toContain('1 stored');
+    expect((await run('--header', `@${save('X-Tenant: b\r\n')}`)).stdout).toContain('1 already stored');
+  });
+
+  test('draws a bar on a terminal', async () => {
+    const { launch } = await startLoading();
+    const nodeArgs = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
+    const { stderr } = await launch([save(numbered(4)), '--batch-size', 2], { nodeArgs }).result;
+    expect(stderr).toContain('loading [############------------] 50% 2/4');
+  });
+
+  test('exits with 2 on misuse', async () => {
+    const { launch } = await startLoading();
+    const file = save(numbered(1));
+    const misuses = [
+      [`${file}.missing`],
+      [dirname(file)],
+      [file, '--batch-size=0'],
+      [file, '--label='],
+      [file, '--header=x'],
+    ];
+    for (const args of misuses) expect((await launch(args).result).code).toBe(2);
+  });
+});
+
+describe('a bad file is named before anything is sent', () => {
+  const GOOD = '{"id":"a"}\n';
+  test.each([
+    ['CSV', 'id,name\n1,a\n', /not a JSON array or JSON Lines.*CSV/],
+    ['UTF-16', Buffer.from(`\uFEFF${GOOD}`, 'utf16le'), /not UTF-8.*UTF-16/],
+    ['UTF-16 without a mark', Buffer.from(GOOD, 'utf16le'), /not UTF-8.*UTF-16/],
+    ['Latin-1', Buffer.from(`${GOOD}{"id":"é"}`, 'latin1'), /line 2 \(index 1\).*not UTF-8/],
+    ['late bad syntax', `${jsonLines(numbered(30_000))}\n{"id":x}`, /line 30002 \(index 30000\).*not valid JSON/],
+    ['NaN', '{"id":"a","n":NaN}', /not valid JSON.*NaN/],
+    ['a space in a number', '[{"id":"a"},{"id":"b","n":1 2}]', /line 1 \(index 1\).*not valid JSON/],
+    ['an escape outside a string', String.raw`{"id":"a","n":\u0031}`, /not valid JSON/],
+    ['a repeated name', '{"id":"a","\\u001b":1,"\\u001b":2}', /duplicate_member at \/\\u\{1b\}/],
+    ['U+0000', '{"id":"a","s":"\\u0000"}', /nul_character at \/s/],
+    ['a cut line', `{"id":"b"\n${GOOD}`, /line 1 \(index 0\).*not closed on its line/],
+    ['a cut record', '[{"id":"a"},\n{"id":', /line 2 \(index 1\).*not closed/],
+    ['a cut array', '[{"id":"a"}', /ends before the "\]"/],
+    ['a trailing comma', '[{"id":"a"},]', /after the comma/],
+    ['a missing comma', `[${GOOD}${GOOD}]`, /line 2 \(index 1\): expected ","/],
+    ['two arrays', '[{"id":"a"}]\n[]', /line 2.*nothing after/],
+    ['commas between lines', `{"id":"b"},\n${GOOD}`, /line 1 \(index 0\).*no commas/],
+    ['a record that is no object', `${GOOD}7\n`, /line 2 \(index 1\).*JSON object/],
+    ['an endless string', `[${GOOD},{"id":"${'x'.repeat(3_000_000)}`, /line 2 \(index 1\).*--batch-bytes/],
+  ])('%s', async (_, content, message) => {
+    const { load, requests } = await startLoading();
+    expect(await load(content)).toEqual({
+      code: 1,
+      stdout: 'Nothing was sent.\n',
+      stderr: expect.stringMatching(message),
+    });
+    expect(requests).toEqual([]);
+  });
+});

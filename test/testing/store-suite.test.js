@@ -1,0 +1,113 @@
+import { readFileSync } from 'node:fs';
+import { memoryStore } from 'etl-contract';
+import { postgresStore } from 'etl-contract/postgres';
+import { storeSuite } from 'etl-contract/testing';
+import pg from 'pg';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { findProgram, startPgBouncer } from '../support/cluster.js';
+import { administer, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
+
+function runSuite(harness, checks = storeSuite) {
+  for (const check of checks)
+    test(`${check.id}: ${check.title}`, () => expect(check.run(harness())).resolves.toBeUndefined());
+}
+
+const inMemory = (store) => ({ store, insert: (tx, value) => tx.insert([value]), committed: () => store.rows });
+
+/** `connect` may give the store another way into the database. */
+function runSqlSuite(engine, { connect, checks } = {}) {
+  const db = useDatabase(engine);
+  let harness;
+  let pool;
+  beforeAll(async () => {
+    const table = await db.createTable('value text');
+    pool = connect && new pg.Pool(await connect(db, table));
+    harness = {
+      store: pool ? postgresStore(pool) : db.store,
+      insert: (tx, value) => tx.query(`INSERT INTO ${table} VALUES ($1)`, [value]),
+      committed: async () => (await db.query(`SELECT value FROM ${table}`)).map((row) => row.value),
+    };
+    await harness.store.migrate();
+  });
+  afterAll(() => pool?.end());
+  runSuite(() => harness, checks);
+}
+
+describe('memory', () => runSuite(() => inMemory(memoryStore())));
+
+describe('PGlite', () => runSqlSuite('pglite', { checks: storeSuite.filter((check) => !check.needsSessions) }));
+
+describe.runIf(hasPostgres)('PostgreSQL', () => {
+  describe('as it comes', () => runSqlSuite('postgres'));
+
+  describe('with a pool in pipeline mode whose type parsers are its own', () => {
+    const types = { getTypeParser: () => () => 'mangled' };
+    runSqlSuite('postgres', { connect: (db) => ({ connectionString: db.url, pipeline: true, types }) });
+  });
+
+  describe('with SERIALIZABLE as the default', () =>
+    runSqlSuite('postgres', {
+      async connect(db) {
+        await administer(`ALTER DATABASE ${db.name} SET default_transaction_isolation = serializable`);
+        return { connectionString: db.url };
+      },
+    }));
+
+  describe.runIf(findProgram('pgbouncer'))('behind PgBouncer in transaction mode', () => {
+    let bouncer;
+    afterAll(() => bouncer.remove());
+    runSqlSuite('postgres', {
+      async connect(db) {
+        bouncer = await startPgBouncer(db.url);
+        return { connectionString: bouncer.url };
+      },
+    });
+  });
+
+  describe('under a role with only the documented grants', () => {
+    const role = uniqueName('etl_role');
+    afterAll(() => administer(`DROP ROLE ${role}`));
+    runSqlSuite('postgres', {
+      async connect(db, table) {
+        const [grants] = readFileSync('docs/operations.md', 'utf8').match(/^GRANT [^`]+/m);
+        await db.query(`
+          CREATE ROLE ${role} LOGIN PASSWORD '${role}';
+          REVOKE ALL ON ALL FUNCTIONS IN SCHEMA etl_contract FROM PUBLIC;
+          REVOKE TEMPORARY ON DATABASE ${db.name} FROM PUBLIC;
+          ${grants.replaceAll('ingest_app', role).replaceAll('orders', table)}`);
+        return { connectionString: Object.assign(new URL(db.url), { username: role, password: role }).href };
+      },
+    });
+  });
+});
+
+describe('the suite catches a store that', () => {
+  const faults = {
+    'commits the key apart from the rows': [
+      'write.rollback',
+      (store) => async (write, deadline) => {
+        const outcome = await store.write({ key: write.key, work() {} }, deadline);
+        return outcome === 'committed' ? store.write({ work: write.work }, deadline) : outcome;
+      },
+    ],
+    'looks for the key without locking it': [
+      'write.race',
+      (store) => async (write, deadline) => {
+        const found = await store.findKey(write.key.hash, deadline);
+        if (found) return found;
+        await store.write({ work: write.work }, deadline);
+        await new Promise((resolve) => setTimeout(resolve, 10));
+        return store.write({ key: write.key, work() {} }, deadline);
+      },
+    ],
+  };
+
+  test.each(Object.entries(faults))('%s', async (_, [id, faultyWrite]) => {
+    const store = memoryStore();
+    const check = storeSuite.find((each) => each.id === id);
+    await expect(check.run(inMemory({ ...store, write: faultyWrite(store) }))).rejects.toHaveProperty(
+      'name',
+      'AssertionError',
+    );
+  });
+});
