@@ -1,23 +1,28 @@
 export { createEtlApi, type EtlApi } from './http/create-api.js';
 export type { BodySink, EtlRequest, EtlResponse } from './http/messages.js';
-export type { Route, RouteDefinition, RouteName } from './http/routes.js';
-export type { JobEvent, RequestEvent } from './ingest/events.js';
+export type { Route, RouteDefinition } from './http/routes.js';
+export type { JobEvent, RequestEvent, RouteName } from './ingest/events.js';
+export type { BatchCalls, BatchInput, BatchOptions, ProcessedBatch } from './ingest/from-code.js';
+export type { Maintenance } from './ingest/maintenance.js';
+export type { SubmittedJob } from './ingest/operations.js';
 export type { Principal } from './ingest/principal.js';
 export type { ErrorReport } from './ingest/report.js';
-export type { EtlApiOptions, RetryOptions } from './ingest/settings.js';
+export type { RetryOptions } from './ingest/retry.js';
+export { type PruneOnceOptions, pruneOnce, type RunOnceOptions, runOnce } from './ingest/run-once.js';
+export type { EtlApiOptions, Settings } from './ingest/settings.js';
 export { Deadline } from './internal/deadline.js';
 export { TransientError } from './internal/transient-error.js';
 export { type DrainResult, drainJobs, type RunJobResult, runJob } from './jobs/on-demand.js';
 export type { DrainOptions, JobOptions, WorkerOptions } from './jobs/options.js';
 export { startWorker, type Worker } from './jobs/worker.js';
 export { ExactNumber, type JsonNumber, type JsonObject, type JsonValue } from './json/exact-number.js';
-export { defineCatalog } from './problems/define-catalog.js';
+export type { ProblemDefinition } from './problems/catalog.js';
+export { defineCatalog, type OwnCatalog } from './problems/define-catalog.js';
 export { EtlProblem, type InputError } from './problems/problem.js';
 export { mightyEtlTransform } from './records/mighty-etl.js';
-export type { RecordOf, Transform, TransformContext } from './records/types.js';
+export type { OnInvalid, RecordOf, Rejection, Transform, TransformContext } from './records/types.js';
 export { CommitInDoubtError, TargetFailureError } from './store/errors.js';
 export type { JobStatus, JobView } from './store/job-status.js';
-export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
 export type {
   Claim,
   ClaimedJob,
@@ -25,16 +30,14 @@ export type {
   Job,
   JobQuery,
   JobRef,
+  JobStore,
   NewJob,
-  NewKey,
   QueueState,
   QueueStats,
-  Store,
-  StoredKey,
-  Sweep,
   Verdict,
-  Work,
-  Write,
-  WriteOutcome,
-} from './store/store.js';
-export type { Target, TargetContext } from './store/target.js';
+} from './store/job-store.js';
+export type { KeyOutcome, KeyStore, NewKey, StoredKey, Sweep, Swept, Work } from './store/key-store.js';
+export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
+export { receipt } from './store/receipt.js';
+export type { Store } from './store/store.js';
+export type { Around, Target, TargetContext } from './store/target.js';

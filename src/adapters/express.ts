@@ -1,10 +1,16 @@
 import type { Request, RequestHandler, Response } from 'express';
 import type { EtlApi } from '../http/create-api.js';
+import type { AnyContext } from '../records/types.js';
 import { send, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, checkAdapter } from './options.js';
 
+export type ExpressOptions<Context = AnyContext> = AdapterOptions<[Request, Response], Context>;
+
 /** Middleware for Express 4 and 5. Mount it after authentication and before `express.json()`. */
-export function expressMiddleware(api: EtlApi, options: AdapterOptions<[Request, Response]>): RequestHandler {
+export function expressMiddleware<Context>(
+  api: EtlApi<Context>,
+  options: ExpressOptions<NoInfer<Context>>,
+): RequestHandler {
   checkAdapter('expressMiddleware', api, options);
   return (request, response, next) => {
     const route = api.match(request.method, splitTarget(request.url).path);

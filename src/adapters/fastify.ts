@@ -2,11 +2,17 @@ import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
 import type { FastifyPluginAsync, FastifyReply, FastifyRequest, RouteShorthandOptions } from 'fastify';
 import type { EtlApi } from '../http/create-api.js';
+import type { AnyContext } from '../records/types.js';
 import { drain, needsDrain, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, checkAdapter } from './options.js';
 
+export type FastifyOptions<Context = AnyContext> = AdapterOptions<[FastifyRequest], Context>;
+
 /** A plugin for Fastify 5. Its body parser holds only in its own scope, and the host's hooks run as usual. */
-export function fastifyPlugin(api: EtlApi, options: AdapterOptions<[FastifyRequest]>): FastifyPluginAsync {
+export function fastifyPlugin<Context>(
+  api: EtlApi<Context>,
+  options: FastifyOptions<NoInfer<Context>>,
+): FastifyPluginAsync {
   checkAdapter('fastifyPlugin', api, options);
 
   async function answer(request: FastifyRequest, reply: FastifyReply, path: string): Promise<FastifyReply> {

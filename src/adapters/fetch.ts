@@ -1,15 +1,22 @@
 import type { EtlApi } from '../http/create-api.js';
 import type { BodySink } from '../http/messages.js';
 import { UsageError } from '../internal/usage-error.js';
+import type { AnyContext } from '../records/types.js';
 import { type AdapterOptions, below, checkAdapter, DRAIN_MS, type PrefixOption, prefixRules } from './options.js';
+
+export type FetchOptions<Rest extends unknown[] = [], Context = AnyContext> = AdapterOptions<
+  [Request, ...Rest],
+  Context
+> &
+  PrefixOption;
 
 /**
  * A `Request` to `Response` function, for Hono, Next.js and the like. Further arguments are passed on to `principal`.
  * A request for another route gets an empty 404.
  */
-export function fetchHandler<Rest extends unknown[] = []>(
-  api: EtlApi,
-  options: AdapterOptions<[Request, ...Rest]> & PrefixOption,
+export function fetchHandler<Rest extends unknown[] = [], Context = AnyContext>(
+  api: EtlApi<Context>,
+  options: FetchOptions<Rest, NoInfer<Context>>,
 ): (request: Request, ...rest: Rest) => Promise<Response> {
   checkAdapter('fetchHandler', api, options, prefixRules);
   return async (request, ...rest) => {

@@ -1,12 +1,15 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { EtlApi } from '../http/create-api.js';
+import type { AnyContext } from '../records/types.js';
 import { send, splitTarget, toEtlRequest } from './node-bridge.js';
 import { type AdapterOptions, below, checkAdapter, type PrefixOption, prefixRules } from './options.js';
+
+export type NodeOptions<Context = AnyContext> = AdapterOptions<[IncomingMessage], Context> & PrefixOption;
 
 export type NodeHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
 
 /** A listener for `http.createServer`. Other requests go to `next`, or get an empty 404 without one. */
-export function nodeHandler(api: EtlApi, options: AdapterOptions<[IncomingMessage]> & PrefixOption): NodeHandler {
+export function nodeHandler<Context>(api: EtlApi<Context>, options: NodeOptions<NoInfer<Context>>): NodeHandler {
   checkAdapter('nodeHandler', api, options, prefixRules);
   return (request, response, next) => {
     const target = splitTarget(request.url);

@@ -1,10 +1,11 @@
 import type { EtlApi } from '../http/create-api.js';
 import type { Principal } from '../ingest/principal.js';
 import { aFunction, checkOptions, matching, type OptionRule } from '../internal/options.js';
+import type { AnyContext } from '../records/types.js';
 
-export interface AdapterOptions<Arguments extends unknown[]> {
+export interface AdapterOptions<Arguments extends unknown[], Context = AnyContext> {
   /** Says who is calling. The host authenticates; this only reads the result. */
-  readonly principal: (...request: Arguments) => Principal | PromiseLike<Principal>;
+  readonly principal: (...request: Arguments) => Principal<Context> | PromiseLike<Principal<Context>>;
 }
 
 export interface PrefixOption {

@@ -1,5 +1,5 @@
-import { CORRELATION_ID } from '../http/correlation.js';
 import { KEY_PROFILE } from '../idempotency/key.js';
+import { CORRELATION_ID } from '../ingest/events.js';
 import type { Schema } from './named-schemas.js';
 
 /** An OpenAPI Header Object. */

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { CORRELATION_ID } from '../ingest/events.js';
 import type { EtlRequest } from './messages.js';
-
-export const CORRELATION_ID = /^[A-Za-z0-9._:-]{8,128}$/;
 
 // W3C Trace Context §3.2: version ff and ids of all zeros are invalid, and only later versions may have more fields.
 const TRACEPARENT = /^(?!ff|00-.{52}-)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-|$)/;

@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { EtlProblem } from '../problems/problem.js';
 import { isJobId, type JobStatus } from '../store/job-status.js';
-import type { Job } from '../store/store.js';
+import type { Job } from '../store/job-store.js';
 
 type Position = Pick<Job, 'createdAt' | 'id'>;
 

@@ -1,35 +1,62 @@
 import { hash } from 'node:crypto';
 import { hashOwner } from '../idempotency/digest.js';
-import { withRetry } from '../ingest/retry.js';
+import { accessOf } from '../ingest/call.js';
+import { requirePrincipal } from '../ingest/principal.js';
+import { parseResult } from '../ingest/result.js';
+import { jobStoreOf } from '../ingest/settings.js';
+import { useStore } from '../ingest/store-access.js';
+import type { Deadline } from '../internal/deadline.js';
 import type { JobRouteProblemCode } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
 import { isActive, isJobId, type JobStatus, type JobView, jobStatuses } from '../store/job-status.js';
-import type { Job, JobRef, Store } from '../store/store.js';
-import { type Exchange, identify, requirePrincipal } from './exchange.js';
+import type { Job, JobRef, JobStore } from '../store/job-store.js';
+import { type Exchange, identify } from './exchange.js';
 import { formatCursor, parseCursor } from './job-cursor.js';
 import { type EtlResponse, jsonResponse, pathReference } from './messages.js';
+import { receiptQuery, withResult } from './receipts.js';
+
+/** The jobs of the principal who is calling. */
+interface OwnJobs {
+  readonly owner: string;
+  use<T>(operation: (jobs: JobStore, deadline: Deadline) => Promise<T>): Promise<T>;
+}
 
 const DEFAULT_PAGE_SIZE = 50;
 
 /** `GET /jobs/{id}` */
 export async function getJob(exchange: Exchange): Promise<EtlResponse> {
-  const job = await findJob(exchange, await ownedJob(exchange));
-  const headers = statusHeaders(job);
-  // RFC 9110 §13.1.2: this comparison is the weak one.
-  const known = exchange.request.header('if-none-match')?.replaceAll('W/', '');
-  if (known !== undefined && listsTag(known, job)) return { status: 304, headers, body: '' };
-  return jsonResponse(200, viewOf(job), headers);
+  const { call, request } = exchange;
+  const own = await ownJobs(exchange);
+  const ref = refOf(own, exchange);
+  const job = await findJob(own, ref);
+  const showsResult = job.status === 'SUCCEEDED' && receiptQuery(request).wantsReceipt;
+  const headers = statusHeaders(job, showsResult);
+  if (isKnown(request.header('if-none-match'), headers.etag)) return { status: 304, headers, body: '' };
+
+  const response = jsonResponse(200, viewOf(job), headers);
+  if (!showsResult) return response;
+  const result = await own.use(async (jobs, deadline) => {
+    const text = await jobs.findResult(ref, deadline);
+    // A job that was pruned meanwhile must not pass as one that rejected nothing.
+    if (text === undefined && !(await jobs.findJob(ref, deadline))) throw new EtlProblem('etl_job_not_found');
+    return text;
+  });
+  return withResult(response, parseResult(result), call.engine.settings.extendedProblems);
 }
 
 /** `POST /jobs/{id}/cancellation` */
 export async function cancelJob(exchange: Exchange): Promise<EtlResponse> {
-  const ref = await ownedJob(exchange);
-  const expected = exchange.request.header('if-match')?.trim() ?? '*';
-  const seen = expected === '*' ? undefined : await findJob(exchange, ref);
-  if (seen && isActive(seen.status) && !listsTag(expected, seen)) throw new EtlProblem('etl_job_precondition_failed');
+  const own = await ownJobs(exchange);
+  const ref = refOf(own, exchange);
+  const expected = exchange.request.header('if-match') ?? '*';
+  const unwanted = exchange.request.header('if-none-match');
+  const seen = expected.trim() === '*' && unwanted === undefined ? undefined : await findJob(own, ref);
+  // RFC 9110 §13.2.1: conditions are ignored where the answer would be a problem anyway, or the change is already made.
+  if (seen && isActive(seen.status) && (!listsTag(expected, tagOf(seen)) || isKnown(unwanted, tagOf(seen)))) {
+    throw new EtlProblem('etl_job_precondition_failed');
+  }
 
-  const cancellation = { ...ref, updatedAt: seen?.updatedAt };
-  const result = await useStore(exchange, (store) => store.cancelJob(cancellation, exchange.deadline));
+  const result = await own.use((jobs, deadline) => jobs.cancelJob({ ...ref, updatedAt: seen?.updatedAt }, deadline));
   if (!result) throw new EtlProblem('etl_job_not_found');
   const { job, changed } = result;
   if (job.status === 'SUCCEEDED') throw new EtlProblem('etl_job_already_succeeded');
@@ -40,7 +67,7 @@ export async function cancelJob(exchange: Exchange): Promise<EtlResponse> {
 
 /** `GET /jobs` */
 export async function listJobs(exchange: Exchange): Promise<EtlResponse> {
-  const owner = await ownerOf(exchange);
+  const own = await ownJobs(exchange);
   const query = new URLSearchParams(exchange.request.query);
   const parameter = (name: string, code: JobRouteProblemCode, fits: (value: string) => boolean): string | undefined => {
     const values = query.getAll(name);
@@ -52,8 +79,8 @@ export async function listJobs(exchange: Exchange): Promise<EtlResponse> {
   const cursor = parameter('cursor', 'etl_invalid_job_page_cursor', Boolean);
   const before = cursor === undefined ? undefined : parseCursor(cursor, status);
 
-  const page = { owner, status, before, limit: limit + 1 };
-  const found = await useStore(exchange, (store) => store.listJobs(page, exchange.deadline));
+  const page = { owner: own.owner, status, before, limit: limit + 1 };
+  const found = await own.use((jobs, deadline) => jobs.listJobs(page, deadline));
   const jobs = found.slice(0, limit).map(viewOf);
   if (found.length <= limit) return jsonResponse(200, { jobs });
 
@@ -69,32 +96,30 @@ export async function listJobs(exchange: Exchange): Promise<EtlResponse> {
 const isPageSize = (value: string): boolean => /^([1-9]\d?|100)$/.test(value);
 const isStatus = (value: string): boolean => jobStatuses.includes(value as JobStatus);
 
-async function ownerOf(exchange: Exchange): Promise<string> {
-  return hashOwner(exchange.server.settings.name, requirePrincipal(await identify(exchange)));
+async function ownJobs(exchange: Exchange): Promise<OwnJobs> {
+  const { call } = exchange;
+  const { admission, settings } = call.engine;
+  const principal = requirePrincipal(await identify(exchange));
+  return {
+    owner: hashOwner(settings.name, principal),
+    async use(operation) {
+      admission.checkLoad(principal);
+      const turn = await admission.enter(principal, call.deadline);
+      const jobs = jobStoreOf(settings, 'handle');
+      return useStore(accessOf(call, principal), () => operation(jobs, call.deadline)).finally(turn.leave);
+    },
+  };
 }
 
-async function ownedJob(exchange: Exchange): Promise<JobRef> {
-  const owner = await ownerOf(exchange);
-  if (!isJobId(exchange.parameter)) throw new EtlProblem('etl_job_not_found');
-  return { owner, id: exchange.parameter.toLowerCase() };
+function refOf({ owner }: OwnJobs, { parameter }: Exchange): JobRef {
+  if (!isJobId(parameter)) throw new EtlProblem('etl_job_not_found');
+  return { owner, id: parameter.toLowerCase() };
 }
 
-async function findJob(exchange: Exchange, ref: JobRef): Promise<Job> {
-  const job = await useStore(exchange, (store) => store.findJob(ref, exchange.deadline));
+async function findJob(own: OwnJobs, ref: JobRef): Promise<Job> {
+  const job = await own.use((jobs, deadline) => jobs.findJob(ref, deadline));
   if (!job) throw new EtlProblem('etl_job_not_found');
   return job;
-}
-
-async function useStore<T>({ server, deadline }: Exchange, operation: (store: Store) => Promise<T>): Promise<T> {
-  const { admission, settings } = server;
-  const slot = { bytes: 0 };
-  admission.checkLoad();
-  try {
-    await admission.enter(slot, deadline);
-    return await withRetry(settings.retry, deadline, () => operation(settings.store));
-  } finally {
-    admission.leave(slot);
-  }
 }
 
 function viewOf({ id, status, attemptCount, createdAt, updatedAt, failureCode }: Job): JobView {
@@ -109,14 +134,19 @@ function viewOf({ id, status, attemptCount, createdAt, updatedAt, failureCode }:
   };
 }
 
-function tagOf(job: Job): string {
-  return `"${hash('sha256', JSON.stringify(viewOf(job))).slice(0, 32)}"`;
+function tagOf(job: Job, showsResult = false): string {
+  return `"${hash('sha256', JSON.stringify(viewOf(job))).slice(0, 32)}${showsResult ? '-receipt' : ''}"`;
 }
 
-function listsTag(header: string, job: Job): boolean {
-  return header.trim() === '*' || header.split(/[\s,]+/).includes(tagOf(job));
+function listsTag(header: string, tag: string): boolean {
+  return header.trim() === '*' || header.split(/[\s,]+/).includes(tag);
 }
 
-function statusHeaders(job: Job): Record<string, string> {
-  return { etag: tagOf(job), ...(isActive(job.status) && { 'retry-after': '1' }) };
+/** RFC 9110 §13.1.2: `If-None-Match` takes the weak comparison. */
+function isKnown(header: string | undefined, tag: string): boolean {
+  return header !== undefined && listsTag(header.replaceAll('W/', ''), tag);
+}
+
+function statusHeaders(job: Job, showsResult = false): { etag: string } {
+  return { etag: tagOf(job, showsResult), ...(isActive(job.status) && { 'retry-after': '1' }) };
 }

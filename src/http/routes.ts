@@ -1,6 +1,7 @@
+import type { RouteName } from '../ingest/events.js';
 import type { Settings } from '../ingest/settings.js';
 
-export type RouteName = 'process' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
+export type { RouteName };
 
 export interface RouteDefinition {
   readonly name: RouteName;
@@ -16,10 +17,11 @@ export interface Route {
 }
 
 export function routesOf(settings: Settings): RouteDefinition[] {
+  const hasJobs = settings.store.jobs !== undefined;
   const all: [boolean, RouteName, 'GET' | 'POST', string][] = [
     [true, 'process', 'POST', '/process'],
-    [true, 'submitJob', 'POST', '/jobs'],
-    [true, 'getJob', 'GET', '/jobs/{id}'],
+    [hasJobs, 'submitJob', 'POST', '/jobs'],
+    [hasJobs, 'getJob', 'GET', '/jobs/{id}'],
     [settings.jobListing, 'listJobs', 'GET', '/jobs'],
     [settings.jobCancellation, 'cancelJob', 'POST', '/jobs/{id}/cancellation'],
     [settings.problemDescriptions, 'describeProblem', 'GET', '/problems/{code}'],

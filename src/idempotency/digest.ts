@@ -17,3 +17,8 @@ export function hashKey(api: string, principal: string, endpoint: 'process' | 'j
 export function hashOwner(api: string, principal: string): string {
   return hash('sha256', JSON.stringify(['owner', api, principal]));
 }
+
+/** Names a key of `runOnce`. Its first word keeps it from every key of an API. */
+export function hashOnceKey(scope: string, principal: string | undefined, key: string): string {
+  return hash('sha256', JSON.stringify(['once', scope, principal ?? null, key]));
+}

@@ -20,6 +20,12 @@ export function formatIdempotencyKey(key: string): string {
   return serializeItem(key);
 }
 
+/** A key that comes from code has no header to fit into. Throws `etl_invalid_idempotency_key`. */
+export function checkKey(key: unknown): string {
+  if (typeof key !== 'string' || !/^\P{Cs}{1,512}$/u.test(key)) throw new EtlProblem('etl_invalid_idempotency_key');
+  return key;
+}
+
 function unquote(line: string): unknown {
   try {
     return parseItem(line)[0];

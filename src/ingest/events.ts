@@ -1,5 +1,8 @@
 import { channel } from 'node:diagnostics_channel';
-import type { RouteName } from '../http/routes.js';
+
+export const CORRELATION_ID = /^[A-Za-z0-9._:-]{8,128}$/;
+
+export type RouteName = 'process' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
 
 /** Published on `etl-contract:request` for each answered request. */
 export interface RequestEvent {

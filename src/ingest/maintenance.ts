@@ -1,15 +1,10 @@
-import { Deadline } from '../internal/deadline.js';
-import { anInteger, checkOptions } from '../internal/options.js';
+import { checkOptions } from '../internal/options.js';
 import { isJobId } from '../store/job-status.js';
-import type { QueueStats } from '../store/store.js';
+import type { QueueStats } from '../store/job-store.js';
 import { wakeUps } from './events.js';
 import { callSafely, report, toProblem } from './report.js';
-import { withRetry } from './retry.js';
-import type { Settings } from './settings.js';
-
-/** Small enough that no transaction holds its row locks for long. */
-const SWEEP_SIZE = 500;
-const A_CENTURY_MS = 100 * 365 * 86_400_000;
+import { jobStoreOf, type Settings } from './settings.js';
+import { anAge, asOwner, sweep } from './sweep.js';
 
 /** What the owner of an API does to its keys and jobs. */
 export interface Maintenance {
@@ -23,54 +18,34 @@ export interface Maintenance {
 }
 
 export function createMaintenance(settings: Settings): Maintenance {
-  const { name: api, store, timeoutMs, retry } = settings;
-  const run = <T>(operation: (deadline: Deadline) => Promise<T>): Promise<T> =>
-    Deadline.within(timeoutMs, (deadline) => withRetry(retry, deadline, () => operation(deadline)));
-
-  /** Repeats `step` until it comes back short. The cutoff stays put, so that new entries cannot keep it going. */
-  async function sweep(
-    ageMs: number,
-    step: (olderThanMs: number, deadline: Deadline) => Promise<number>,
-  ): Promise<void> {
-    let startedAt: number | undefined;
-    const next = (deadline: Deadline): Promise<number> => {
-      const elapsedMs = startedAt === undefined ? 0 : Math.max(0, Date.now() - startedAt - 1);
-      return step(ageMs + elapsedMs, deadline).finally(() => {
-        startedAt ??= Date.now();
-      });
-    };
-    while ((await run(next)) >= SWEEP_SIZE);
-  }
-
+  const { name: api, store } = settings;
   return {
     async prune(options) {
-      checkOptions('prune', options, { olderThanMs: anInteger(0, A_CENTURY_MS) }, ['olderThanMs']);
-      const total = { keys: 0, jobs: 0 };
-      await sweep(options.olderThanMs, async (olderThanMs, deadline) => {
-        const { keys, jobs } = await store.prune({ api, olderThanMs, limit: SWEEP_SIZE }, deadline);
-        total.keys += keys;
-        total.jobs += jobs;
-        return Math.max(keys, jobs);
-      });
-      return total;
+      checkOptions('prune', options, { olderThanMs: anAge }, ['olderThanMs']);
+      const { jobs } = store;
+      return {
+        keys: await sweep(settings, options.olderThanMs, (step, deadline) => store.pruneKeys(step, deadline)),
+        jobs: jobs ? await sweep(settings, options.olderThanMs, (step, deadline) => jobs.pruneJobs(step, deadline)) : 0,
+      };
     },
     async requeueJob(id) {
+      const jobs = jobStoreOf(settings, 'requeueJob');
       const jobId = checkJobId('requeueJob', id);
-      const count = await run((deadline) => store.requeueJobs({ api, jobId, olderThanMs: 0, limit: 1 }, deadline));
+      const step = { api, jobId, olderThanMs: 0, limit: 1 };
+      const { count } = await asOwner(settings, (deadline) => jobs.requeueJobs(step, deadline));
       if (count > 0) announceDue(settings, jobId, '');
       return count > 0;
     },
     async requeueFailedJobs() {
-      let total = 0;
-      await sweep(0, async (olderThanMs, deadline) => {
-        const count = await store.requeueJobs({ api, olderThanMs, limit: SWEEP_SIZE }, deadline);
-        total += count;
-        return count;
-      });
+      const jobs = jobStoreOf(settings, 'requeueFailedJobs');
+      const total = await sweep(settings, 0, (step, deadline) => jobs.requeueJobs(step, deadline));
       wakeUps.publish(api);
       return total;
     },
-    queueStats: () => run((deadline) => store.queueStats(api, deadline)),
+    async queueStats() {
+      const jobs = jobStoreOf(settings, 'queueStats');
+      return asOwner(settings, (deadline) => jobs.queueStats(api, deadline));
+    },
   };
 }
 

@@ -1,13 +1,16 @@
 import { isObject } from '../internal/options.js';
 import { UsageError } from '../internal/usage-error.js';
 import type { JsonValue } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
-import { stringify } from '../json/stringify.js';
+import { EtlProblem } from '../problems/problem.js';
+import type { AnyContext, Caller } from '../records/types.js';
+import { parseValue, printValue } from './stored-json.js';
 
 type PrincipalId = string | null | undefined;
 
 /** Who is calling: an id that owns keys and jobs, alone or with JSON for the transform and the target. */
-export type Principal = PrincipalId | { readonly id: PrincipalId; readonly context?: unknown };
+export type Principal<Context = AnyContext> = JsonValue extends Context
+  ? PrincipalId | { readonly id: PrincipalId; readonly context?: unknown }
+  : null | undefined | { readonly id: PrincipalId; readonly context: Context };
 
 export interface Identity {
   readonly principal: string | undefined;
@@ -33,14 +36,17 @@ export function toIdentity(answer: unknown): Identity {
 
 function printContext(context: unknown): string {
   try {
-    // Inside an array, as it is read back, so that the depth limit is met here and not when a job runs.
-    return stringify([context]).slice(1, -1);
+    return printValue(context);
   } catch (cause) {
     throw new UsageError('The context that principal gave is not JSON', { cause });
   }
 }
 
-export function parseContext(contextJson: string | undefined): JsonValue | undefined {
-  if (contextJson === undefined) return undefined;
-  return readJsonArray(Buffer.from(`[${contextJson}]`)).elements[0];
+export function requirePrincipal({ principal }: Identity): string {
+  if (principal === undefined) throw new EtlProblem('etl_idempotency_principal_required');
+  return principal;
+}
+
+export function callerOf({ principal, contextJson }: Identity): Caller {
+  return { principal, context: parseValue(contextJson) };
 }

@@ -1,6 +1,6 @@
 import { TimeLimitError, TransientError } from '../internal/transient-error.js';
 import { UsageError } from '../internal/usage-error.js';
-import { EtlProblem, type InputError } from '../problems/problem.js';
+import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
 import { CommitInDoubtError, TargetFailureError } from '../store/errors.js';
 
 /** What `onError` gets. `cause` may hold request data in its message, so take care where you log it. */
@@ -33,7 +33,8 @@ interface Reporter {
 }
 
 export function report(api: Reporter, problem: EtlProblem, about: { correlationId: string; jobId?: string }): void {
-  const { errorCode, status, errors } = problem;
+  const { errorCode, status } = problem;
+  const errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
   const event: ErrorReport = { api: api.name, errorCode, status, errors, cause: problem.cause ?? problem, ...about };
   callSafely(
     () => api.onError(event),

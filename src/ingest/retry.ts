@@ -1,8 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../internal/backoff.js';
 import type { Deadline } from '../internal/deadline.js';
+import { anInteger, checkOptions, withDefaults } from '../internal/options.js';
 import { TransientError } from '../internal/transient-error.js';
-import type { RetryOptions } from './settings.js';
+
+export interface RetryOptions {
+  /** Tries of the whole transaction, the first included. Default 3. */
+  readonly attempts?: number;
+  /** The longest wait before the second try; it doubles from there. Default 50. */
+  readonly baseDelayMs?: number;
+  /** Default 1,000. */
+  readonly maxDelayMs?: number;
+}
+
+const rules = { attempts: anInteger(1, 100), baseDelayMs: anInteger(0, 60_000), maxDelayMs: anInteger(0, 60_000) };
+
+export function resolveRetry(caller: string, options: RetryOptions = {}): Required<RetryOptions> {
+  checkOptions(`${caller} (retry)`, options, rules);
+  return withDefaults({ attempts: 3, baseDelayMs: 50, maxDelayMs: 1000 }, options);
+}
 
 /** Runs a whole store operation again after a transient failure, while attempts and time last. */
 export async function withRetry<T>(

@@ -5,8 +5,8 @@ import {
   anInteger,
   anObject,
   checkOptions,
-  isObject,
   matching,
+  type OptionRule,
   rule,
   withDefaults,
 } from '../internal/options.js';
@@ -14,29 +14,24 @@ import type { JsonObject } from '../json/exact-number.js';
 import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
 import { compileSchema, type SchemaCheck } from '../records/schema.js';
-import type { RecordId, Transform } from '../records/types.js';
-import type { Store } from '../store/store.js';
-import type { Target } from '../store/target.js';
+import type { AnyContext, RecordId, Transform } from '../records/types.js';
+import type { JobStore } from '../store/job-store.js';
+import { aStore, type Store } from '../store/store.js';
+import type { Around, Target } from '../store/target.js';
 import { type ErrorReport, logToStderr } from './report.js';
-
-export interface RetryOptions {
-  /** Tries of the whole transaction, the first included. Default 3. */
-  readonly attempts?: number;
-  /** The longest wait before the second try; it doubles from there. Default 50. */
-  readonly baseDelayMs?: number;
-  /** Default 1,000. */
-  readonly maxDelayMs?: number;
-}
+import { type RetryOptions, resolveRetry } from './retry.js';
 
 /** `In` is a record that has passed the schema, `Out` the transform's result, and `Row` what the target gets. */
-export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown> {
+export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown, Context = AnyContext> {
   /** Keeps the keys and jobs of two APIs on one store apart. Under a new name, every old key can write again. */
   readonly name: string;
   readonly store: Store<Tx>;
-  readonly target: Target<NoInfer<Row>, NoInfer<Tx>>;
+  readonly target: Target<NoInfer<Row>, NoInfer<Tx>, Context>;
+  /** Wraps every call of the target and of its `check`, inside the transaction. */
+  readonly around?: Around<NoInfer<Tx>, Context>;
   /** A JSON Schema for one record. */
   readonly schema?: object;
-  readonly transform?: Transform<NoInfer<In>, Out>;
+  readonly transform?: Transform<NoInfer<In>, Out, Context>;
   readonly recordId?: RecordId;
   /** Default `/api/etl`. May be empty. */
   readonly basePath?: string;
@@ -69,7 +64,7 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
   readonly onJobDue?: (jobId: string) => unknown;
 }
 
-type WithoutDefault = 'schema' | 'transform' | 'recordId' | 'onJobDue';
+type WithoutDefault = 'around' | 'schema' | 'transform' | 'recordId' | 'onJobDue';
 
 /** The options of an API, checked and with their defaults. */
 export interface Settings
@@ -81,12 +76,14 @@ export interface Settings
   readonly problems: ReadonlyMap<string, ProblemDefinition>;
 }
 
-const storeMethods: readonly (keyof Store)[] = ['write', 'findKey', 'submitJob', 'findJob'];
+export const aName: OptionRule = matching(/^(?=.*\S)[^\p{Cc}\p{Cs}]{1,128}$/u, 'a name of 1 to 128 characters');
+export const DEFAULT_TIMEOUT_MS = 30_000;
 
 const rules = {
-  name: matching(/^(?=.*\S)[^\p{Cc}\p{Cs}]{1,128}$/u, 'a name of 1 to 128 characters'),
-  store: rule('a store', (store) => isObject(store) && storeMethods.every((name) => typeof store[name] === 'function')),
+  name: aName,
+  store: aStore,
   target: aFunction,
+  around: aFunction,
   schema: anObject,
   transform: aFunction,
   recordId: rule('a member name or a function', (id) => typeof id === 'function' || (typeof id === 'string' && !!id)),
@@ -109,8 +106,6 @@ const rules = {
   onJobDue: aFunction,
 };
 
-const retryRules = { attempts: anInteger(1, 100), baseDelayMs: anInteger(0, 60_000), maxDelayMs: anInteger(0, 60_000) };
-
 const defaults = {
   ...defaultLimits,
   basePath: '/api/etl',
@@ -118,7 +113,7 @@ const defaults = {
   allowAnonymous: false,
   wwwAuthenticate: 'Bearer',
   extendedProblems: false,
-  timeoutMs: 30_000,
+  timeoutMs: DEFAULT_TIMEOUT_MS,
   jobListing: false,
   jobCancellation: false,
   problemDescriptions: false,
@@ -128,8 +123,10 @@ const defaults = {
 
 export function resolveSettings(options: EtlApiOptions): Settings {
   checkOptions('createEtlApi', options, rules, ['name', 'store', 'target']);
-  checkOptions('createEtlApi (retry)', options.retry ?? {}, retryRules);
   const settings = withDefaults(defaults, options);
+  const needsJobs = (['jobListing', 'jobCancellation', 'onJobDue'] as const).find((name) => settings[name]);
+  if (needsJobs && !settings.store.jobs)
+    throw new TypeError(`createEtlApi: option "${needsJobs}" needs a store with jobs`);
 
   const problems = new Map<string, ProblemDefinition>(Object.entries({ ...problemCatalog, ...jobRouteCatalog }));
   for (const problem of settings.catalogs.flatMap((catalog) => catalog.problems)) {
@@ -142,8 +139,13 @@ export function resolveSettings(options: EtlApiOptions): Settings {
   return Object.freeze({
     ...settings,
     basePath: settings.basePath.replace(/\/$/, ''),
-    retry: withDefaults({ attempts: 3, baseDelayMs: 50, maxDelayMs: 1000 }, options.retry ?? {}),
+    retry: resolveRetry('createEtlApi', options.retry),
     checkSchema: options.schema && compileSchema(options.schema),
     problems,
   });
+}
+
+export function jobStoreOf({ store }: Settings, caller: string): JobStore {
+  if (!store.jobs) throw new TypeError(`${caller}: the store of this API has no jobs`);
+  return store.jobs;
 }

@@ -1,3 +1,5 @@
+import { processWide } from '../internal/process-wide.js';
+
 /**
  * Lets a job that may have killed a process run with no other job in this one, of any worker or API.
  * While such a job waits, no ordinary one starts.
@@ -45,9 +47,4 @@ class Isolation {
   }
 }
 
-// One for the process, even where it has loaded both the ESM and the CommonJS build.
-const shared = globalThis as { [key: symbol]: Isolation | undefined };
-const key = Symbol.for('etl-contract.isolation');
-shared[key] ??= new Isolation();
-
-export const isolation: Isolation = shared[key];
+export const isolation: Isolation = processWide('isolation', () => new Isolation());

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EtlApi } from '../http/create-api.js';
 import { checkJobId } from '../ingest/maintenance.js';
 import { Dispatcher } from './dispatcher.js';
 import { isolation } from './isolation.js';
+import type { JobApi } from './options.js';
 import { type DrainOptions, drainRules, type JobOptions, jobRules, resolveJobOptions } from './options.js';
 import { Runner } from './runner.js';
 
@@ -21,7 +21,7 @@ export interface DrainResult {
  * Makes one attempt at a PENDING job, for a queue of your own. Gives `skipped` for a job that is finished, unknown
  * or running elsewhere, so calling it twice is harmless.
  */
-export async function runJob(api: EtlApi, id: string, options: JobOptions = {}): Promise<RunJobResult> {
+export async function runJob(api: JobApi, id: string, options: JobOptions = {}): Promise<RunJobResult> {
   const resolved = resolveJobOptions('runJob', api, options, jobRules);
   const jobId = checkJobId('runJob', id);
   const runner = new Runner(api.settings, resolved);
@@ -44,7 +44,7 @@ export async function runJob(api: EtlApi, id: string, options: JobOptions = {}):
 }
 
 /** Runs jobs until none is due, for a cron or a serverless function. Rejects if the store cannot be reached. */
-export async function drainJobs(api: EtlApi, options: DrainOptions = {}): Promise<DrainResult> {
+export async function drainJobs(api: JobApi, options: DrainOptions = {}): Promise<DrainResult> {
   const resolved = resolveJobOptions('drainJobs', api, options, drainRules);
   const result: DrainResult = { succeeded: 0, failed: 0, retrying: 0 };
   const errors: unknown[] = [];

@@ -1,5 +1,10 @@
-import type { EtlApi } from '../http/create-api.js';
+import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { aDuration, anInteger, checkOptions, type OptionRule, withDefaults } from '../internal/options.js';
+
+/** What a worker needs of the result of `createEtlApi`. */
+export interface JobApi {
+  readonly settings: Settings;
+}
 
 export interface JobOptions {
   /** The limit for one attempt. A frozen worker loses its job after it. Default 5 minutes. */
@@ -42,11 +47,12 @@ const defaults: Required<WorkerOptions> = {
 
 export function resolveJobOptions(
   caller: string,
-  api: EtlApi,
+  api: JobApi,
   options: WorkerOptions,
   rules: Record<string, OptionRule>,
 ): Required<WorkerOptions> {
   if (!api?.settings) throw new TypeError(`${caller}: the first argument must come from createEtlApi`);
+  jobStoreOf(api.settings, caller);
   checkOptions(caller, options, rules);
   return withDefaults(defaults, options);
 }

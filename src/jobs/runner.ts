@@ -1,17 +1,19 @@
 import { hashOwner } from '../idempotency/digest.js';
+import { Delivery } from '../ingest/delivery.js';
 import { type JobEvent, jobEvents } from '../ingest/events.js';
 import { report, toProblem } from '../ingest/report.js';
+import { parseResult } from '../ingest/result.js';
 import { withRetry } from '../ingest/retry.js';
-import type { Settings } from '../ingest/settings.js';
-import { targetWork } from '../ingest/target-work.js';
+import { jobStoreOf, type Settings } from '../ingest/settings.js';
+import { connectionsOf } from '../ingest/store-access.js';
 import { backoffMs } from '../internal/backoff.js';
 import { Deadline } from '../internal/deadline.js';
+import type { Turn } from '../internal/fair-queue.js';
 import { TransientError } from '../internal/transient-error.js';
 import { UsageError } from '../internal/usage-error.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
-import { NoFreeSlotError } from '../store/errors.js';
-import type { Claim, ClaimedJob, JobSummary, QueueState, Verdict } from '../store/store.js';
+import type { Claim, ClaimedJob, JobStore, JobSummary, QueueState, Verdict } from '../store/job-store.js';
 import type { JobOptions } from './options.js';
 
 export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
@@ -24,6 +26,10 @@ const VERDICT_TIMEOUT_MS = 10_000;
 
 const LAST_QUERY_MS = 1_000;
 
+/** At the store's connections all jobs count as one caller, and so leave some for requests. */
+const JOBS = Symbol.for('etl-contract.jobs');
+const A_DAY_MS = 86_400_000;
+
 const outcomes = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
 
 /** Takes jobs of one API from claim to verdict. When and how many at once is the caller's business. */
@@ -34,15 +40,20 @@ export class Runner {
   private readonly stopped = new TransientError('The worker stopped');
   private readonly attempts = new Set<Deadline>();
   private readonly queries = new Set<Deadline>();
+  private readonly waits = new Set<Deadline>();
+  private readonly turns = new Map<Claim<unknown>, Turn>();
+  private readonly jobs: JobStore;
 
   constructor(
     private readonly settings: Settings,
     private readonly options: Required<JobOptions>,
-  ) {}
+  ) {
+    this.jobs = jobStoreOf(settings, 'startWorker');
+  }
 
   async poll(): Promise<QueueState> {
-    const { name, store, timeoutMs } = this.settings;
-    const state = await this.within(this.queries, timeoutMs, (deadline) => store.pollJobs(name, deadline));
+    const { name, timeoutMs } = this.settings;
+    const state = await this.within(this.queries, timeoutMs, (deadline) => this.jobs.pollJobs(name, deadline));
     for (const job of state.recovered) {
       if (job.status === 'PENDING') {
         this.publish(job, 'crashed', 0);
@@ -56,31 +67,39 @@ export class Runner {
   }
 
   async claim(suspect: boolean, jobId?: string): Promise<Claim<unknown> | undefined> {
-    const { name: api, store, target, timeoutMs } = this.settings;
-    const request = { api, jobId, suspect, timeoutMs: this.options.jobTimeoutMs, inline: target.inline };
-    while (!this.isStopping) {
-      try {
-        return await this.within(this.queries, timeoutMs, (deadline) => store.claimJobs(request, deadline));
-      } catch (error) {
-        if (!(error instanceof NoFreeSlotError)) throw error;
-      }
+    const { name: api, store, timeoutMs } = this.settings;
+    const request = { api, jobId, suspect, timeoutMs: this.options.jobTimeoutMs };
+    const wait = async (deadline: Deadline): Promise<Turn> => connectionsOf(store).enter(JOBS, deadline);
+    const turn = await this.within(this.waits, A_DAY_MS, wait).catch(() => undefined);
+    let claim: Claim<unknown> | undefined;
+    try {
+      if (!turn || this.isStopping) return undefined;
+      claim = await this.within(this.queries, timeoutMs, (deadline) => this.jobs.claimJobs(request, deadline));
+      if (claim) this.turns.set(claim, turn);
+      return claim;
+    } finally {
+      if (!claim) turn?.leave();
     }
-    return undefined;
   }
 
   /** Gives the outcome for all of the claim's jobs. Rejects only if the store could not record it. */
-  async run(claim: Claim<unknown>): Promise<Outcome> {
+  run(claim: Claim<unknown>): Promise<Outcome> {
+    return this.attempt(claim).finally(() => {
+      this.turns.get(claim)?.leave();
+      this.turns.delete(claim);
+    });
+  }
+
+  private async attempt(claim: Claim<unknown>): Promise<Outcome> {
     const startedAt = performance.now();
     const job = claim.jobs[0] as ClaimedJob;
-    const identity = { principal: job.principal, contextJson: job.context };
-    const work = targetWork(this.settings.target, job.payload, identity);
 
     let outcome: Outcome;
     let problem: EtlProblem | undefined;
     try {
       if (this.isStopping) throw this.stopped;
       const isDone = await this.within(this.attempts, this.options.jobTimeoutMs, (deadline) =>
-        claim.complete(work, deadline),
+        this.deliver(claim, job, deadline),
       );
       outcome = isDone ? 'succeeded' : 'lost';
     } catch (error) {
@@ -95,21 +114,40 @@ export class Runner {
     return outcome;
   }
 
+  private async deliver(claim: Claim<unknown>, job: ClaimedJob, deadline: Deadline): Promise<boolean> {
+    const { target, around } = this.settings;
+    const batch = { bytes: Buffer.from(job.payload), rejected: parseResult(job.result).rejected };
+    const identity = { principal: job.principal, contextJson: job.context };
+    const delivery = new Delivery(
+      batch,
+      { identity, ...about(job), onInvalid: job.skipsInvalid ? 'skip' : 'refuse' },
+      around,
+    );
+    for (;;) {
+      try {
+        return await claim.complete(delivery.work(target, job.attemptCount), deadline);
+      } catch (error) {
+        if (!delivery.skipRefused(error)) throw error;
+      }
+    }
+  }
+
   /** Aborts the running jobs, which are then handed back. */
   abort(): void {
     const abortAll = (deadlines: Set<Deadline>): void => {
       for (const deadline of deadlines) deadline.abort(this.stopped);
     };
     abortAll(this.attempts);
+    abortAll(this.waits);
     // A claim that is cut off may have committed, and would then count as a crash.
     setTimeout(abortAll, LAST_QUERY_MS, this.queries).unref();
   }
 
   /** A claim that is gone after a failure may have committed after all, with only the reply lost. */
   private async fateOf({ id, principal, attemptCount }: ClaimedJob): Promise<'succeeded' | 'lost'> {
-    const { name, store } = this.settings;
+    const { name } = this.settings;
     const job = await Deadline.within(VERDICT_TIMEOUT_MS, (deadline) =>
-      store.findJob({ id, owner: hashOwner(name, principal) }, deadline),
+      this.jobs.findJob({ id, owner: hashOwner(name, principal) }, deadline),
     );
     return job?.status === 'SUCCEEDED' && job.attemptCount === attemptCount ? 'succeeded' : 'lost';
   }

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { EtlApi } from '../http/create-api.js';
 import { wakeUps } from '../ingest/events.js';
 import { report, toProblem } from '../ingest/report.js';
 import { backoffMs } from '../internal/backoff.js';
 import { checkOptions } from '../internal/options.js';
 import { Dispatcher } from './dispatcher.js';
+import type { JobApi } from './options.js';
 import { resolveJobOptions, stopRules, type WorkerOptions, workerRules } from './options.js';
 import { Runner } from './runner.js';
 
@@ -16,7 +16,7 @@ export interface Worker {
 const LONGEST_PAUSE_MS = 3_000;
 
 /** Runs this API's jobs until it is stopped. Any number of workers may run, in any number of processes. */
-export function startWorker(api: EtlApi, options: WorkerOptions = {}): Worker {
+export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
   const resolved = resolveJobOptions('startWorker', api, options, workerRules);
   const { settings } = api;
   const runner = new Runner(settings, resolved);

@@ -12,3 +12,7 @@ export const aName: OptionRule = rule(`a name of 1 to ${MAX_NAME_BYTES} bytes`, 
 export function quote(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
 }
+
+export function literal(text: string): string {
+  return `E'${text.replaceAll('\\', '\\\\').replaceAll("'", "''")}'`;
+}

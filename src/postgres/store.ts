@@ -1,16 +1,18 @@
+import type { JobStore } from '../store/job-store.js';
 import type { Store } from '../store/store.js';
 import type { Driver } from './drivers/driver.js';
 import type { PostgresTx } from './drivers/guarded-tx.js';
 import { type PgPool, pgDriver } from './drivers/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './drivers/pglite-driver.js';
-import { quote } from './identifier.js';
 import { createJobQueries } from './jobs/job-queries.js';
 import { claimJobs, pollJobs } from './jobs/queue.js';
-import { createWrites } from './keys/writes.js';
+import { submitJob } from './jobs/submit.js';
+import { createKeyStore } from './keys/key-store.js';
 import { migrate, type SchemaOptions, schemaName } from './schema/migrations.js';
 import { Database } from './transaction/database.js';
 
 export interface PostgresStore extends Store<PostgresTx> {
+  readonly jobs: JobStore<PostgresTx>;
   /** Creates or upgrades the store's schema. Safe when replicas start together. Refuses a newer schema. */
   migrate(): Promise<void>;
 }
@@ -31,12 +33,16 @@ export function pgliteStore(db: PgliteDatabase, options: SchemaOptions = {}): Po
 }
 
 function createStore(driver: Driver, schema: string): PostgresStore {
-  const db = new Database(driver, quote(schema));
+  const db = new Database(driver, schema);
   return {
     migrate: () => migrate(driver, schema),
-    ...createWrites(db),
-    ...createJobQueries(db),
-    pollJobs: (api, deadline) => pollJobs(db, api, deadline),
-    claimJobs: (request, deadline) => claimJobs(db, request, deadline),
+    ...createKeyStore(db),
+    pool: driver,
+    jobs: {
+      ...createJobQueries(db),
+      submitJob: (job, deadline) => submitJob(db, job, deadline),
+      pollJobs: (api, deadline) => pollJobs(db, api, deadline),
+      claimJobs: (request, deadline) => claimJobs(db, request, deadline),
+    },
   };
 }

@@ -8,6 +8,7 @@ export interface InputError {
   readonly rule: string;
 }
 
+/** How many errors a response or a report shows. */
 export const MAX_INPUT_ERRORS = 20;
 
 export interface ProblemOptions<Extensions = Readonly<Record<string, unknown>>> {
@@ -45,7 +46,7 @@ export class EtlProblem<Code extends string = string> extends Error {
     this.definition = definition as ProblemDefinition<Code>;
     this.errorCode = this.definition.errorCode;
     this.status = definition.status;
-    this.errors = errors.slice(0, MAX_INPUT_ERRORS).map(({ pointer, rule }) => ({ pointer, rule }));
+    this.errors = errors.map(({ pointer, rule }) => ({ pointer, rule }));
     this.retryAfter = retryAfter === undefined ? undefined : Math.ceil(retryAfter);
     this.extensions = extensions;
   }

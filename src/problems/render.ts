@@ -1,4 +1,4 @@
-import type { EtlProblem } from './problem.js';
+import { type EtlProblem, MAX_INPUT_ERRORS } from './problem.js';
 
 export const PROBLEM_MEDIA_TYPE = 'application/problem+json';
 
@@ -13,6 +13,8 @@ export interface RenderOptions {
   readonly correlationId?: string;
   /** Adds `correlation_id`, `retry_after` and `errors` to the body. */
   readonly extended?: boolean;
+  /** With `extended`, also adds `errors_truncated`, which the v1 schemas do not allow. */
+  readonly detailed?: boolean;
   /** The challenge of a 401. Default `Bearer`. */
   readonly wwwAuthenticate?: string;
 }
@@ -39,7 +41,8 @@ export function renderProblem(problem: EtlProblem, options: RenderOptions): Rend
   if (options.extended) {
     body.correlation_id = options.correlationId;
     if (announcesDelay) body.retry_after = retryAfter;
-    if (problem.errors.length > 0) body.errors = problem.errors;
+    if (problem.errors.length > 0) body.errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
+    if (options.detailed && problem.errors.length > MAX_INPUT_ERRORS) body.errors_truncated = true;
   }
   for (const name of Object.keys(extensions)) {
     if (!Object.hasOwn(body, name)) body[name] = problem.extensions[name];

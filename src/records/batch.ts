@@ -1,3 +1,4 @@
+import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { isJsonObject, type JsonObject } from '../json/exact-number.js';
 import { readJsonArray } from '../json/parse.js';
@@ -5,12 +6,14 @@ import { stringify } from '../json/stringify.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
 import { isValidId, ownId, ShapeRule } from './rules.js';
 import type { SchemaCheck } from './schema.js';
-import type { Caller, RecordId, Transform } from './types.js';
+import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
 /** Records that have passed every rule, with the same values as JSON text and as its bytes. */
 export interface Batch {
-  /** The ids of the records as they were sent. */
+  /** An id for each record that was sent, and an empty one for each that is rejected. */
   readonly ids: readonly string[];
+  /** The records that are left out, in order. */
+  readonly rejected: readonly Rejection[];
   readonly records: JsonObject[];
   readonly json: string;
   readonly bytes: Uint8Array;
@@ -22,9 +25,25 @@ export interface RecordRules {
   readonly maxBatchRecords?: number | undefined;
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
+  readonly transform?: Transform | undefined;
 }
 
-/** Parses a body that has no byte order mark, and applies the contract's rules and the owner's schema. */
+/** What differs from one request to the next. */
+export interface CheckRequest {
+  readonly onInvalid: OnInvalid;
+  /** Asked only where the owner's code needs it. */
+  caller(): Caller;
+  readonly deadline: Deadline;
+}
+
+/** Parses a body that has no byte order mark, and applies the contract's rules and the owner's schema and transform. */
+export function checkBatch(bytes: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
+  const { deadline } = request;
+  const batch = readBatch(bytes, rules);
+  if (!rules.transform) return batch;
+  return deadline.race(transformBatch(batch, rules.transform, request.caller(), () => deadline.check()));
+}
+
 export function readBatch(bytes: Uint8Array, rules: RecordRules): Batch {
   const { elements, text, containers, unstorable: errors } = readJsonArray(bytes, rules.maxBatchRecords);
   const records = elements as JsonObject[];
@@ -46,7 +65,7 @@ export function readBatch(bytes: Uint8Array, rules: RecordRules): Batch {
     else ids.push(id as string);
   }
   refuseIfAny(errors);
-  return { ids, records, json: text, bytes, containers };
+  return { ids, rejected: [], records, json: text, bytes, containers };
 }
 
 function findId(record: JsonObject, recordId: RecordId | undefined): unknown {
@@ -69,7 +88,7 @@ function idError(index: number, recordId: RecordId = 'id'): InputError {
  * Applies the owner's transform. Its results go through JSON and the rules again, so that the target gets the same
  * values from a request as from a stored job.
  */
-export async function transformBatch(
+async function transformBatch(
   batch: Batch,
   transform: Transform,
   caller: Caller,
@@ -97,7 +116,7 @@ export async function transformBatch(
   const { elements, text, containers, unstorable } = readJsonArray(bytes);
   const shape = new ShapeRule();
   refuseIfAny([...unstorable, ...elements.flatMap((record, index) => shape.check(record, index) ?? [])]);
-  return { ids: batch.ids, records: elements as JsonObject[], json: text, bytes, containers };
+  return { ids: batch.ids, rejected: [], records: elements as JsonObject[], json: text, bytes, containers };
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {

@@ -1,20 +1,35 @@
 import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
 import type { ExactNumber, JsonObject, JsonValue } from '../json/exact-number.js';
+import type { InputError } from '../problems/problem.js';
+
+/** The type of a principal's context where the host has named none. */
+export type AnyContext = JsonValue | undefined;
 
 /** Who sent a batch. */
-export interface Caller {
+export interface Caller<Context = AnyContext> {
   /** `undefined` only under `allowAnonymous`. */
   readonly principal: string | undefined;
-  readonly context: JsonValue | undefined;
+  readonly context: Context;
 }
 
-export interface TransformContext extends Caller {
+export interface TransformContext<Context = AnyContext> extends Caller<Context> {
   /** The record's position in the batch. */
   readonly index: number;
 }
 
 /** Reshapes one record at intake. To refuse it, throw an `EtlProblem`. */
-export type Transform<In = JsonObject, Out = object> = (record: In, context: TransformContext) => Out | Promise<Out>;
+export type Transform<In = JsonObject, Out = object, Context = AnyContext> = (
+  record: In,
+  context: TransformContext<Context>,
+) => Out | Promise<Out>;
+
+/** Whether a bad record refuses its whole batch, or is left out. */
+export type OnInvalid = 'refuse' | 'skip';
+
+/** A record that was left out. `index` and `pointer` lead into the batch as it was sent. */
+export interface Rejection extends InputError {
+  readonly index: number;
+}
 
 /** The name of the member that holds the id, or a function that finds it. Either may give a number. */
 export type RecordId<In = JsonObject> = string | ((record: In) => unknown);

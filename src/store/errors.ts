@@ -1,11 +1,4 @@
 import { brand } from '../internal/brand.js';
-import { TransientError } from '../internal/transient-error.js';
-
-/** Every connection that jobs may use is running one. Nothing is wrong, and the worker asks again. */
-export class NoFreeSlotError extends TransientError {
-  override readonly name: string = 'NoFreeSlotError';
-}
-brand(NoFreeSlotError, 'NoFreeSlotError');
 
 /** The database refused for good. Answered with `etl_target_failure`. */
 export class TargetFailureError extends Error {

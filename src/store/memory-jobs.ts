@@ -11,9 +11,9 @@ import {
   type NewJob,
   type QueueState,
   type QueueStats,
-  type Sweep,
   type Verdict,
-} from './store.js';
+} from './job-store.js';
+import type { Sweep } from './key-store.js';
 
 type Input = Pick<ClaimedJob, 'principal' | 'context' | 'payload'>;
 
@@ -25,6 +25,7 @@ interface Entry {
   readonly correlationId: string;
   job: Job;
   input: Input | undefined;
+  result: string | undefined;
   /** When a PENDING job may run, or a RUNNING one loses its claim. */
   dueAt: number;
   crashes: number;
@@ -35,7 +36,7 @@ interface Entry {
 /** A claim on one job. Every change replaces the job's object, so a claim holds while that is the one it made. */
 export interface Hold {
   readonly job: ClaimedJob;
-  succeed(): boolean;
+  succeed(result: string | undefined): boolean;
   release(verdict: Verdict): boolean;
 }
 
@@ -51,11 +52,20 @@ export class MemoryJobs {
     return this.lastTime;
   }
 
-  add({ id, key, owner, principal, context, payload, recordCount, correlationId }: NewJob<never>): void {
+  add(job: NewJob<never>): void {
+    const { id, key, owner, principal, context, payload, recordCount, correlationId, skipsInvalid, result } = job;
     const now = this.now();
     const entry: Entry = {
-      ...{ api: key.api, owner, keyHash: key.hash, recordCount, correlationId },
-      job: { id, status: 'PENDING', attemptCount: 0, failureCode: undefined, createdAt: now, updatedAt: now },
+      ...{ api: key.api, owner, keyHash: key.hash, recordCount, correlationId, result },
+      job: {
+        id,
+        status: 'PENDING',
+        attemptCount: 0,
+        failureCode: undefined,
+        skipsInvalid,
+        createdAt: now,
+        updatedAt: now,
+      },
       input: { principal, context, payload: new TextDecoder().decode(payload) },
       ...{ dueAt: now, crashes: 0, failures: 0, failingSince: undefined },
     };
@@ -66,6 +76,10 @@ export class MemoryJobs {
   find({ owner, id }: JobRef): Job | undefined {
     const entry = this.entries.get(id);
     return entry?.owner === owner ? entry.job : undefined;
+  }
+
+  findResult(ref: JobRef): string | undefined {
+    return this.find(ref) && this.entries.get(ref.id)?.result;
   }
 
   list({ owner, status, before, limit }: JobQuery): Job[] {
@@ -139,8 +153,19 @@ export class MemoryJobs {
     };
     const failingForMs = failingSince === undefined ? 0 : (this.now() - failingSince) / 1000;
     return {
-      job: { ...summarize(entry), ...(input as Input), failures, failingForMs },
-      succeed: () => ifHeld(() => this.move(entry, 'SUCCEEDED')),
+      job: {
+        ...summarize(entry),
+        ...(input as Input),
+        failures,
+        failingForMs,
+        skipsInvalid: held.skipsInvalid,
+        result: entry.result,
+      },
+      succeed: (result) =>
+        ifHeld(() => {
+          entry.result = result;
+          this.move(entry, 'SUCCEEDED');
+        }),
       release: (verdict) => ifHeld(() => this.settle(entry, verdict)),
     };
   }

@@ -1,7 +1,9 @@
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
+import type { JobStore } from './job-store.js';
+import type { KeyOutcome, NewKey, StoredKey, Work } from './key-store.js';
 import { MemoryJobs } from './memory-jobs.js';
-import type { NewKey, Store, Work, WriteOutcome } from './store.js';
+import type { Store } from './store.js';
 
 export interface MemoryTx<Row = unknown> {
   /** Adds rows to `store.rows` if and when the transaction commits. */
@@ -9,6 +11,7 @@ export interface MemoryTx<Row = unknown> {
 }
 
 export interface MemoryStore<Row = unknown> extends Store<MemoryTx<Row>> {
+  readonly jobs: JobStore<MemoryTx<Row>>;
   /** The committed rows, in order. */
   readonly rows: readonly Row[];
 }
@@ -16,91 +19,100 @@ export interface MemoryStore<Row = unknown> extends Store<MemoryTx<Row>> {
 /** A store for tests. Everything in it ends with the process. */
 export function memoryStore<Row = unknown>(): MemoryStore<Row> {
   const rows: Row[] = [];
-  const ledger = new Map<string, NewKey & { createdAt: number; namesJob: boolean }>();
+  const ledger = new Map<string, { stored: StoredKey; api: string; createdAt: number; namesJob: boolean }>();
   const running = new Set<string>();
   const jobs = new MemoryJobs();
 
-  /** Runs the work, then keeps its rows if `mayCommit`, in the same tick, says so. */
-  async function transact(
+  /** Runs the work. Its rows are kept only when `commit` is called. */
+  async function stage(
     work: Work<MemoryTx<Row>> | undefined,
     deadline: Deadline,
-    mayCommit: () => boolean,
-  ): Promise<boolean> {
+  ): Promise<{ result: string | undefined; commit(): void }> {
     const pending: Row[] = [];
     let isOpen = true;
     const insert = (more: readonly Row[]): void => {
       if (!isOpen) throw new UsageError('tx was used after its transaction had ended');
       for (const row of more) pending.push(row);
     };
+    const commit = (): void => {
+      for (const row of pending) rows.push(row);
+    };
     try {
       deadline.check();
-      await deadline.race(work?.({ insert }, deadline));
+      const result = await deadline.race(work?.({ insert }, deadline));
       deadline.check();
+      return { result, commit };
     } finally {
       isOpen = false;
     }
-    if (!mayCommit()) return false;
-    for (const row of pending) rows.push(row);
-    return true;
   }
 
   async function once(
-    key: NewKey,
+    { api, hash, digest, mark, response }: NewKey,
     work: Work<MemoryTx<Row>> | undefined,
     deadline: Deadline,
     addJob?: () => void,
-  ): Promise<WriteOutcome> {
-    const stored = ledger.get(key.hash);
-    if (stored) return { digest: stored.digest, response: stored.response };
-    if (running.has(key.hash)) return 'in_progress';
-    running.add(key.hash);
+  ): Promise<KeyOutcome> {
+    const known = ledger.get(hash)?.stored;
+    if (known) return known;
+    if (running.has(hash)) return 'in_progress';
+    running.add(hash);
     try {
-      await transact(work, deadline, () => {
-        ledger.set(key.hash, { ...key, createdAt: jobs.now(), namesJob: addJob !== undefined });
-        addJob?.();
-        return true;
-      });
-      return 'committed';
+      const { result, commit } = await stage(work, deadline);
+      const stored = { digest, mark, response, result: addJob ? undefined : result };
+      ledger.set(hash, { stored, api, createdAt: jobs.now(), namesJob: addJob !== undefined });
+      addJob?.();
+      commit();
+      return stored;
     } finally {
-      running.delete(key.hash);
+      running.delete(hash);
     }
   }
 
   return {
     rows,
-    async write({ key, work }, deadline) {
-      if (key) return once(key, work, deadline);
-      await transact(work, deadline, () => true);
-      return 'committed';
+    once: (key, work, deadline) => once(key, work, deadline),
+    async transact(work, deadline) {
+      const { result, commit } = await stage(work, deadline);
+      commit();
+      return result;
     },
-    async findKey(hash) {
-      const stored = ledger.get(hash);
-      return stored && { digest: stored.digest, response: stored.response };
+    findKey: async (hash) => ledger.get(hash)?.stored,
+    async pruneKeys({ api, olderThanMs, limit }) {
+      const cutoff = jobs.now() - olderThanMs * 1000;
+      const old = [...ledger].filter(([, key]) => key.api === api && key.createdAt <= cutoff && !key.namesJob);
+      for (const [hash] of old.slice(0, limit)) ledger.delete(hash);
+      return { count: Math.min(old.length, limit) };
     },
-    submitJob: (job, deadline) => once(job.key, job.check, deadline, () => jobs.add(job)),
-    findJob: async (job) => jobs.find(job),
-    listJobs: async (query) => jobs.list(query),
-    cancelJob: async (job) => jobs.cancel(job),
-    pollJobs: async (api) => jobs.poll(api),
-    async claimJobs(request) {
-      const hold = jobs.claim(request);
-      return (
-        hold && {
+
+    jobs: {
+      submitJob: (job, deadline) => once(job.key, job.check, deadline, () => jobs.add(job)),
+      findJob: async (job) => jobs.find(job),
+      findResult: async (job) => jobs.findResult(job),
+      listJobs: async (query) => jobs.list(query),
+      cancelJob: async (job) => jobs.cancel(job),
+      pollJobs: async (api) => jobs.poll(api),
+      async claimJobs(request) {
+        const hold = jobs.claim(request);
+        if (!hold) return undefined;
+        return {
           jobs: [hold.job],
-          complete: (work, deadline) => transact(work, deadline, hold.succeed),
+          async complete(work, deadline) {
+            const { result, commit } = await stage(work, deadline);
+            const isHeld = hold.succeed(result);
+            if (isHeld) commit();
+            return isHeld;
+          },
           release: async (verdict) => hold.release(verdict),
-        }
-      );
+        };
+      },
+      requeueJobs: async (sweep) => ({ count: jobs.requeue(sweep) }),
+      async pruneJobs(sweep) {
+        const hashes = jobs.prune(sweep);
+        for (const hash of hashes) ledger.delete(hash);
+        return { count: hashes.length };
+      },
+      queueStats: async (api) => jobs.stats(api),
     },
-    requeueJobs: async (sweep) => jobs.requeue(sweep),
-    async prune(sweep) {
-      const cutoff = jobs.now() - sweep.olderThanMs * 1000;
-      const old = [...ledger.values()].filter((key) => key.api === sweep.api && key.createdAt <= cutoff);
-      const keys = old.flatMap((key) => (key.namesJob ? [] : [key.hash])).slice(0, sweep.limit);
-      const jobKeys = jobs.prune(sweep);
-      for (const hash of [...keys, ...jobKeys]) ledger.delete(hash);
-      return { keys: keys.length, jobs: jobKeys.length };
-    },
-    queueStats: async (api) => jobs.stats(api),
   };
 }

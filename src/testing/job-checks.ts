@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Job, JobQuery } from '../store/store.js';
+import type { Job, JobQuery } from '../store/job-store.js';
 import { atOnce, check, randomHash, type StoreCheck } from './store-probe.js';
 
 export const jobChecks: readonly StoreCheck[] = [
@@ -12,21 +12,25 @@ export const jobChecks: readonly StoreCheck[] = [
       Math.abs(((await probe.find(id))?.createdAt ?? 0) / 1000 - Date.now()) < 3_600_000,
       'times are microseconds',
     );
-    assert.equal(await probe.store.findJob({ id, owner: randomHash() }, probe.deadline), undefined);
-    assert.equal(await probe.store.cancelJob({ id, owner: randomHash() }, probe.deadline), undefined);
+    assert.equal(await probe.jobs.findJob({ id, owner: randomHash() }, probe.deadline), undefined);
+    assert.equal(await probe.jobs.cancelJob({ id, owner: randomHash() }, probe.deadline), undefined);
     assert.equal(await probe.find(randomUUID()), undefined);
   }),
 
   check('job.submit-race', 'of many submissions under one key, exactly one makes a job', async (probe) => {
     const key = probe.newKey();
-    const outcomes = await atOnce(20, () => probe.store.submitJob(probe.newJob({ key }), probe.deadline));
-    assert.equal(outcomes.filter((outcome) => outcome === 'committed').length, 1);
-    assert.equal((await probe.store.queueStats(probe.api, probe.deadline)).pending, 1);
+    const isOwn = await atOnce(20, async () => {
+      const mark = randomUUID();
+      const outcome = await probe.jobs.submitJob(probe.newJob({ key: { ...key, mark } }), probe.deadline);
+      return outcome !== 'in_progress' && outcome.mark === mark;
+    });
+    assert.equal(isOwn.filter(Boolean).length, 1);
+    assert.equal((await probe.jobs.queueStats(probe.api, probe.deadline)).pending, 1);
   }),
 
   check('job.submit-check', 'a failed check stores neither job nor key', async (probe) => {
     const job = probe.newJob();
-    await assert.rejects(probe.store.submitJob({ ...job, check: () => assert.fail('refused') }, probe.deadline));
+    await assert.rejects(probe.jobs.submitJob({ ...job, check: () => assert.fail('refused') }, probe.deadline));
     assert.equal(await probe.find(job.id), undefined);
     await probe.submit(job);
   }),
@@ -35,7 +39,7 @@ export const jobChecks: readonly StoreCheck[] = [
     const jobs = [probe.newJob(), probe.newJob({ context: undefined })];
     for (const job of jobs) await probe.submit(job).then(() => sleep(2));
     assert.equal(await probe.tryClaim({ api: `${probe.api}-2` }), undefined);
-    assert.deepEqual(await probe.store.pollJobs(probe.api, probe.deadline), {
+    assert.deepEqual(await probe.jobs.pollJobs(probe.api, probe.deadline), {
       due: true,
       suspectDue: false,
       recovered: [],
@@ -43,13 +47,13 @@ export const jobChecks: readonly StoreCheck[] = [
     for (const { id, principal, context, payload, recordCount, correlationId } of jobs) {
       const claim = await probe.claim();
       const isDone = await claim.complete(probe.insert(), probe.deadline);
-      const progress = { attemptCount: 1, failures: 0, failingForMs: 0 };
+      const progress = { attemptCount: 1, failures: 0, failingForMs: 0, skipsInvalid: false, result: undefined };
       const input = { principal, context, payload: Buffer.from(payload).toString() };
       assert.deepEqual(claim.jobs, [{ id, recordCount, correlationId, ...input, ...progress }]);
       assert.equal(isDone, true);
       await probe.expectJob(id, { status: 'SUCCEEDED', attemptCount: 1 });
     }
-    assert.equal((await probe.store.pollJobs(probe.api, probe.deadline)).due, false);
+    assert.equal((await probe.jobs.pollJobs(probe.api, probe.deadline)).due, false);
     await probe.expectRows(2);
   }),
 
@@ -85,13 +89,13 @@ export const jobChecks: readonly StoreCheck[] = [
 
   check('job.requeue', 'a FAILED job keeps its payload and can be requeued', async (probe) => {
     const id = await probe.submit();
-    const requeue = (jobId?: string) =>
-      probe.store.requeueJobs({ api: probe.api, jobId, olderThanMs: 0, limit: 9 }, probe.deadline);
+    const requeue = async (jobId?: string) =>
+      (await probe.jobs.requeueJobs({ api: probe.api, jobId, olderThanMs: 0, limit: 9 }, probe.deadline)).count;
     assert.equal(await requeue(id), 0);
     const failed = await probe.claim();
     await failed.release({ kind: 'fail', failureCode: 'etl_target_failure' }, probe.deadline);
     await probe.expectJob(id, { status: 'FAILED', failureCode: 'etl_target_failure' });
-    assert.equal((await probe.store.queueStats(probe.api, probe.deadline)).failed, 1);
+    assert.equal((await probe.jobs.queueStats(probe.api, probe.deadline)).failed, 1);
     assert.deepEqual([await requeue(randomUUID()), await requeue()], [0, 1]);
     const again = await probe.claim();
     await again.complete(probe.insert(), probe.deadline);
@@ -103,7 +107,7 @@ export const jobChecks: readonly StoreCheck[] = [
     const ref = { id: await probe.submit(), owner: probe.owner };
     const { updatedAt } = (await probe.find(ref.id)) as Job;
     const cancel = async (at?: number) =>
-      (await probe.store.cancelJob({ ...ref, updatedAt: at }, probe.deadline))?.changed;
+      (await probe.jobs.cancelJob({ ...ref, updatedAt: at }, probe.deadline))?.changed;
     assert.deepEqual([await cancel(updatedAt - 1), await cancel(updatedAt), await cancel()], [false, true, false]);
     await probe.expectJob(ref.id, { status: 'CANCELLED' });
     assert.equal(await probe.tryClaim({ jobId: ref.id }), undefined);
@@ -115,7 +119,7 @@ export const jobChecks: readonly StoreCheck[] = [
       const id = await probe.submit();
       const claim = await probe.claim();
       const [cancellation, isDone] = await Promise.all([
-        sleep(round % 5).then(() => probe.store.cancelJob({ id, owner: probe.owner }, probe.deadline)),
+        sleep(round % 5).then(() => probe.jobs.cancelJob({ id, owner: probe.owner }, probe.deadline)),
         claim.complete(
           probe.insert(() => sleep(round % 4)),
           probe.deadline,
@@ -130,9 +134,9 @@ export const jobChecks: readonly StoreCheck[] = [
 
   check('job.list', 'paging neither skips nor repeats while jobs are added', async (probe) => {
     const ids = await atOnce(25, () => probe.submit());
-    await probe.store.cancelJob({ id: ids[3] as string, owner: probe.owner }, probe.deadline);
+    await probe.jobs.cancelJob({ id: ids[3] as string, owner: probe.owner }, probe.deadline);
     const list = (changes: Partial<JobQuery>) =>
-      probe.store.listJobs(
+      probe.jobs.listJobs(
         { owner: probe.owner, status: undefined, before: undefined, limit: 4, ...changes },
         probe.deadline,
       );
@@ -159,14 +163,10 @@ export const jobChecks: readonly StoreCheck[] = [
     await probe.submit(finished);
     await (await probe.claim()).complete(probe.insert(), probe.deadline);
     await probe.submit(active);
-    const prune = (olderThanMs: number) => probe.store.prune({ api: probe.api, olderThanMs, limit: 9 }, probe.deadline);
-    assert.deepEqual(
-      [await prune(60_000), await prune(0)],
-      [
-        { keys: 0, jobs: 0 },
-        { keys: 0, jobs: 1 },
-      ],
-    );
+    const sweep = { api: probe.api, olderThanMs: 0, limit: 9 };
+    assert.equal((await probe.store.pruneKeys(sweep, probe.deadline)).count, 0);
+    assert.equal((await probe.jobs.pruneJobs({ ...sweep, olderThanMs: 60_000 }, probe.deadline)).count, 0);
+    assert.equal((await probe.jobs.pruneJobs(sweep, probe.deadline)).count, 1);
     assert.equal(await probe.find(finished.id), undefined);
     assert.equal(await probe.store.findKey(finished.key.hash, probe.deadline), undefined);
     assert.equal((await probe.store.findKey(active.key.hash, probe.deadline))?.response, active.id);
@@ -180,7 +180,7 @@ export const jobChecks: readonly StoreCheck[] = [
       const id = await probe.submit();
       const frozen = await probe.claim({ timeoutMs: 100 });
       await probe.expectJob(id, { status: 'RUNNING' });
-      while (!(await probe.store.pollJobs(probe.api, probe.deadline)).suspectDue) await sleep(100);
+      while (!(await probe.jobs.pollJobs(probe.api, probe.deadline)).suspectDue) await sleep(100);
       assert.equal(await probe.tryClaim(), undefined);
       const heir = await probe.claim({ suspect: true });
       const hasWon = await frozen

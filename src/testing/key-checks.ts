@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Deadline } from '../internal/deadline.js';
 import { TransientError } from '../internal/transient-error.js';
-import { atOnce, check, gate, randomHash, type StoreCheck } from './store-probe.js';
+import { atOnce, check, gate, type StoreCheck, stored } from './store-probe.js';
 
 export const keyChecks: readonly StoreCheck[] = [
   check('write.unkeyed', 'a write without a key runs every time', async (probe) => {
@@ -10,23 +10,30 @@ export const keyChecks: readonly StoreCheck[] = [
     await probe.expectRows(2);
   }),
 
-  check('write.once', 'a committed key gives its first digest and response, and runs nothing', async (probe) => {
+  check('write.once', 'a committed key gives what it first stored, and runs nothing', async (probe) => {
+    const { store, deadline } = probe;
     const key = probe.newKey();
-    const stored = { digest: key.digest, response: key.response };
-    assert.equal(await probe.store.findKey(key.hash, probe.deadline), undefined);
-    assert.equal(await probe.write(key), 'committed');
-    assert.deepEqual(
-      await probe.write({ ...key, digest: randomHash(), response: '' }, () => assert.fail('ran again')),
-      stored,
-    );
-    assert.deepEqual(await probe.store.findKey(key.hash, probe.deadline), stored);
+    assert.equal(await store.findKey(key.hash, deadline), undefined);
+    assert.deepEqual(await store.once(key, probe.insert(), deadline), stored(key));
+    const other = { ...probe.newKey(''), hash: key.hash };
+    assert.deepEqual(await store.once(other, () => assert.fail('ran again'), deadline), stored(key));
+    assert.deepEqual(await store.findKey(key.hash, deadline), stored(key));
     await probe.expectRows(1);
   }),
 
   check('write.empty-response', 'an empty response is remembered', async (probe) => {
     const key = probe.newKey('');
-    await probe.write(key);
-    assert.deepEqual(await probe.write(key), { digest: key.digest, response: '' });
+    await probe.store.once(key, probe.insert(), probe.deadline);
+    assert.deepEqual(await probe.write(key), stored(key));
+  }),
+
+  check('write.result', 'the result of the work commits with its key, and comes back unchanged', async (probe) => {
+    const { store, deadline } = probe;
+    const [key, result] = [probe.newKey(), '{"n":1.50, "ß":"😀\\u0000"}\n[]'];
+    assert.equal(await store.transact(probe.insert(undefined, result), deadline), result);
+    assert.deepEqual(await store.once(key, probe.insert(undefined, result), deadline), stored(key, result));
+    assert.deepEqual(await probe.write(key, probe.insert(undefined, 'other')), stored(key, result));
+    assert.deepEqual(await store.findKey(key.hash, deadline), stored(key, result));
   }),
 
   check('write.rollback', 'failed work stores neither rows nor key, and its error comes through', async (probe) => {
@@ -46,23 +53,28 @@ export const keyChecks: readonly StoreCheck[] = [
     await probe.expectRows(1);
   }),
 
-  check('write.in-progress', 'a rival is told at once that the key is in progress', async (probe) => {
-    const key = probe.newKey();
-    const [started, finish] = [gate(), gate()];
-    const first = probe.write(
-      key,
-      probe.insert(() => Promise.all([started.open(), finish.opened])),
-    );
-    await started.opened;
-    try {
-      assert.equal(await probe.write(key), 'in_progress');
-      assert.equal(await probe.store.findKey(key.hash, probe.deadline), undefined);
-    } finally {
-      finish.open();
-    }
-    assert.equal(await first, 'committed');
-    await probe.expectRows(1);
-  }),
+  check(
+    'write.in-progress',
+    'a rival is told at once that the key is in progress',
+    async (probe) => {
+      const key = probe.newKey();
+      const [started, finish] = [gate(), gate()];
+      const first = probe.write(
+        key,
+        probe.insert(() => Promise.all([started.open(), finish.opened])),
+      );
+      await started.opened;
+      try {
+        assert.equal(await probe.write(key), 'in_progress');
+        assert.equal(await probe.store.findKey(key.hash, probe.deadline), undefined);
+      } finally {
+        finish.open();
+      }
+      assert.equal(await first, 'committed');
+      await probe.expectRows(1);
+    },
+    true,
+  ),
 
   check('write.race', 'of many writes under one key, exactly one commits', async (probe) => {
     for (let round = 1; round <= 5; round++) {
@@ -75,9 +87,9 @@ export const keyChecks: readonly StoreCheck[] = [
 
   check('write.replay-race', 'replays that arrive together are never in progress', async (probe) => {
     const key = probe.newKey();
-    await probe.write(key);
+    await probe.store.once(key, probe.insert(), probe.deadline);
     for (const outcome of await atOnce(50, () => probe.write(key))) {
-      assert.deepEqual(outcome, { digest: key.digest, response: key.response });
+      assert.deepEqual(outcome, stored(key));
     }
   }),
 
@@ -99,8 +111,9 @@ export const keyChecks: readonly StoreCheck[] = [
 
   check('write.late-use', 'a transaction that has ended takes no more writes', async (probe) => {
     let kept: unknown;
-    await probe.write(probe.newKey(), (tx) => {
+    await probe.write(probe.newKey(), async (tx) => {
       kept = tx;
+      return undefined;
     });
     await assert.rejects(async () => probe.insert()(kept, probe.deadline));
     await probe.expectRows(0);
@@ -112,15 +125,11 @@ export const keyChecks: readonly StoreCheck[] = [
       { ...probe.newKey(), api: `${probe.api}-2` },
     ];
     for (const key of [...keys, foreign]) await probe.write(key);
-    const prune = (olderThanMs: number) => probe.store.prune({ api: probe.api, olderThanMs, limit: 2 }, probe.deadline);
-    assert.deepEqual(await prune(60_000), { keys: 0, jobs: 0 });
-    assert.deepEqual(
-      [await prune(0), await prune(0)],
-      [
-        { keys: 2, jobs: 0 },
-        { keys: 1, jobs: 0 },
-      ],
-    );
+    const prune = (olderThanMs: number, from?: number) =>
+      probe.store.pruneKeys({ api: probe.api, olderThanMs, limit: 2, from }, probe.deadline);
+    assert.equal((await prune(60_000)).count, 0);
+    const first = await prune(0);
+    assert.deepEqual([first.count, (await prune(0, first.reached)).count], [2, 1]);
     assert.equal(await probe.write(keys[0]), 'committed');
     assert.notEqual(await probe.write(foreign), 'committed');
   }),

@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { hash, randomUUID } from 'node:crypto';
 import { Deadline } from '../internal/deadline.js';
-import type { Claim, ClaimRequest, Job, NewJob, NewKey, Store, Work, WriteOutcome } from '../store/store.js';
+import type { Claim, ClaimRequest, Job, JobStore, NewJob } from '../store/job-store.js';
+import type { KeyOutcome, NewKey, Work } from '../store/key-store.js';
+import type { Store } from '../store/store.js';
 
 /** A store under test, and a way to write and read rows through it. Checks may share one, and leave data behind. */
 export interface StoreHarness<Tx> {
@@ -18,6 +20,8 @@ export interface StoreCheck {
   readonly title: string;
   /** Set where a store that runs one transaction at a time, as PGlite does, cannot take part. */
   readonly needsSessions: boolean;
+  /** Set where a store with keys alone cannot. */
+  readonly needsJobs: boolean;
   /** Rejects if the store breaks the rule. */
   run<Tx>(harness: StoreHarness<Tx>): Promise<void>;
 }
@@ -30,7 +34,7 @@ export function check(
 ): StoreCheck {
   const run = (harness: StoreHarness<unknown>): Promise<void> =>
     Deadline.within(CHECK_TIMEOUT_MS, (deadline) => deadline.race(body(new Probe(harness, deadline))));
-  return { id, title, needsSessions, run };
+  return { id, title, needsSessions, needsJobs: false, run };
 }
 
 const CHECK_TIMEOUT_MS = 30_000;
@@ -50,20 +54,34 @@ export class Probe {
     this.store = harness.store;
   }
 
-  newKey(response = 'a\nß😀'): NewKey {
-    return { api: this.api, hash: randomHash(), digest: randomHash(), response };
+  get jobs(): JobStore {
+    assert.ok(this.store.jobs, 'this check needs a store with jobs');
+    return this.store.jobs;
   }
 
-  /** Work that writes one row, and then does `then`. */
-  insert(then?: () => unknown): Work<unknown> {
+  newKey(response = 'a\nß😀'): NewKey {
+    return { api: this.api, hash: randomHash(), digest: randomHash(), mark: randomUUID(), response };
+  }
+
+  /** Work that writes one row, does `then` and gives `result`. */
+  insert(then?: () => unknown, result?: string): Work<unknown> {
     return async (tx) => {
       await this.harness.insert(tx, this.api);
       await then?.();
+      return result;
     };
   }
 
-  write(key: NewKey | undefined, work = this.insert(), deadline = this.deadline): Promise<WriteOutcome> {
-    return this.store.write({ key, work }, deadline);
+  /** Gives `committed` where this call has written, and otherwise the store's answer. Each call has a mark of its own. */
+  async write(
+    key: NewKey | undefined,
+    work = this.insert(),
+    deadline = this.deadline,
+  ): Promise<'committed' | KeyOutcome> {
+    if (!key) return this.store.transact(work, deadline).then(() => 'committed');
+    const mark = randomUUID();
+    const outcome = await this.store.once({ ...key, mark }, work, deadline);
+    return outcome !== 'in_progress' && outcome.mark === mark ? 'committed' : outcome;
   }
 
   async expectRows(count: number): Promise<void> {
@@ -82,17 +100,19 @@ export class Probe {
       payload: Buffer.from('[{"id":"😀", "n":1e1000}]'),
       recordCount: 1,
       correlationId: 'correlation',
+      skipsInvalid: false,
+      result: undefined,
       ...changes,
     };
   }
 
   async submit(job = this.newJob()): Promise<string> {
-    assert.equal(await this.store.submitJob(job, this.deadline), 'committed');
+    assert.deepEqual(await this.jobs.submitJob(job, this.deadline), stored(job.key));
     return job.id;
   }
 
   find(id: string): Promise<Job | undefined> {
-    return this.store.findJob({ owner: this.owner, id }, this.deadline);
+    return this.jobs.findJob({ owner: this.owner, id }, this.deadline);
   }
 
   async expectJob(id: string, expected: Partial<Job>): Promise<void> {
@@ -101,7 +121,7 @@ export class Probe {
   }
 
   tryClaim(changes: Partial<ClaimRequest> = {}): Promise<Claim<unknown> | undefined> {
-    return this.store.claimJobs(
+    return this.jobs.claimJobs(
       { api: this.api, suspect: false, timeoutMs: CHECK_TIMEOUT_MS, ...changes },
       this.deadline,
     );
@@ -112,6 +132,10 @@ export class Probe {
     assert.ok(claim, 'a job should have been due');
     return claim;
   }
+}
+
+export function stored({ digest, mark, response }: NewKey, result?: string): KeyOutcome {
+  return { digest, mark, response, result };
 }
 
 export function gate(): { opened: Promise<void>; open(): void } {

@@ -5,7 +5,7 @@ import { postgresStore } from 'etl-contract/postgres';
 import { expect, onTestFinished, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
 import { newKey, serve } from '../support/serve.js';
-import { warmUpForGroups } from '../support/together.js';
+
 import { startProxy } from './support/proxy.js';
 import { asAdvised, batchOf, startReplica, tally } from './support/replica.js';
 
@@ -56,23 +56,6 @@ test.each(targets)('a keyed request through %s ends exactly once', async (_, isH
     expect(await rows()).toBe(3);
   });
   expect(cuts).toBeGreaterThan(40);
-});
-
-test('keyed requests that share a transaction each end exactly once', async () => {
-  let pool;
-  const cuts = await atEveryCut(undefined, async ({ proxy, arm, rows, table, batch }) => {
-    pool ??= db.newPool({ connectionString: proxy.url });
-    const post = await warmUpForGroups(pool, { table, jsonColumn: 'data' });
-    arm();
-    // One record each, so that together they make one whole batch.
-    const send = async (record) => {
-      const key = newKey();
-      await expect.poll(() => post([record], key), { interval: 5 }).toMatchObject({ status: 200 });
-    };
-    await Promise.all(batch.map(send));
-    expect(await rows()).toBe(3);
-  });
-  expect(cuts).toBeGreaterThan(60);
 });
 
 test('a replay stays a replay', async () => {

@@ -292,8 +292,8 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     let checkouts = 0;
     pool.on('acquire', () => checkouts++);
     const store = postgresStore(pool);
-    const pollJobs = vi.fn(store.pollJobs);
-    const worker = (await serve({ store: { ...store, pollJobs } })).startWorker({
+    const pollJobs = vi.fn(store.jobs.pollJobs);
+    const worker = (await serve({ store: { ...store, jobs: { ...store.jobs, pollJobs } } })).startWorker({
       concurrency: 16,
       pollIntervalMs: 10,
     });

@@ -85,19 +85,30 @@ describe('the suite catches a store that', () => {
   const faults = {
     'commits the key apart from the rows': [
       'write.rollback',
-      (store) => async (write, deadline) => {
-        const outcome = await store.write({ key: write.key, work() {} }, deadline);
-        return outcome === 'committed' ? store.write({ work: write.work }, deadline) : outcome;
+      (store) => async (key, work, deadline) => {
+        const outcome = await store.once(key, async () => {}, deadline);
+        if (outcome.mark === key.mark) await store.transact(work, deadline);
+        return outcome;
       },
     ],
     'looks for the key without locking it': [
       'write.race',
-      (store) => async (write, deadline) => {
-        const found = await store.findKey(write.key.hash, deadline);
+      (store) => async (key, work, deadline) => {
+        const found = await store.findKey(key.hash, deadline);
         if (found) return found;
-        await store.write({ work: write.work }, deadline);
+        await store.transact(work, deadline);
         await new Promise((resolve) => setTimeout(resolve, 10));
-        return store.write({ key: write.key, work() {} }, deadline);
+        return store.once(key, async () => {}, deadline);
+      },
+    ],
+    'forgets the result': [
+      'write.result',
+      (store) => async (key, work, deadline) => {
+        let result;
+        const dropResult = async (...args) => {
+          result = await work(...args);
+        };
+        return { ...(await store.once(key, dropResult, deadline)), result };
       },
     ],
   };
@@ -105,7 +116,7 @@ describe('the suite catches a store that', () => {
   test.each(Object.entries(faults))('%s', async (_, [id, faultyWrite]) => {
     const store = memoryStore();
     const check = storeSuite.find((each) => each.id === id);
-    await expect(check.run(inMemory({ ...store, write: faultyWrite(store) }))).rejects.toHaveProperty(
+    await expect(check.run(inMemory({ ...store, once: faultyWrite(store) }))).rejects.toHaveProperty(
       'name',
       'AssertionError',
     );

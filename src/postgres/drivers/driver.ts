@@ -1,5 +1,4 @@
 import type { Deadline } from '../../internal/deadline.js';
-import type { Slots } from './slots.js';
 
 /** A `Uint8Array` is text in UTF-8. */
 export type Parameter = string | Uint8Array | null | undefined;
@@ -48,8 +47,8 @@ export interface Session {
 
 /** All that differs between `pg` and PGlite. */
 export interface Driver {
-  /** How many connections jobs may hold at once. */
-  readonly jobSlots: Slots;
+  /** How many connections there can be at once. */
+  readonly size: number;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session>;
 }

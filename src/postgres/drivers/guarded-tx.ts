@@ -2,7 +2,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { EtlProblem } from '../../problems/problem.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { Work } from '../../store/store.js';
+import type { Work } from '../../store/key-store.js';
 import { classify, sqlStateOf } from './classify.js';
 import { controlIn } from './control-statements.js';
 import type { QueryConfig, QueryResult, Session } from './driver.js';
@@ -23,16 +23,22 @@ type Callback = (error: unknown, result?: unknown) => void;
  * Runs a target's work so that it cannot end the transaction, hide a failure in it or outlive it.
  * Resolves only if everything that the work wrote is there and ready to commit.
  */
-export async function runGuarded(session: Session, work: Work<PostgresTx>, deadline: Deadline): Promise<void> {
+export async function runGuarded(
+  session: Session,
+  work: Work<PostgresTx>,
+  deadline: Deadline,
+): Promise<string | undefined> {
   const guard = new Guard(session, deadline);
+  let result: string | undefined;
   try {
-    await deadline.race(work({ query: guard.query } as PostgresTx, deadline));
+    result = await deadline.race(work({ query: guard.query } as PostgresTx, deadline));
   } catch (error) {
     throw guard.blame(error);
   } finally {
     guard.isOpen = false;
   }
   guard.checkFinished();
+  return result;
 }
 
 class Guard {

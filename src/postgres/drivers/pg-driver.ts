@@ -2,12 +2,14 @@ import type { Deadline } from '../../internal/deadline.js';
 import type { Driver, Session } from './driver.js';
 import { PreparedStatements } from './pg-prepared.js';
 import { openSession, type PgClient } from './pg-session.js';
-import { Slots } from './slots.js';
 
-/** What the store needs of a `pg` pool. */
+/** What the store needs of a `pg` pool, or of a wrapper around one. */
 export interface PgPool {
-  connect(): Promise<unknown>;
-  on?(event: string, listener: (...facts: never[]) => void): unknown;
+  /** Called once for each transaction, in the async context of its request or worker. */
+  connect(): Promise<PgClient>;
+  /** With it, the store keeps a connection that dies while idle from ending the process. */
+  on?(event: 'error' | 'acquire', listener: (subject: never) => void): unknown;
+  /** Without `max`, the store uses at most 10 connections at once. */
   readonly options?: { readonly max?: number | undefined };
 }
 
@@ -25,7 +27,7 @@ export function pgDriver(pool: PgPool): Driver {
 }
 
 class PgDriver implements Driver {
-  readonly jobSlots: Slots;
+  readonly size: number;
   private readonly prepared = new PreparedStatements();
   private readonly guarded = new WeakSet<PgClient>();
   private abandonedConnects = 0;
@@ -39,12 +41,11 @@ class PgDriver implements Driver {
       if (!this.guarded.has(client)) client.on('error', ignore);
       this.guarded.add(client);
     });
-    // A fifth of the pool is kept for requests, however busy the workers are.
-    this.jobSlots = new Slots(Math.max(1, Math.floor((pool.options?.max ?? PG_DEFAULT_POOL_SIZE) * 0.8)));
+    this.size = pool.options?.max ?? PG_DEFAULT_POOL_SIZE;
   }
 
   async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session> {
-    const connecting = this.pool.connect() as Promise<PgClient>;
+    const connecting = this.pool.connect();
     try {
       return openSession(await deadline.race(connecting), this.prepared, onLost);
     } catch (error) {
@@ -66,13 +67,14 @@ class PgDriver implements Driver {
    * default and no public way to cancel. So while nobody waits for a connect any more, stuck handshakes are ended.
    */
   private watchHandshakes(): void {
+    type Opening = PgClient & { readonly _connecting?: boolean };
     const handshakes = (): PgClient[] =>
-      (this.pool as { _clients?: PgClient[] })._clients?.filter((client) => client._connecting) ?? [];
+      (this.pool as { _clients?: Opening[] })._clients?.filter((client) => client._connecting) ?? [];
     let seen = handshakes();
     this.watchdog = setInterval(() => {
       const current = handshakes();
       for (const client of current) {
-        if (seen.includes(client)) client.connection.stream.destroy(new Error('The database did not answer'));
+        if (seen.includes(client)) client.connection?.stream.destroy(new Error('The database did not answer'));
       }
       seen = current;
     }, CONNECT_GRACE_MS).unref();

@@ -1,3 +1,5 @@
+import { EventEmitter } from 'node:events';
+import { UsageError } from '../../internal/usage-error.js';
 import type { Reply, Session, Statement } from './driver.js';
 import { batchClassFor, type QueryClass } from './pg-batch.js';
 import type { PreparedStatements } from './pg-prepared.js';
@@ -6,18 +8,30 @@ interface Notice {
   readonly routine?: string;
 }
 
+/** What the store needs of a client from a `pg` pool, or of a wrapper around one. */
 export interface PgClient {
-  readonly constructor: { readonly Query: QueryClass };
-  readonly connection: { readonly stream: { destroy(error?: Error): void } };
-  readonly processID: number;
-  readonly _connecting?: boolean;
-  query(config: unknown, values?: unknown): unknown;
-  release(discard: boolean): void;
-  on(event: 'error' | 'notice', listener: (event: Error & Notice) => void): unknown;
-  off(event: 'error' | 'notice', listener: (event: Error & Notice) => void): unknown;
+  /** Must pass its arguments on to `pg` as they are, also an object with a `submit` method. */
+  // biome-ignore lint/suspicious/noExplicitAny: pg has many overloads, and each must fit
+  query(config: any, values?: any): unknown;
+  /** With `true`, the connection must be closed. */
+  release(discard?: boolean): void;
+  on(event: 'error' | 'notice', listener: (event: never) => void): unknown;
+  off(event: 'error' | 'notice', listener: (event: never) => void): unknown;
+  /** With it, statements are prepared where no pooler is in between. */
+  readonly processID?: number | null;
+  /** With it, a connection to a database that has gone silent is closed at once. */
+  readonly connection?: { readonly stream: { destroy(error?: Error): unknown } };
 }
 
+const NEEDED = ['query', 'release', 'on', 'off'] as const;
+
 export function openSession(client: PgClient, prepared: PreparedStatements, onLost: (error: unknown) => void): Session {
+  const missing = NEEDED.find((name) => typeof client?.[name] !== 'function');
+  if (missing) {
+    client?.release?.();
+    throw new UsageError(`postgresStore: connect() must give a client of pg, but this one has no ${missing}() method`);
+  }
+
   // Cancelled while it waits for a standby, a COMMIT reports success and only warns that it may not be replicated.
   const onNotice = (notice: Notice): void => {
     if (notice.routine === 'SyncRepWaitForLSN') onLost(new Error('The wait for a standby was cancelled'));
@@ -27,7 +41,9 @@ export function openSession(client: PgClient, prepared: PreparedStatements, onLo
 
   function send(statements: readonly Statement[]): Promise<Reply[]> {
     return new Promise((resolve, reject) => {
-      const Batch = batchClassFor(client.constructor.Query);
+      const Batch = batchClassFor(
+        (client.constructor as { Query?: QueryClass }).Query ?? (EventEmitter as unknown as QueryClass),
+      );
       const preparations = statements.map((statement) => prepared.plan(client, statement));
       const settle = (error: Error | null, replies: Reply[] = []): void => {
         for (const preparation of preparations.slice(0, replies.length)) prepared.succeeded(client, preparation);
@@ -61,7 +77,7 @@ export function openSession(client: PgClient, prepared: PreparedStatements, onLo
       if (!discard) client.off('error', onLost);
       client.release(discard);
       // A polite goodbye would wait for a peer that may never answer.
-      if (discard) client.connection.stream.destroy();
+      if (discard) client.connection?.stream.destroy();
     },
   };
 }

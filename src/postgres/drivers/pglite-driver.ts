@@ -1,6 +1,5 @@
 import { ExactNumber } from '../../json/exact-number.js';
 import type { Driver, QueryConfig, QueryResult, Reply, Session } from './driver.js';
-import { Slots } from './slots.js';
 
 /** What the store needs of a PGlite instance. */
 export interface PgliteDatabase {
@@ -24,7 +23,7 @@ const utf8 = new TextDecoder();
 
 export function pgliteDriver(db: PgliteDatabase): Driver {
   return {
-    jobSlots: new Slots(1),
+    size: 1,
     connect: (deadline) =>
       new Promise((resolve, reject) => {
         deadline.onAbort(reject);

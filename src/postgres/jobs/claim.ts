@@ -1,47 +1,47 @@
 import type { Deadline } from '../../internal/deadline.js';
-import type { Claim, ClaimedJob, Verdict, Work } from '../../store/store.js';
-import type { InlineInsert } from '../../store/target.js';
+import type { Claim, ClaimedJob, Verdict } from '../../store/job-store.js';
+import type { Work } from '../../store/key-store.js';
 import { sqlStateOf } from '../drivers/classify.js';
-import type { Statement } from '../drivers/driver.js';
+import type { TextRow } from '../drivers/driver.js';
 import type { PostgresTx } from '../drivers/guarded-tx.js';
-import { CLAIM_LOST } from '../schema/v1.js';
+import { CLAIM_LOST } from '../schema/codes.js';
+import { RELEASE, restoreSettings } from '../transaction/after-work.js';
 import { COMMIT, type Connection } from '../transaction/connection.js';
-import { type Database, impatience, insertRecords } from '../transaction/database.js';
+import type { Database } from '../transaction/database.js';
 
-const GROUP_PATIENCE = impatience(2_000);
-
-/** Holds its connection and its job slot until it is completed or released. */
+/** Holds its connection until it is completed or released. */
 export class PostgresClaim implements Claim<PostgresTx> {
   private readonly ids: string;
-  private hasSlot = true;
+  private hasRun = false;
 
   constructor(
     private readonly db: Database,
     private readonly connection: Connection,
     private readonly token: string,
     readonly jobs: readonly ClaimedJob[],
-    private readonly inline: InlineInsert | undefined,
+    private readonly role: TextRow,
   ) {
     this.ids = idList(jobs);
   }
 
   async complete(work: Work<PostgresTx>, deadline: Deadline): Promise<boolean> {
-    const { connection, inline } = this;
-    const complete = {
-      text: `SELECT ${this.db.schema}.complete_jobs($1, $2)`,
-      values: [this.token, this.ids],
-      isHot: true,
-    };
+    const { connection } = this;
+    if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
+    this.hasRun = true;
     let isDone = true;
     try {
-      if (!inline) await connection.run(work, deadline);
-      await connection.send([...(inline ? this.moveRecords(inline) : []), complete, COMMIT], deadline);
+      const result = await connection.run(work, deadline);
+      const complete = {
+        text: `SELECT ${this.db.schema}.complete_job($1, $2, $3)`,
+        values: [this.token, this.jobs[0]?.id, result],
+        isHot: true,
+      };
+      await connection.send([RELEASE, restoreSettings(this.role), complete, COMMIT], deadline);
     } catch (error) {
-      // The rest of a group is still claimed, and must be released.
-      if (sqlStateOf(error) !== CLAIM_LOST || this.jobs.length > 1) throw error;
+      if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;
     }
-    await this.close(deadline);
+    await connection.close(deadline);
     return isDone;
   }
 
@@ -61,26 +61,8 @@ export class PostgresClaim implements Claim<PostgresTx> {
         : await db.transact(deadline, evict, update);
       return results.at(-1)?.length !== 0;
     } finally {
-      await this.close(deadline);
+      await connection.close(deadline);
     }
-  }
-
-  /** The records go from the jobs' payloads to the table without leaving the database. */
-  private moveRecords(insert: InlineInsert): Statement[] {
-    const source = `unnest($1::uuid[]) AS job_id,
-      jsonb_array_elements((SELECT payload::jsonb FROM ${this.db.schema}.jobs WHERE id = job_id)) AS record`;
-    const principals = insert.principalColumn ? [...new Set(this.jobs.map((job) => job.principal))] : [undefined];
-    const inserts = principals.map((principal) => {
-      const jobs = this.jobs.filter((job) => principal === undefined || job.principal === principal);
-      return insertRecords(insert, source, idList(jobs), principal);
-    });
-    return this.jobs.length > 1 ? [GROUP_PATIENCE, ...inserts] : inserts;
-  }
-
-  private async close(deadline: Deadline): Promise<void> {
-    await this.connection.close(deadline);
-    if (this.hasSlot) this.db.driver.jobSlots.give();
-    this.hasSlot = false;
   }
 }
 

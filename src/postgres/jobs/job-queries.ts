@@ -1,22 +1,20 @@
 import { type JobStatus, jobStatuses } from '../../store/job-status.js';
-import type { Job, Store } from '../../store/store.js';
+import type { Job, JobStore } from '../../store/job-store.js';
 import type { TextRow } from '../drivers/driver.js';
+import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
 
-type JobQueries = Pick<Store, 'findJob' | 'listJobs' | 'cancelJob' | 'requeueJobs' | 'prune' | 'queueStats'>;
+type JobQueries = Omit<JobStore, 'submitJob' | 'pollJobs' | 'claimJobs'>;
 
-const microseconds = (time: string): string => `(extract(epoch FROM ${time}) * 1000000)::bigint`;
-const timeAt = (parameter: string): string => `(timestamptz 'epoch' + ${parameter}::bigint * interval '1 microsecond')`;
-const ago = (parameter: string): string => `now() - ${parameter}::float8 * interval '1 ms'`;
+const JOB = `id, status, attempts, failure_code, skips_invalid, ${microseconds('created_at')}, ${microseconds('updated_at')}`;
 
-const JOB = `id, status, attempts, failure_code, ${microseconds('created_at')}, ${microseconds('updated_at')}`;
-
-function toJob([id, status, attempts, failureCode, createdAt, updatedAt]: TextRow): Job {
+function toJob([id, status, attempts, failureCode, skipsInvalid, createdAt, updatedAt]: TextRow): Job {
   return {
     id: id as string,
     status: status as JobStatus,
     attemptCount: Number(attempts),
     failureCode: failureCode ?? undefined,
+    skipsInvalid: skipsInvalid === 't',
     createdAt: Number(createdAt),
     updatedAt: Number(updatedAt),
   };
@@ -34,13 +32,17 @@ export function createJobQueries(db: Database): JobQueries {
       return (await db.rows(deadline, findSql, [id, owner])).map(toJob)[0];
     },
 
+    async findResult({ id, owner }, deadline) {
+      return (await db.rows(deadline, `SELECT result FROM ${jobs} WHERE ${owned}`, [id, owner]))[0]?.[0] ?? undefined;
+    },
+
     // One short index scan for each status, so that one index serves the filtered and the whole list.
     async listJobs({ owner, status, before, limit }, deadline) {
       const newest = 'ORDER BY created_at DESC, id DESC LIMIT $3';
       const rows = await db.rows(
         deadline,
         `SELECT ${JOB} FROM unnest($2::text[]) AS wanted, LATERAL (
-          SELECT id, status, attempts, failure_code, created_at, updated_at FROM ${jobs}
+          SELECT id, status, attempts, failure_code, skips_invalid, created_at, updated_at FROM ${jobs}
           WHERE owner = decode($1, 'hex') AND status = wanted
             ${before ? `AND (created_at, id) < (${timeAt('$4')}, $5::uuid)` : ''} ${newest}
         ) page ${newest}`,
@@ -80,18 +82,13 @@ export function createJobQueries(db: Database): JobQueries {
         )) RETURNING id`,
         [api, String(olderThanMs), String(limit), jobId],
       );
-      return rows.length;
+      return { count: rows.length };
     },
 
-    async prune({ api, olderThanMs, limit }, deadline) {
+    async pruneJobs({ api, olderThanMs, limit }, deadline) {
       const [counts] = await db.rows(
         deadline,
-        `WITH old_keys AS (
-          DELETE FROM ${keys} WHERE hash = ANY (ARRAY(
-            SELECT hash FROM ${keys} WHERE api = $1 AND NOT names_job AND created_at <= ${ago('$2')}
-            ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED
-          )) RETURNING 1
-        ), old_jobs AS (
+        `WITH old_jobs AS (
           DELETE FROM ${jobs} WHERE id = ANY (ARRAY(
             SELECT id FROM ${jobs} WHERE api = $1 AND status IN ('SUCCEEDED', 'FAILED', 'CANCELLED')
               AND due_at <= ${ago('$2')} ORDER BY status, due_at LIMIT $3 FOR UPDATE SKIP LOCKED
@@ -99,10 +96,10 @@ export function createJobQueries(db: Database): JobQueries {
         ), their_keys AS (
           DELETE FROM ${keys} WHERE hash = ANY (ARRAY(SELECT key_hash FROM old_jobs))
         )
-        SELECT (SELECT count(*) FROM old_keys), (SELECT count(*) FROM old_jobs)`,
+        SELECT count(*) FROM old_jobs`,
         [api, String(olderThanMs), String(limit)],
       );
-      return { keys: Number(counts?.[0]), jobs: Number(counts?.[1]) };
+      return { count: Number(counts?.[0]) };
     },
 
     async queueStats(api, deadline) {

@@ -8,15 +8,16 @@ import {
   type JobSummary,
   MAX_CRASHES,
   type QueueState,
-} from '../../store/store.js';
+} from '../../store/job-store.js';
 import type { TextRow } from '../drivers/driver.js';
 import type { PostgresTx } from '../drivers/guarded-tx.js';
-import { LEASE_MS } from '../schema/v1.js';
+import { OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { idList, PostgresClaim } from './claim.js';
 
-const GROUP_SIZE = 32;
+/** As in the schema. */
+const LEASE_MS = 5_000;
 
 /** A live worker times its own job out first, so that this is a transient failure and not a crash. */
 const EVICTION_MARGIN_MS = 1_000;
@@ -36,12 +37,14 @@ function toSummary([id, attempts, recordCount, correlationId]: TextRow): JobSumm
 }
 
 function toClaimedJob(row: TextRow): ClaimedJob {
-  const [, , , , principal, context, payload, failures, failingForMs] = row;
+  const [, , , , principal, context, payload, failures, failingForMs, skipsInvalid, result] = row;
   return {
     ...toSummary(row),
     principal: principal as string,
     context: context ?? undefined,
     payload: payload ?? '',
+    skipsInvalid: skipsInvalid === 't',
+    result: result ?? undefined,
     failures: Number(failures),
     failingForMs: Number(failingForMs),
   };
@@ -75,20 +78,15 @@ export async function claimJobs(
   request: ClaimRequest,
   deadline: Deadline,
 ): Promise<Claim<PostgresTx> | undefined> {
-  await db.driver.jobSlots.take(deadline);
-  let connection: Connection | undefined;
+  const connection = await Connection.open(db.driver, deadline);
   let claim: PostgresClaim | undefined;
   try {
-    connection = await Connection.open(db.driver, deadline);
     const token = randomUUID();
-    const jobs = await takeJobs(db, connection, token, request, deadline);
-    if (jobs.length > 0) claim = new PostgresClaim(db, connection, token, jobs, request.inline);
+    const { jobs, role } = await takeJobs(db, connection, token, request, deadline);
+    if (jobs.length > 0) claim = new PostgresClaim(db, connection, token, jobs, role);
     return claim;
   } finally {
-    if (!claim) {
-      await connection?.close(deadline);
-      db.driver.jobSlots.give();
-    }
+    if (!claim) await connection.close(deadline);
   }
 }
 
@@ -100,9 +98,9 @@ async function takeJobs(
   { schema }: Database,
   connection: Connection,
   token: string,
-  { api, jobId, suspect, inline, timeoutMs }: ClaimRequest,
+  { api, jobId, suspect, timeoutMs }: ClaimRequest,
   deadline: Deadline,
-): Promise<ClaimedJob[]> {
+): Promise<{ jobs: ClaimedJob[]; role: TextRow }> {
   // A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
   const prepare = {
     isHot: true,
@@ -111,29 +109,31 @@ async function takeJobs(
   };
   const claim = {
     isHot: true,
-    text: `SELECT ${SUMMARY}, principal, context, ${inline ? 'NULL' : SMALL_PAYLOAD}, failures,
-      1000 * extract(epoch FROM now() - failing_since) FROM ${schema}.claim_jobs($1, $2, $3, $4, $5) ORDER BY created_at`,
-    values: [api, token, jobId, String(suspect), String(inline ? GROUP_SIZE : 1)],
+    text: `SELECT ${SUMMARY}, principal, context, ${SMALL_PAYLOAD}, failures,
+      1000 * extract(epoch FROM now() - failing_since), skips_invalid, result
+      FROM ${schema}.claim_jobs($1, $2, $3, $4, $5) ORDER BY created_at`,
+    values: [api, token, jobId, String(suspect), '1'],
   };
   const hold = {
     isHot: true,
-    text: `SELECT pg_try_advisory_xact_lock(${schema}.lock_id($1)), ${schema}.limit_time($2)`,
+    text: `SELECT ${OWN_ROLE}, pg_try_advisory_xact_lock(${schema}.lock_id($1)), ${schema}.limit_time($2)`,
     values: [token, String(timeoutMs + EVICTION_MARGIN_MS)],
   };
-  // Without it, a failed statement would drop the lock while the target still runs.
-  const savepoint = inline ? [] : [{ text: 'SAVEPOINT etl_job', isHot: true }];
 
   const sentAt = performance.now();
-  const replies = await connection.send([BEGIN, prepare, claim, COMMIT, BEGIN, hold, ...savepoint], deadline);
-  const jobs = replies[5]?.rows[0]?.[0] === 't' ? (replies[2]?.rows.map(toClaimedJob) ?? []) : [];
+  // Without the savepoint, a failed statement would drop the lock while the target still runs.
+  const replies = await connection.send([BEGIN, prepare, claim, COMMIT, BEGIN, hold, SAVEPOINT], deadline);
+  const role = replies[5]?.rows[0] ?? [];
+  const jobs = role[2] === 't' ? (replies[2]?.rows.map(toClaimedJob) ?? []) : [];
 
   // Only a stall between the claim and the lock can have let the lease run out.
   const isPrompt = performance.now() - sentAt < LEASE_MS / 4;
-  if (jobs.length === 0 || (isPrompt && (inline || jobs[0]?.payload))) return jobs;
-  const text = `SELECT id, ${inline ? "''" : 'payload'} FROM ${schema}.jobs WHERE claim = $1 AND id = ANY ($2::uuid[])`;
+  if (jobs.length === 0 || (isPrompt && jobs[0]?.payload)) return { jobs, role };
+  const text = `SELECT id, payload FROM ${schema}.jobs WHERE claim = $1 AND id = ANY ($2::uuid[])`;
   const [held] = await connection.send([{ text, values: [token, idList(jobs)] }], deadline);
-  return jobs.flatMap(
+  const withPayloads = jobs.flatMap(
     (job) =>
       held?.rows.filter(([id]) => id === job.id).map(([, payload]) => ({ ...job, payload: payload as string })) ?? [],
   );
+  return { jobs: withPayloads, role };
 }

@@ -1,9 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Deadline } from '../../internal/deadline.js';
 import { checkOptions, rule } from '../../internal/options.js';
+import { sqlStateOf } from '../drivers/classify.js';
 import type { Driver } from '../drivers/driver.js';
 import { isName, quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import { schemaV1 } from './v1.js';
+import { schemaV2 } from './v2.js';
 
 export interface SchemaOptions {
   /** Where keys and jobs live. Default `etl_contract`. */
@@ -17,9 +20,13 @@ export interface Migration {
 }
 
 /** A released step never changes; a change is a new step. */
-const steps = [schemaV1];
+const steps = [schemaV1, schemaV2];
 
 const MIGRATION_TIMEOUT_MS = 3_600_000;
+
+/** Requests queue up behind a step that waits for a table, so it soon gives way to them and tries again. */
+const LOCK_WAIT_MS = 1_000;
+const LOCK_TROUBLE = /^(55P03|40P01)$/;
 
 // The name appears inside dollar-quoted function bodies.
 const schemaRules = {
@@ -48,36 +55,42 @@ END $etl$;
 
 export function migrate(driver: Driver, schema: string): Promise<void> {
   return Deadline.within(MIGRATION_TIMEOUT_MS, async (deadline) => {
-    let connection: Connection | undefined;
-    try {
-      connection = await Connection.open(driver, deadline);
-      // Replicas that start together take turns here. The query reads the catalog afresh, where a cache might not.
-      const lock = {
-        text: `SELECT pg_advisory_xact_lock(hashtextextended('etl-contract ' || $1, 0))`,
-        values: [schema],
-      };
-      const find = {
-        text: `SELECT 1 FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations'`,
-        values: [schema],
-      };
-      const [, , found] = await connection.send([BEGIN, lock, find], deadline);
-      const latest = { text: `SELECT max(version) FROM ${quote(schema)}.migrations` };
-      const version = found?.rows.length ? Number((await connection.send([latest], deadline))[0]?.rows[0]?.[0]) : 0;
-
-      if (version > steps.length) {
-        throw new Error(
-          `The schema "${schema}" is at version ${version}, which is newer than this release of etl-contract ` +
-            `knows (${steps.length}). Upgrade the package.`,
-        );
+    for (;;) {
+      let connection: Connection | undefined;
+      try {
+        connection = await Connection.open(driver, deadline);
+        return await applySteps(connection, schema, deadline);
+      } catch (error) {
+        // The caller is a developer at start-up, who is best served by the driver's own words.
+        if (!LOCK_TROUBLE.test(sqlStateOf(error) ?? '')) throw (error as Error).cause ?? error;
+      } finally {
+        await connection?.close(deadline);
       }
-      for (const { sql } of migrations({ schema }).slice(version))
-        await connection.run((tx) => tx.query(sql), deadline);
-      await connection.send([COMMIT], deadline);
-    } catch (error) {
-      // The caller is a developer at start-up, who is best served by the driver's own words.
-      throw (error as Error).cause ?? error;
-    } finally {
-      await connection?.close(deadline);
+      await sleep(LOCK_WAIT_MS);
     }
   });
+}
+
+async function applySteps(connection: Connection, schema: string, deadline: Deadline): Promise<void> {
+  // Replicas that start together take turns here. The query reads the catalog afresh, where a cache might not.
+  const lock = {
+    text: `SELECT 1 FROM pg_advisory_xact_lock(hashtextextended('etl-contract ' || $1, 0))`,
+    values: [schema],
+  };
+  const find = { text: `SELECT 1 FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations'`, values: [schema] };
+  const [, , found] = await connection.send([BEGIN, lock, find], deadline);
+  const latest = { text: `SELECT max(version) FROM ${quote(schema)}.migrations` };
+  const version = found?.rows.length ? Number((await connection.send([latest], deadline))[0]?.rows[0]?.[0]) : 0;
+
+  if (version > steps.length) {
+    throw new Error(
+      `The schema "${schema}" is at version ${version}, which is newer than this release of etl-contract ` +
+        `knows (${steps.length}). Upgrade the package.`,
+    );
+  }
+  for (const { sql } of migrations({ schema }).slice(version)) {
+    const limited = `SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; ${sql}`;
+    await connection.run((tx) => tx.query(limited).then(() => undefined), deadline);
+  }
+  await connection.send([COMMIT], deadline);
 }

@@ -1,3 +1,5 @@
+// Released: the text that this file gives must never change, so nothing in it is shared with live code.
+
 /** `s` is the quoted name of the schema. Functions keep their plans, and unlike prepared statements pass any pooler. */
 export const schemaV1 = (s: string): string => tables(s) + locks(s) + keys(s) + jobs(s);
 
@@ -125,10 +127,6 @@ BEGIN
 END $etl$;
 `;
 
-/** Raised to skip the rest of a batch. These are the library's own SQLSTATEs. */
-export const KEY_TAKEN = 'ET001';
-export const CLAIM_LOST = 'ET002';
-
 /** Plans are kept for the life of a session, so one made while a table was small must still suit it when large. */
 const BY_INDEX =
   'SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan';
@@ -146,7 +144,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
     IF FOUND THEN RETURN; END IF;
   END IF;
-  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = '${KEY_TAKEN}';
+  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
 END $etl$;
 
 CREATE FUNCTION ${s}.find_key(key_hash text, may_evict boolean, OUT key_digest text, OUT key_response text,
@@ -161,8 +159,7 @@ BEGIN
 END $etl$;
 `;
 
-export const LEASE_MS = 5_000;
-const LEASE = `interval '${LEASE_MS} ms'`;
+const LEASE = `interval '5000 ms'`;
 
 const jobs = (s: string): string => `
 CREATE FUNCTION ${s}.queue_state(job_api text, OUT due boolean, OUT suspect_due boolean, OUT lease_ending boolean)
@@ -244,7 +241,7 @@ BEGIN
   WHERE id = ANY (ids) AND claim = token;
   GET DIAGNOSTICS completed = ROW_COUNT;
   IF completed < cardinality(ids) THEN
-    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = '${CLAIM_LOST}';
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
   END IF;
 END $etl$;
 `;

@@ -3,34 +3,29 @@ import type { JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem } from '../../problems/problem.js';
-import type { Target, TargetContext } from '../../store/target.js';
+import type { TargetContext } from '../../store/target.js';
 import type { PostgresTx } from '../drivers/guarded-tx.js';
-import { quote } from '../identifier.js';
-import { insertRecords, JSON_RECORDS } from '../transaction/database.js';
+
 import { checkKeys, checkPrincipal, keyedSource, probeValues } from './checks.js';
 import { describeTable } from './describe.js';
 import { planTable, type TablePlan, type TableTargetOptions } from './options.js';
 import { type Rows, toRows } from './rows.js';
 import { insertRows, upsertRows } from './write.js';
 
-type Context = TargetContext<PostgresTx>;
+type Context = Omit<TargetContext<PostgresTx>, 'context'>;
+
+export interface TableTarget {
+  (records: object[], context: Context): Promise<unknown>;
+  readonly check: (records: object[], context: Context) => Promise<void>;
+}
 
 /**
  * A target that writes each record as one row. Another target may call it, with any records: it writes those that it
  * is given and never looks at `context.json`.
  */
-export function tableTarget(options: TableTargetOptions): Target<object, PostgresTx> {
+export function tableTarget(options: TableTargetOptions): TableTarget {
   const plan = planTable(options);
-  const { table, jsonColumn, principalColumn, onConflict } = plan;
-
-  if (jsonColumn && !onConflict) {
-    const inline = { table, jsonColumn: quote(jsonColumn), principalColumn: principalColumn && quote(principalColumn) };
-    const insert = async (records: object[], { tx, principal }: Context): Promise<void> => {
-      const { text, values } = insertRecords(inline, JSON_RECORDS, stringify(records), principal);
-      await sqlTx(tx).query(text, values);
-    };
-    return Object.assign(insert, { inline });
-  }
+  const { onConflict } = plan;
 
   const write = async (records: object[], context: Context): Promise<void> => {
     if (records.length === 0) return;
@@ -64,7 +59,7 @@ async function checkRows(
   // Records from a calling target may hold a Date, a bigint or undefined.
   const asJson = readJsonArray(Buffer.from(stringify(records))).elements as JsonObject[];
   const rows = toRows(plan, typeOf, asJson, principal);
-  if (plan.onConflict && plan.principalColumn) await checkPrincipal(tx, typeOf(plan.principalColumn), principal);
+  if (plan.principalColumn && principal) await checkPrincipal(tx, typeOf(plan.principalColumn), principal);
   await probeValues(tx, rows);
   const source = keyedSource(rows, plan.onConflict?.key ?? [], typeOf);
   if (plan.onConflict) await checkKeys(tx, source, plan.onConflict.key, rows);

@@ -1,7 +1,7 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { Work } from '../../store/store.js';
+import type { Work } from '../../store/key-store.js';
 import { classify, lostConnection, spoilsConnection, sqlStateOf } from '../drivers/classify.js';
 import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
 import { type PostgresTx, runGuarded } from '../drivers/guarded-tx.js';
@@ -29,7 +29,7 @@ export class Connection {
     try {
       connection.session = await driver.connect(deadline, (error) => connection.lose(lostConnection(error)));
     } catch (error) {
-      throw classify(error) ?? lostConnection(error);
+      throw error instanceof UsageError ? error : (classify(error) ?? lostConnection(error));
     }
     return connection;
   }
@@ -70,10 +70,10 @@ export class Connection {
   }
 
   /** Runs a target's work in the open transaction. */
-  async run(work: Work<PostgresTx>, deadline: Deadline): Promise<void> {
+  async run(work: Work<PostgresTx>, deadline: Deadline): Promise<string | undefined> {
     this.check(deadline);
     try {
-      await this.wait(deadline, (limit) => runGuarded(this.session, work, limit));
+      return await this.wait(deadline, (limit) => runGuarded(this.session, work, limit));
     } catch (error) {
       if (sqlStateOf(error) && spoilsConnection(error)) this.lose(error as Error);
       throw error;

@@ -1,17 +1,22 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { InlineInsert } from '../../store/target.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { Driver, Parameter, Statement, TextRow } from '../drivers/driver.js';
+import { quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 
-/** A driver and the quoted name of the store's schema. */
+/** A driver and the store's schema. */
 export class Database {
+  /** Quoted. */
+  readonly schema: string;
+
   constructor(
     readonly driver: Driver,
-    readonly schema: string,
-  ) {}
+    private readonly schemaName: string,
+  ) {
+    this.schema = quote(schemaName);
+  }
 
   async use<T>(deadline: Deadline, work: (connection: Connection) => Promise<T>): Promise<T> {
     const connection = await Connection.open(this.driver, deadline);
@@ -24,11 +29,14 @@ export class Database {
     }
   }
 
-  /** Forgetting to migrate is the usual first mistake, and SQLSTATE 3F000 alone would not say so. */
+  /** Forgetting to migrate is the usual first mistake, and the SQLSTATE of a missing schema or function would not say so. */
   private explain(error: unknown): unknown {
     const { cause } = (error ?? {}) as { cause?: Error };
-    if (sqlStateOf(error) !== '3F000' || !cause?.message?.includes(this.schema)) return error;
-    const hint = new UsageError(`The schema ${this.schema} does not exist. Call store.migrate() first.`, { cause });
+    const isMissing = /^(3F000|42883)$/.test(sqlStateOf(error) ?? '');
+    if (!isMissing || !cause?.message?.includes(this.schemaName)) return error;
+    const hint = new UsageError(`The schema ${this.schema} is missing or out of date. Call store.migrate() first.`, {
+      cause,
+    });
     return new TargetFailureError('The store is not migrated', { cause: hint });
   }
 
@@ -58,24 +66,3 @@ export class Database {
     return (await this.transact(deadline, { text, values }))[0] ?? [];
   }
 }
-
-/** Makes a shared transaction give up soon, so that one blocked or slow member cannot hold up the others. */
-export function impatience(ms: number): Statement {
-  return {
-    text: `SELECT set_config('statement_timeout', '${ms}', true), set_config('lock_timeout', '${ms}', true)`,
-    isHot: true,
-  };
-}
-
-/** Inserts each `record` of `source`, which is a FROM clause over the parameter `$1`. */
-export function insertRecords(insert: InlineInsert, source: string, input: Parameter, principal: Parameter): Statement {
-  const { table, jsonColumn, principalColumn } = insert;
-  return principalColumn
-    ? {
-        text: `INSERT INTO ${table} (${jsonColumn}, ${principalColumn}) SELECT record, $2 FROM ${source}`,
-        values: [input, principal],
-      }
-    : { text: `INSERT INTO ${table} (${jsonColumn}) SELECT record FROM ${source}`, values: [input] };
-}
-
-export const JSON_RECORDS = 'jsonb_array_elements($1::text::jsonb) AS record';

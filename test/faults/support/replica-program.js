@@ -26,14 +26,15 @@ async function handWritten(records, { tx }) {
 const store = postgresStore(new pg.Pool({ connectionString: databaseUrl, max: poolSize, application_name: table }));
 
 /** The fault that this library exists to prevent, so that the tests can show that they would catch it. */
-async function writeApart({ key, ...rows }, deadline) {
-  const outcome = await store.write({ key, work() {} }, deadline);
-  return outcome === 'committed' ? store.write(rows, deadline) : outcome;
+async function writeApart(key, work, deadline) {
+  const outcome = await store.once(key, async () => {}, deadline);
+  if (outcome.mark === key.mark) await store.transact(work, deadline);
+  return outcome;
 }
 
 const api = createEtlApi({
   name: table,
-  store: splitsCommit ? { ...store, write: writeApart } : store,
+  store: splitsCommit ? { ...store, once: writeApart } : store,
   target: isHandWritten ? handWritten : tableTarget({ table, jsonColumn: 'data' }),
   ...options,
 });

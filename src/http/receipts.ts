@@ -1,0 +1,19 @@
+import type { Result } from '../ingest/result.js';
+import type { OnInvalid } from '../records/types.js';
+import type { EtlRequest, EtlResponse } from './messages.js';
+
+/** What a caller has asked for in the query. Without either parameter, answers keep to the first version of the wire. */
+export function receiptQuery({ query }: EtlRequest): { wantsReceipt: boolean; onInvalid: OnInvalid } {
+  const parameters = query ? new URLSearchParams(query) : undefined;
+  const onInvalid = parameters?.get('onInvalid') === 'skip' ? 'skip' : 'refuse';
+  return { wantsReceipt: onInvalid === 'skip' || parameters?.get('receipt') === 'true', onInvalid };
+}
+
+/** Adds `rejected` and `result` to a JSON response. The receipt goes in as the text that was stored. */
+export function withResult(response: EtlResponse, { receipt, rejected }: Result, isExtended: boolean): EtlResponse {
+  const shown = JSON.stringify(isExtended ? rejected : rejected.map(({ index }) => ({ index })));
+  return {
+    ...response,
+    body: `${response.body.slice(0, -1)},"rejected":${shown}${receipt ? `,"result":${receipt}` : ''}}`,
+  };
+}

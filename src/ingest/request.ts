@@ -1,0 +1,40 @@
+import { hashKey } from '../idempotency/digest.js';
+import type { EtlProblem } from '../problems/problem.js';
+import type { StoredKey } from '../store/key-store.js';
+import type { Sender } from './delivery.js';
+import { type Identity, requirePrincipal } from './principal.js';
+import type { Settings } from './settings.js';
+
+export type Endpoint = 'process' | 'jobs';
+
+export interface Body {
+  /** As sent, and within the byte limit. */
+  readonly bytes: Uint8Array;
+  /** Set where the bytes are not yet the JSON text. */
+  readonly decode?: (() => Promise<Uint8Array>) | undefined;
+  /** Refuses the body, unless it is the text of a committed key. */
+  readonly fault?: EtlProblem | undefined;
+}
+
+export interface BatchRequest extends Sender {
+  readonly endpoint: Endpoint;
+  readonly keyHash: string | undefined;
+  readonly body: Body;
+}
+
+/** What is committed under the request's key, and whether that was other text. */
+export type Intake = { readonly stored: StoredKey; readonly isOtherText: boolean } | 'in_progress';
+
+/** Checks the principal and then the key, and gives the hash that names the key in the ledger. */
+export function identifyKey<Given>(
+  { name, allowAnonymous }: Settings,
+  endpoint: Endpoint,
+  identity: Identity,
+  given: Given | undefined,
+  readKey: (given: Given | undefined) => string,
+): string | undefined {
+  const isUnkeyed = given === undefined && endpoint === 'process';
+  if (isUnkeyed && allowAnonymous) return undefined;
+  const principal = requirePrincipal(identity);
+  return isUnkeyed ? undefined : hashKey(name, principal, endpoint, readKey(given));
+}

@@ -1,0 +1,36 @@
+import { UsageError } from '../internal/usage-error.js';
+import type { Rejection } from '../records/types.js';
+import { printValue } from './stored-json.js';
+
+const MAX_RECEIPT_BYTES = 1_048_576;
+
+/** What became of a batch. */
+export interface Result {
+  /** JSON text on one line. */
+  readonly receipt: string | undefined;
+  readonly rejected: readonly Rejection[];
+}
+
+/** This is a stored format: the receipt or nothing, and a second line only where records were rejected. */
+export function printResult({ receipt, rejected }: Result): string | undefined {
+  return rejected.length === 0 ? receipt : `${receipt ?? ''}\n${JSON.stringify(rejected)}`;
+}
+
+export function parseResult(text = ''): Result {
+  const [receipt, rejected] = text.split('\n');
+  return { receipt: receipt || undefined, rejected: rejected ? JSON.parse(rejected) : [] };
+}
+
+/** Throws for what cannot be stored, so that it fails the work before the commit. */
+export function printReceipt(value: unknown): string {
+  let json: string;
+  try {
+    json = printValue(value);
+  } catch (cause) {
+    throw new UsageError('A receipt or result must be JSON', { cause });
+  }
+  if (Buffer.byteLength(json) > MAX_RECEIPT_BYTES) {
+    throw new UsageError(`A receipt or result may have at most ${MAX_RECEIPT_BYTES} bytes as JSON`);
+  }
+  return json;
+}

@@ -1,0 +1,91 @@
+import { digestPayload, hashOnceKey } from '../idempotency/digest.js';
+import { checkKey } from '../idempotency/key.js';
+import { Deadline } from '../internal/deadline.js';
+import { aDuration, anObject, anything, checkOptions } from '../internal/options.js';
+import { TransientError } from '../internal/transient-error.js';
+import { stringify } from '../json/stringify.js';
+import { EtlProblem } from '../problems/problem.js';
+import type { AsJson } from '../records/types.js';
+import { TargetFailureError } from '../store/errors.js';
+import type { Work } from '../store/key-store.js';
+import { aStore, type Store } from '../store/store.js';
+import { newMark, settleKey } from './once.js';
+import { requirePrincipal, toIdentity } from './principal.js';
+import { toProblem } from './report.js';
+import { printReceipt } from './result.js';
+import { type RetryOptions, resolveRetry } from './retry.js';
+import { aName, DEFAULT_TIMEOUT_MS } from './settings.js';
+import { parseValue } from './stored-json.js';
+import { anAge, type Owner, sweep } from './sweep.js';
+
+interface ScopeOptions {
+  /** Names the operation, as `name` does an API. */
+  readonly scope: string;
+  /** Default 30,000. */
+  readonly timeoutMs?: number;
+  readonly retry?: RetryOptions;
+}
+
+export interface RunOnceOptions extends ScopeOptions {
+  /** Whose key it is. Leave the option out where all callers share their keys; a missing value is a 401. */
+  readonly principal?: string | null | undefined;
+  /** Any string of 1 to 512 code points. */
+  readonly key: string;
+  /** What the key stands for: bytes, text or a JSON value. The same key with other input is refused. */
+  readonly input: unknown;
+}
+
+export interface PruneOnceOptions extends ScopeOptions {
+  readonly olderThanMs: number;
+}
+
+const scopeRules = { store: aStore, scope: aName, timeoutMs: aDuration, retry: anObject };
+
+function ownerOf(caller: string, store: Store, { scope, timeoutMs = DEFAULT_TIMEOUT_MS, retry }: ScopeOptions): Owner {
+  // No API can have a tab in its name, so neither ever prunes the other's keys.
+  return { name: `once\t${scope}`, store, timeoutMs, retry: resolveRetry(caller, retry) };
+}
+
+/**
+ * Commits `work`, its result and the key together, at most once. The result is JSON, and is the same on a replay.
+ * The work's own errors come through. A key that is running or reused, and a database's failure, are an `EtlProblem`.
+ */
+export async function runOnce<Tx, Result>(
+  store: Store<Tx>,
+  options: RunOnceOptions,
+  work: (tx: Tx, context: { readonly signal: AbortSignal; readonly attempt: number }) => Result,
+): Promise<{ result: AsJson<Awaited<Result>>; replayed: boolean }> {
+  const rules = { ...scopeRules, principal: anything, key: anything, input: anything };
+  checkOptions('runOnce', { ...options, store }, rules, ['store', 'scope']);
+  const { scope, input } = options;
+  if (input === undefined) throw new TypeError('runOnce: option "input" must be bytes, text or a JSON value');
+  const { name: api, retry, timeoutMs } = ownerOf('runOnce', store, options);
+  const principal = 'principal' in options ? requirePrincipal(toIdentity({ id: options.principal })) : undefined;
+  const hash = hashOnceKey(scope, principal, checkKey(options.key));
+  const digest = digestPayload(typeof input === 'string' || input instanceof Uint8Array ? input : stringify(input));
+  const key = { api, hash, digest, mark: newMark(), response: '' };
+
+  const workOf =
+    (attempt: number): Work<Tx> =>
+    async (tx, { signal }) => {
+      const result = await work(tx, { signal, attempt });
+      return result === undefined ? undefined : printReceipt(result);
+    };
+  const outcome = await Deadline.within(timeoutMs, (deadline) =>
+    settleKey({ store, retry, principal, deadline }, (attempt) => store.once(key, workOf(attempt), deadline)),
+  ).catch((error) => {
+    throw error instanceof TransientError || error instanceof TargetFailureError ? toProblem(error) : error;
+  });
+
+  if (outcome === 'in_progress') throw new EtlProblem('etl_idempotency_request_in_progress');
+  if (outcome.digest !== digest) throw new EtlProblem('etl_idempotency_key_reused');
+  return { result: parseValue(outcome.result) as AsJson<Awaited<Result>>, replayed: outcome.mark !== key.mark };
+}
+
+/** Removes the keys that `runOnce` has stored under a scope, and counts them. A pruned key can run again. */
+export async function pruneOnce(store: Store, options: PruneOnceOptions): Promise<{ keys: number }> {
+  const rules = { ...scopeRules, olderThanMs: anAge };
+  checkOptions('pruneOnce', { ...options, store }, rules, ['store', 'scope', 'olderThanMs']);
+  const owner = ownerOf('pruneOnce', store, options);
+  return { keys: await sweep(owner, options.olderThanMs, (step, deadline) => store.pruneKeys(step, deadline)) };
+}

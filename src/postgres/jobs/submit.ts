@@ -1,0 +1,32 @@
+import type { Deadline } from '../../internal/deadline.js';
+import type { NewJob } from '../../store/job-store.js';
+import type { KeyOutcome } from '../../store/key-store.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
+import { takeKey, underKey } from '../keys/take-key.js';
+import { BEGIN, COMMIT } from '../transaction/connection.js';
+import type { Database } from '../transaction/database.js';
+
+/** Jobs up to this size may be claimed in groups. */
+const SMALL_JOB_BYTES = 65_536;
+
+export function submitJob(db: Database, job: NewJob<PostgresTx>, deadline: Deadline): Promise<KeyOutcome> {
+  const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;
+  const facts = [recordCount, payload.length <= SMALL_JOB_BYTES, skipsInvalid].map(String);
+  const insert = {
+    text: `INSERT INTO ${db.schema}.jobs
+      (id, api, owner, key_hash, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
+      VALUES ($1, $2, decode($3, 'hex'), decode($4, 'hex'), $5, $6, $7, $8, $9, $10, $11, $12)`,
+    values: [id, key.api, owner, key.hash, correlationId, principal, context, payload, result, ...facts],
+    isHot: true,
+  };
+  return underKey(db, key, deadline, async (connection) => {
+    // The job is inserted before the check runs, so nothing that the check sets can affect it.
+    const opening = [BEGIN, takeKey(db, key, true, deadline), insert];
+    if (check) {
+      await connection.send(opening, deadline);
+      await connection.run(check, deadline);
+    }
+    await connection.send(check ? [COMMIT] : [...opening, COMMIT], deadline);
+    return undefined;
+  });
+}

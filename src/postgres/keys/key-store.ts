@@ -1,0 +1,79 @@
+import type { Deadline } from '../../internal/deadline.js';
+import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
+import type { KeyStore, NewKey, Work } from '../../store/key-store.js';
+import { provesRollback, sqlStateOf } from '../drivers/classify.js';
+import type { PostgresTx } from '../drivers/guarded-tx.js';
+import { MADE_READ_ONLY } from '../schema/codes.js';
+import { ago, microseconds, timeAt } from '../times.js';
+import { RELEASE, restoreSettings, SAVEPOINT } from '../transaction/after-work.js';
+import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
+import type { Database } from '../transaction/database.js';
+import { readKey, takeKey, underKey } from './take-key.js';
+
+export function createKeyStore(db: Database): KeyStore<PostgresTx> {
+  /** Savepoints are costly, so they are used only once some work has made its transaction read-only. */
+  let needsSavepoint = false;
+
+  async function commitWithKey(
+    connection: Connection,
+    key: NewKey,
+    work: Work<PostgresTx>,
+    deadline: Deadline,
+  ): Promise<string | undefined> {
+    const [open, close] = needsSavepoint ? [[SAVEPOINT], [RELEASE]] : [[], []];
+    const [, taken] = await connection.send([BEGIN, takeKey(db, key, false, deadline), ...open], deadline);
+    const result = await connection.run(work, deadline);
+    const save = { text: `SELECT ${db.schema}.save_result($1, $2)`, values: [key.hash, result], isHot: true };
+    const closing = result === undefined ? [] : [...close, restoreSettings(taken?.rows[0] ?? []), save];
+    try {
+      await connection.send([...closing, COMMIT], deadline);
+      return result;
+    } catch (error) {
+      if (sqlStateOf(error) !== MADE_READ_ONLY || open.length > 0) throw error;
+      needsSavepoint = true;
+      return commitWithKey(connection, key, work, deadline);
+    }
+  }
+
+  return {
+    once: (key, work, deadline) =>
+      underKey(db, key, deadline, (connection) => commitWithKey(connection, key, work, deadline)),
+
+    transact: (work, deadline) =>
+      db.use(deadline, async (connection) => {
+        await connection.send([BEGIN, db.limitTime(deadline.remainingMs)], deadline);
+        const result = await connection.run(work, deadline);
+        await commitWithoutKey(connection, deadline);
+        return result;
+      }),
+
+    findKey: (hash, deadline) =>
+      db.use(deadline, async (connection) => (await readKey(db, connection, hash, false, deadline)).stored),
+
+    async pruneKeys({ api, olderThanMs, limit, from = 0 }, deadline) {
+      const [[count, reached] = []] = await db.rows(
+        deadline,
+        `WITH removed AS (
+          DELETE FROM ${db.schema}.keys WHERE hash = ANY (ARRAY(
+            SELECT hash FROM ${db.schema}.keys
+            WHERE api = $1 AND NOT names_job AND created_at BETWEEN ${timeAt('$4')} AND ${ago('$2')}
+            ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED
+          )) RETURNING created_at
+        ) SELECT count(*), ${microseconds('max(created_at)')} FROM removed`,
+        [api, String(olderThanMs), String(limit), String(from)],
+      );
+      return { count: Number(count), reached: Number(reached) };
+    },
+  };
+}
+
+/** The COMMIT goes apart, so that a failure before it is known to have stored nothing. */
+async function commitWithoutKey(connection: Connection, deadline: Deadline): Promise<void> {
+  connection.check(deadline);
+  try {
+    await connection.send([COMMIT], deadline);
+  } catch (error) {
+    if (provesRollback(error) || (error instanceof TargetFailureError && !sqlStateOf(error))) throw error;
+    throw new CommitInDoubtError('The database did not confirm the COMMIT', { cause: error });
+  }
+}

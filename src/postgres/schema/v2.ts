@@ -1,0 +1,5 @@
+import { jobsV2 } from './v2-jobs.js';
+import { keysV2 } from './v2-keys.js';
+
+/** `s` is the quoted name of the schema. Keys come first, the order in which a running server locks the two tables. */
+export const schemaV2 = (s: string): string => keysV2(s) + jobsV2(s);

@@ -1,0 +1,51 @@
+// What passes between the core and a target that the library itself has made. All of it goes by the identity of the
+// function, so none of it applies to a wrapper, a proxy or a copy.
+import { processWide } from '../internal/process-wide.js';
+import type { JsonObject } from '../json/exact-number.js';
+import { EtlProblem, type InputError } from '../problems/problem.js';
+import type { OnInvalid } from '../records/types.js';
+
+/** A call of `callee` by the core, with records that no code of the host has had since they were parsed. */
+export interface DirectCall {
+  readonly callee: unknown;
+  readonly records: readonly JsonObject[];
+  /** The text that the records were parsed from, in which each number stands as it was written. */
+  readonly bytes: Uint8Array;
+  readonly json: string;
+  readonly principal: string | undefined;
+  readonly onInvalid: OnInvalid;
+}
+
+/** Work that is nothing but one call, and whose result is that call's receipt as JSON. A store may make the call itself. */
+export interface DirectWork {
+  readonly callee: unknown;
+  call(): DirectCall;
+  /** For a store that does not run the work to call as soon as it holds the key. */
+  onKeyHeld?(): void;
+}
+
+/** The member of a target's context that has the `DirectCall`, and of a `Work` that has the `DirectWork`. */
+export const DIRECT: unique symbol = Symbol.for('etl-contract.direct');
+
+export function directCallOf(context: object, callee: unknown): DirectCall | undefined {
+  const call = (context as { [DIRECT]?: DirectCall })[DIRECT];
+  return call?.callee === callee ? call : undefined;
+}
+
+export function directWorkOf(work: object): DirectWork | undefined {
+  return (work as { [DIRECT]?: DirectWork })[DIRECT];
+}
+
+/** Targets that only add a row for each record, so that neither the order nor the grouping of batches matters. */
+export const appendingTargets: WeakSet<object> = processWide('appending-targets', () => new WeakSet());
+
+const blamedRecords = processWide('blamed-records', () => new WeakMap<object, readonly unknown[]>());
+
+/** An `etl_invalid_record` whose pointers lead into `records`, which need not be those of the request. */
+export function refuseRecords(records: readonly unknown[], errors: readonly InputError[], cause?: unknown): EtlProblem {
+  const problem = new EtlProblem('etl_invalid_record', { errors, cause });
+  blamedRecords.set(problem, [...records]);
+  return problem;
+}
+
+export const recordsBlamedBy = (problem: EtlProblem): readonly unknown[] | undefined => blamedRecords.get(problem);

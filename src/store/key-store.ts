@@ -1,0 +1,56 @@
+import type { Deadline } from '../internal/deadline.js';
+
+/**
+ * Runs inside a transaction, and may give a result to commit with it. The result is well-formed text without U+0000.
+ * The deadline ends early if the transaction is lost.
+ */
+export type Work<Tx> = (tx: Tx, deadline: Deadline) => Promise<string | undefined>;
+
+/** What is known of a key before its work runs. Hashes are SHA-256 in hex. */
+export interface NewKey {
+  readonly api: string;
+  readonly hash: string;
+  /** The hash of the input that the key stands for. */
+  readonly digest: string;
+  /** Random for each request, which can then tell its own commit from an earlier one. */
+  readonly mark: string;
+  /** The ids of the records, one to a line, or the id of a job. */
+  readonly response: string;
+}
+
+/** What the ledger remembers of a key. */
+export interface StoredKey extends Pick<NewKey, 'digest' | 'mark' | 'response'> {
+  readonly result: string | undefined;
+}
+
+/** What is committed under the key, by this call or an earlier one, or that another call holds the key now. */
+export type KeyOutcome = StoredKey | 'in_progress';
+
+/** The oldest `limit` entries of one API, among those that have been finished for `olderThanMs`. */
+export interface Sweep {
+  readonly api: string;
+  readonly olderThanMs: number;
+  readonly limit: number;
+  /** The `reached` of the step before. Entries older than that need not be looked at again. */
+  readonly from?: number | undefined;
+}
+
+export interface Swept {
+  readonly count: number;
+  /** The time of the newest entry that was taken, in microseconds since the epoch. */
+  readonly reached?: number | undefined;
+}
+
+/**
+ * Keeps keys in the same transactions as the rows. Each operation is atomic, settles when its deadline ends at the
+ * latest, and reports its own failures as `TransientError`, `TargetFailureError` or `CommitInDoubtError`.
+ */
+export interface KeyStore<Tx = unknown> {
+  /** Runs the work only if the key is free, and commits key, work and result together. Never waits for a rival. */
+  once(key: NewKey, work: Work<Tx>, deadline: Deadline): Promise<KeyOutcome>;
+  /** Runs the work in a transaction that has no key, and gives its result. */
+  transact(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
+  findKey(hash: string, deadline: Deadline): Promise<StoredKey | undefined>;
+  /** Removes keys that `once` has stored. */
+  pruneKeys(sweep: Sweep, deadline: Deadline): Promise<Swept>;
+}
