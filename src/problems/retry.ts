@@ -6,11 +6,18 @@ export const retryByStatus: Readonly<Record<number, RetryClass>> = Object.freeze
   401: 'authenticate',
   403: 'never',
   404: 'never',
+  408: 'backoff',
   409: 'conflict',
   429: 'backoff',
   502: 'backoff',
   503: 'backoff',
   504: 'backoff',
+  // Cloudflare's, for an origin that fails, is down, or is slow. A 524 comes after the origin got the request.
+  520: 'backoff',
+  521: 'backoff',
+  522: 'backoff',
+  523: 'backoff',
+  524: 'backoff',
 });
 
 export function retryClassOf(status: number): RetryClass {
@@ -76,5 +83,10 @@ export function retryAfterMs(headers: HeaderSource = {}): number {
   const value = header('retry-after');
   if (/^\d+(\.\d+)?$/.test(value)) return Number(value) * 1000;
   // Measured on the server's own clock where it shows one.
-  return Math.max(0, Date.parse(value) - (Date.parse(header('date')) || Date.now())) || 0;
+  return Math.max(0, parseHttpDate(value) - (parseHttpDate(header('date')) || Date.now())) || 0;
+}
+
+/** Every HTTP date is in GMT, but the asctime form does not say so (RFC 9110 §5.6.7), and would pass for local time. */
+function parseHttpDate(text: string): number {
+  return Date.parse(/:\d\d \d{4}$/.test(text) ? `${text} GMT` : text);
 }

@@ -100,7 +100,7 @@ describe('retries', () => {
     ['a body shorter than its length', cutShort('Content-Length: 25')],
     ['a body without a length that lacks a line', cutShort('Connection: close')],
     ['409 in progress', problem('etl_idempotency_request_in_progress')],
-    ...[429, 502, 503, 504].map((status) => [status, page(status)]),
+    ...[408, 429, 502, 503, 504, 520, 524].map((status) => [status, page(status)]),
   ])('%s, with the same key', async (_, fault) => {
     const { client, server, requests } = await start({ faults: [fault], attemptTimeoutMs: 1_500 });
     expect((await client.process([{ id: 'a' }, { id: 'b' }])).ids).toEqual(['a', 'b']);
@@ -113,7 +113,7 @@ describe('retries', () => {
     [422, 'etl_idempotency_key_reused', problem('etl_idempotency_key_reused')],
     [401, 'etl_idempotency_principal_required', problem('etl_idempotency_principal_required')],
     [409, 'own_code', problem('own_code', { status: 409, more: [1] })],
-    ...[200, 403, 408, 500].map((status) => [status, 'unexpected_response', page(status)]),
+    ...[200, 403, 500, 525].map((status) => [status, 'unexpected_response', page(status)]),
     ...[302, 307].map((status) => [status, 'unexpected_response', page(status, { location: '/api/etl/process' })]),
     [200, 'unexpected_response', () => ({ status: 200, body: '' })],
   ])('never a %i %s', async (status, errorCode, fault) => {

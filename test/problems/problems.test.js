@@ -8,7 +8,7 @@ import {
   renderProblem,
   retryAdvice,
 } from 'etl-contract/problems';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { serve } from '../support/serve.js';
 
 describe('the catalog', () => {
@@ -84,10 +84,22 @@ describe('retryAdvice', () => {
     [504, 'unknown_code', true, false],
     [500, 'etl_target_unavailable', false, false],
     [401, undefined, false, false],
-    [408, undefined, false, false],
+    ...[408, 520, 521, 522, 523, 524].map((status) => [status, undefined, true, false]),
+    [525, undefined, false, false],
   ])('%s %s', (status, errorCode, ...expected) => {
     expect([true, false].map((keyed) => retryAdvice({ status, errorCode, keyed, attempt: 1 }).retry)).toEqual(expected);
   });
+
+  test.each(['Thu, 01 Jan 2026 00:01:30 GMT', 'Thursday, 01-Jan-26 00:01:30 GMT', 'Thu Jan  1 00:01:30 2026'])(
+    'reads %s as GMT in any time zone',
+    (time) => {
+      vi.stubEnv('TZ', 'America/New_York');
+      onTestFinished(() => vi.unstubAllEnvs());
+      const seconds = (headers) => Math.floor(retryAdvice({ status: 503, keyed: true, headers }).delayMs / 1000);
+      expect(seconds({ date: 'Thu, 01 Jan 2026 00:00:00 GMT', 'retry-after': time })).toBe(90);
+      expect(seconds({ date: time, 'retry-after': 'Thu, 01 Jan 2026 00:02:00 GMT' })).toBe(30);
+    },
+  );
 
   test('never comes back sooner than it was asked to, and grows with jitter', () => {
     const delay = (more) => retryAdvice({ status: 503, keyed: true, attempt: 1, ...more }).delayMs;
