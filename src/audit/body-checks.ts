@@ -3,8 +3,9 @@ import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { defaultLimits, highestLimits } from '../json/parse.js';
 import type { ProblemCode } from '../problems/catalog.js';
 import type { Answer, Question } from './answer.js';
-import { NotJudged, type RunnableCheck, recommended, required } from './check.js';
+import { NotJudged } from './check.js';
 import { POST_ROUTES, type Probe } from './probe.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 
 /** Sends each body to both routes. The names say what the bodies are. */
 async function expectRefusals(

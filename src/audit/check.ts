@@ -1,5 +1,3 @@
-import type { Probe } from './probe.js';
-
 export interface AuditCheck {
   /** Stable between releases. */
   readonly id: string;
@@ -7,17 +5,6 @@ export interface AuditCheck {
   readonly level: 'required' | 'recommended';
   readonly title: string;
 }
-
-export interface RunnableCheck extends AuditCheck {
-  run(probe: Probe): Promise<void> | void;
-}
-
-const atLevel =
-  (level: AuditCheck['level']) =>
-  (id: string, title: string, run: RunnableCheck['run']): RunnableCheck => ({ id, level, title, run });
-
-export const required = atLevel('required');
-export const recommended = atLevel('recommended');
 
 /** The server broke the rule. */
 export class Breach extends Error {}

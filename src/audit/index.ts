@@ -1,5 +1,5 @@
 import { bodyChecks } from './body-checks.js';
-import { type AuditCheck, Breach, Halt, NotJudged, type RunnableCheck } from './check.js';
+import { type AuditCheck, Breach, Halt, NotJudged } from './check.js';
 import { makeContact } from './first-contact.js';
 import { jobChecks } from './job-checks.js';
 import { keyChecks } from './key-checks.js';
@@ -8,6 +8,7 @@ import { principalChecks } from './principal-checks.js';
 import { Probe } from './probe.js';
 import { problemChecks } from './problem-checks.js';
 import { responseChecks } from './response-checks.js';
+import type { RunnableCheck } from './runnable-check.js';
 import { writeChecks } from './write-checks.js';
 
 export interface AuditResult extends AuditCheck {

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { isJobId, type JobStatus, jobStatuses } from '../store/job-status.js';
 import type { Answer } from './answer.js';
-import { NotJudged, type RunnableCheck, recommended, required } from './check.js';
+import { NotJudged } from './check.js';
 import { expectOneWinner, expectReuseRefused } from './key-checks.js';
 import type { Probe } from './probe.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 
 const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)$/;
 

@@ -1,9 +1,10 @@
 import type { ProblemCode } from '../problems/catalog.js';
 import type { Answer } from './answer.js';
-import { ensure, type RunnableCheck, recommended, required } from './check.js';
+import { ensure } from './check.js';
 import { newKey, POST_ROUTES, type Probe } from './probe.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 
-const RIVALS = 6;
+const CONCURRENT_REQUESTS = 6;
 
 /** Commits the empty batch under a new key, and gives that key. */
 export async function commit(probe: Probe, route: string, key = newKey()): Promise<string> {
@@ -19,14 +20,19 @@ export async function expectReuseRefused(probe: Probe, route: string, code: Prob
 
 export async function expectOneWinner(probe: Probe, route: string, inProgress: ProblemCode): Promise<void> {
   const key = newKey();
-  const requests = Array.from({ length: RIVALS }, () => probe.post(route, { key, what: 'beside rivals for its key' }));
+  const requests = Array.from({ length: CONCURRENT_REQUESTS }, () =>
+    probe.post(route, { key, what: 'beside others with its key' }),
+  );
   // All must have ended before the next check starts, also when one fails.
   await Promise.allSettled(requests);
   const accepted = (await Promise.all(requests)).filter((answer) => !answer.is(inProgress));
   const isFirst = (answer: Answer): boolean => answer.header('idempotency-replayed') === 'false';
   for (const answer of accepted) answer.expectKeyed(!isFirst(answer));
   const winners = accepted.filter(isFirst).length;
-  ensure(winners === 1, `POST ${route}: ${winners} of ${RIVALS} requests with one key were executed, not 1`);
+  ensure(
+    winners === 1,
+    `POST ${route}: ${winners} of ${CONCURRENT_REQUESTS} requests with one key were executed, not 1`,
+  );
 }
 
 async function expectKeysRefused(probe: Probe, keys: Record<string, string>): Promise<void> {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Answer } from './answer.js';
-import { type RunnableCheck, recommended, required } from './check.js';
 import { submit } from './job-checks.js';
 import { commit } from './key-checks.js';
 import { POST_ROUTES } from './probe.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 
 const anonymous = { as: 'nobody', what: 'without credentials' } as const;
 

@@ -10,7 +10,7 @@ import { NoAnswer, transmit } from './transport.js';
 type Details = Omit<Question, 'method' | 'path' | 'level'>;
 
 const DEFAULT_TIMEOUT_MS = 10_000;
-const MAX_SILENCES = 3;
+const MAX_UNANSWERED_IN_A_ROW = 3;
 const MAX_WAITS = 10;
 
 export const POST_ROUTES = ['/process', '/jobs'] as const;
@@ -27,7 +27,7 @@ export class Probe {
   /** That of the running check. */
   level: AuditCheck['level'] = 'required';
   private readonly timeoutMs: number;
-  private silences = 0;
+  private unansweredInARow = 0;
   private waitsLeft = MAX_WAITS;
 
   constructor(readonly options: AuditOptions) {
@@ -72,12 +72,13 @@ export class Probe {
       const reply = await transmit(this.baseUrl + path, { method, headers, body }, this.timeoutMs);
       const answer = new Answer(question, reply, this.secrets);
       this.answers.push(answer);
-      this.silences = 0;
+      this.unansweredInARow = 0;
       return answer;
     } catch (error) {
       if (!(error instanceof NoAnswer)) throw error;
       if (this.answers.length === 0) throw new Halt(`The server is unreachable: ${error.message}.`);
-      if (++this.silences >= MAX_SILENCES) throw new Halt(`The server stopped answering: ${error.message}.`);
+      if (++this.unansweredInARow >= MAX_UNANSWERED_IN_A_ROW)
+        throw new Halt(`The server stopped answering: ${error.message}.`);
       throw new NoAnswer(`${describeQuestion(question)}: ${error.message}`);
     }
   }

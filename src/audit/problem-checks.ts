@@ -2,8 +2,8 @@ import { findLeaks, leakNames } from '../lint/leaks.js';
 import { findDefinition, type ProblemDefinition } from '../problems/catalog.js';
 import { DELAY_STATUSES, PROBLEM_MEDIA_TYPE } from '../problems/render.js';
 import { type Answer, membersOf } from './answer.js';
-import { type RunnableCheck, recommended, required } from './check.js';
 import type { Probe } from './probe.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 import { isPromised, survey } from './survey.js';
 
 const TEXT_MEMBERS = ['type', 'title', 'detail', 'instance', 'errorCode'];

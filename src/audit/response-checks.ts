@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type RunnableCheck, recommended, required } from './check.js';
+import { type RunnableCheck, recommended, required } from './runnable-check.js';
 import { isPromised, survey } from './survey.js';
 
 export const responseChecks: readonly RunnableCheck[] = [

@@ -1,6 +1,7 @@
 import type { Answer } from './answer.js';
-import { NotJudged, type RunnableCheck } from './check.js';
+import { NotJudged } from './check.js';
 import type { Probe } from './probe.js';
+import type { RunnableCheck } from './runnable-check.js';
 
 type Judge = (answer: Answer, probe: Probe) => unknown;
 

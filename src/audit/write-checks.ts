@@ -1,5 +1,6 @@
-import { NotJudged, type RunnableCheck, required } from './check.js';
+import { NotJudged } from './check.js';
 import { newKey, type Probe } from './probe.js';
+import { type RunnableCheck, required } from './runnable-check.js';
 
 function sampleOf({ options }: Probe): { body: string; records: Record<string, unknown>[] } {
   if (options.write === undefined) throw new NotJudged('needs a batch that may be stored (--write)');
