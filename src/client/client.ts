@@ -1,3 +1,4 @@
+import { Deadline } from '../internal/deadline.js';
 import { checkOptions } from '../internal/options.js';
 import { stringify } from '../json/stringify.js';
 import { retryAfterMs } from '../problems/retry.js';
@@ -23,8 +24,7 @@ import {
   type SubmittedJob,
   wasReplayed,
 } from './responses.js';
-import { TimeLimit } from './time-limit.js';
-import { type Call, Transport } from './transport.js';
+import { type Call, pause, Transport } from './transport.js';
 
 /** The records, or the JSON text of their array, which is sent unchanged. */
 export type Records = readonly object[] | string;
@@ -54,9 +54,13 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
   checkOptions('createEtlClient', clientOptions, clientRules, ['baseUrl']);
   const transport = new Transport(clientOptions);
 
-  function within<T>(options: CallOptions, work: (deadline: TimeLimit) => Promise<T>): Promise<T> {
-    const deadline = new TimeLimit(options.timeoutMs ?? clientOptions.timeoutMs ?? 300_000, options.signal);
-    return work(deadline).finally(() => deadline.end());
+  function within<T>({ timeoutMs, signal }: CallOptions, work: (deadline: Deadline) => Promise<T>): Promise<T> {
+    return Deadline.within(timeoutMs ?? clientOptions.timeoutMs ?? 300_000, (deadline) => {
+      const abort = (): void => deadline.abort(new Error('The call was aborted', { cause: signal?.reason }));
+      if (signal?.aborted) abort();
+      signal?.addEventListener('abort', abort);
+      return work(deadline).finally(() => signal?.removeEventListener('abort', abort));
+    });
   }
   const send = <T>(call: Call<T>, options: CallOptions): Promise<T> =>
     within(options, (deadline) => transport.send(call, deadline));
@@ -96,7 +100,7 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
         for (;;) {
           const { job, askedMs } = await transport.send({ path, read }, deadline);
           if (!isActive(job.jobStatus)) return job;
-          await deadline.sleep(Math.max(askedMs, options.pollIntervalMs ?? 500));
+          await pause(deadline, Math.max(askedMs, options.pollIntervalMs ?? 500));
         }
       });
     },

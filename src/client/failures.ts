@@ -1,10 +1,11 @@
+import type { Deadline } from '../internal/deadline.js';
+import { TimeLimitError } from '../internal/transient-error.js';
 import { parseProblem } from '../problems/parse.js';
 import { EtlProblem, type InputError } from '../problems/problem.js';
 import { retryAdvice, retryAfterMs } from '../problems/retry.js';
 import { readBatch } from '../records/batch.js';
 import type { Failure } from './error.js';
 import type { Answer } from './responses.js';
-import type { TimeLimit } from './time-limit.js';
 
 /** Describes a response that is no success. `body` is what was sent. */
 export function refused({ status, headers, text }: Answer, body: string | undefined): Failure {
@@ -50,14 +51,14 @@ function applyRecordRules(body: string): readonly InputError[] {
 }
 
 /** Describes an attempt that got no whole response. `headers` are those that arrived before it broke. */
-export function unanswered(cause: unknown, limit: TimeLimit, headers: Headers | undefined): Failure {
+export function unanswered(cause: unknown, limit: Deadline, headers: Headers | undefined): Failure {
   const common = {
     action: 'backoff',
     correlationId: headers?.get('correlation-id') ?? undefined,
     retryAfter: retryAfterMs(headers) / 1000 || undefined,
     cause,
   } as const;
-  if (limit.signal.aborted) return { ...common, errorCode: 'timeout', message: `No answer within ${limit.ms} ms.` };
+  if (limit.reason) return { ...common, errorCode: 'timeout', message: `No answer came. ${limit.reason.message}.` };
 
   // Node's fetch says only "fetch failed", and keeps the reason one level down.
   const reason = ((cause as Error | undefined)?.cause ?? cause) as { message?: string; code?: string } | undefined;
@@ -65,8 +66,8 @@ export function unanswered(cause: unknown, limit: TimeLimit, headers: Headers | 
 }
 
 /** Describes a call that its signal or its deadline ended. */
-export function interrupted({ parent, ms }: TimeLimit, cause?: unknown): Failure {
-  return parent?.aborted
-    ? { errorCode: 'aborted', action: 'never', message: 'The call was aborted.', cause: parent.reason }
-    : { errorCode: 'timeout', action: 'backoff', message: `The call did not finish within ${ms} ms.`, cause };
+export function interrupted(reason: Error, cause?: unknown): Failure {
+  return reason instanceof TimeLimitError
+    ? { errorCode: 'timeout', action: 'backoff', message: `The call did not finish. ${reason.message}.`, cause }
+    : { errorCode: 'aborted', action: 'never', message: 'The call was aborted.', cause: reason.cause };
 }

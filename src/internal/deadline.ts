@@ -15,20 +15,17 @@ export interface Deadline {
   /** Calls `listener` when it ends, at once if it has. Returns a function that forgets the listener. */
   onAbort(listener: Listener): () => void;
   abort(reason: Error): void;
-  /** A deadline that ends with this one, and that can be ended sooner without ending this one. */
-  child(): Deadline;
+  /** Waits for `ms`, or rejects when the deadline ends first. */
+  sleep(ms: number): Promise<void>;
+  /** A deadline that ends with this one, or after `ms`, and that can be ended sooner without ending this one. */
+  child(ms?: number): Deadline;
   /** Frees its timer, or its tie to its parent. */
   dispose(): void;
 }
 
 export const Deadline = {
   /** Call `dispose` when the work is done. */
-  after(ms: number): Deadline {
-    const deadline = new Countdown(ms, performance.now() + ms);
-    const timer = setTimeout(() => deadline.abort(new TimeLimitError(ms)), ms);
-    deadline.detach = () => clearTimeout(timer);
-    return deadline;
-  },
+  after: (ms: number): Deadline => countdownOf(ms),
 
   /** Runs `work` under a new deadline. */
   async within<T>(ms: number, work: (deadline: Deadline) => Promise<T>): Promise<T> {
@@ -40,6 +37,13 @@ export const Deadline = {
     }
   },
 };
+
+function countdownOf(ms: number): Countdown {
+  const deadline = new Countdown(ms, performance.now() + ms);
+  const timer = setTimeout(() => deadline.abort(new TimeLimitError(ms)), ms);
+  deadline.detach = () => clearTimeout(timer);
+  return deadline;
+}
 
 /** Not exported, since private members would make the types of the ESM and CommonJS builds differ. */
 class Countdown implements Deadline {
@@ -55,9 +59,15 @@ class Countdown implements Deadline {
     private readonly endsAt: number,
   ) {}
 
-  child(): Deadline {
-    const child = new Countdown(this.limitMs, this.endsAt);
-    child.detach = this.onAbort((reason) => child.abort(reason));
+  child(ms?: number): Deadline {
+    const child =
+      ms !== undefined && ms < this.remainingMs ? countdownOf(ms) : new Countdown(this.limitMs, this.endsAt);
+    const stopTimer = child.detach;
+    const forget = this.onAbort((reason) => child.abort(reason));
+    child.detach = () => {
+      stopTimer?.();
+      forget();
+    };
     return child;
   }
 
@@ -90,6 +100,15 @@ class Countdown implements Deadline {
         },
       );
     });
+  }
+
+  sleep(ms: number): Promise<void> {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const wake = (resolve: () => void): void => {
+      // A wait beyond the deadline needs no timer, and one of over 24 days would fire at once.
+      if (ms < this.remainingMs) timer = setTimeout(resolve, ms);
+    };
+    return this.race(new Promise<void>(wake)).finally(() => clearTimeout(timer));
   }
 
   onAbort(listener: Listener): () => void {
