@@ -14,7 +14,8 @@ const ADDRESSING = /^(\$(id|schema|vocabulary|anchor|dynamicAnchor|recursiveAnch
  */
 export function embedSchema(source: object, named: NamedSchemas): Reference {
   const root: Schema = JSON.parse(JSON.stringify(source));
-  const index = new SchemaIndex(root);
+  const index = new SchemaIndex();
+  index.add(root);
 
   function referTo(target: unknown, reference: string): Reference {
     // Only a meta-schema can be outside, or the API would have refused the schema.
@@ -33,8 +34,8 @@ export function embedSchema(source: object, named: NamedSchemas): Reference {
     upgradeNullable(result);
 
     const dynamic = [$dynamicRef, $recursiveRef].filter((reference) => typeof reference === 'string');
-    const references = dynamic.map((reference) => referTo(index.findDynamic(schema, reference), reference));
-    if (typeof $ref === 'string') references.push(referTo(index.find(schema, $ref), $ref));
+    const references = dynamic.map((reference) => referTo(index.findDynamic(schema, reference)?.value, reference));
+    if (typeof $ref === 'string') references.push(referTo(index.find(schema, $ref)?.value, $ref));
     if (references.length === 1 && Object.keys(result).length === 0) return references[0] as Reference;
     // Generators ignore what stands beside a `$ref`, but the server does not.
     for (const reference of references) alsoRequire(result, reference);

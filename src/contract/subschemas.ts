@@ -9,7 +9,7 @@ const IN_VALUE = new Set([
 ]);
 
 /** Keywords whose value has a schema under each name. */
-const BY_NAME = new Set([
+export const BY_NAME: ReadonlySet<string> = new Set([
   'properties',
   'patternProperties',
   'dependentSchemas',

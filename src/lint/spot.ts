@@ -50,11 +50,6 @@ export class Spot implements Location {
     return new Spot(this.source, value, this.parent, this.key);
   }
 
-  /** This spot and all that hold it, the root last. */
-  ancestry(): Spot[] {
-    return [this, ...(this.parent?.ancestry() ?? [])];
-  }
-
   get file(): string {
     return this.source.file;
   }

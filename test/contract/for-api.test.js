@@ -114,7 +114,7 @@ describe('with everything configured', () => {
 
   test('gives types for the records and for the problems of the owner', async () => {
     const source = `
-      import type { components, operations } from '../api';
+      import type { components, operations } from './api';
       export const good: components['schemas']['Batch'] = [{ no: 7, to: [1, 2], parts: [{ to: [3, 4] }] }];
       export const bad: components['schemas']['Batch'] = [{ no: 7, parts: [{ to: [3, 'four'] }] }];
       export const limit = (problem: operations['process']['responses'][429]['content']['application/problem+json']) =>

@@ -19,7 +19,7 @@ test('passes the recommended rules of Redocly, which do catch a fault', async ()
 
 test('gives types that narrow on errorCode', async () => {
   const source = `
-    import type { components, operations } from '../api';
+    import type { components, operations } from './api';
     type Problem = operations['process']['responses'][400 | 409 | 422 | 503]['content']['application/problem+json'];
     export const batch: components['schemas']['Batch'] = [{ id: 'a', more: 1 }];
     export function read(problem: Problem): void {
