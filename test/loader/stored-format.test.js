@@ -1,0 +1,25 @@
+// A rerun finds its batches by their keys and text. These values are what release 0.1.0 sent, and must never change.
+import { expect, test } from 'vitest';
+import { startLoading } from '../support/loader.js';
+
+const LABEL = 'März "2026"/01';
+
+const FILE = `\uFEFF[\r\n${String.raw`{ "id": "a", "n": [ 1533947986218845197, 1.10, 1E400, -0 ], "o": { "z": null, "a": true } },
+{"id":"b","s":"\u00E9\/\ud83d\ude00 é\u2028 \u001F\u000a\u0022\u005C\\u0041\t"},
+{"id":"c",
+ "\u0041 b" : " x  y "}]`}`;
+
+const SENT = [
+  [
+    '"load:c668d77d58ead5528a35c15b6435bc45d5c73ff4f3aee5d990b6cb57bfd43a10"',
+    '[{"id":"a","n":[1533947986218845197,1.10,1E400,-0],"o":{"z":null,"a":true}},' +
+      '{"id":"b","s":"é/😀 é\u2028 \\u001f\\n\\"\\\\\\\\u0041\\t"}]',
+  ],
+  ['"load:bab1ad6e51359b6e0164c950fbb72a4200cb2bb0d88be3742769cb076b6fb4a2"', '[{"id":"c","A b":" x  y "}]'],
+];
+
+test('a labelled load sends the keys and the text of 0.1.0', async () => {
+  const { load, requests } = await startLoading();
+  expect((await load(FILE, '--label', LABEL, '--batch-size', 2)).code).toBe(0);
+  expect(requests.map(({ key, body }) => [key, body])).toEqual(SENT);
+});
