@@ -1,9 +1,10 @@
+import { isNamedBy } from '../lint/rules.js';
 import { bodyChecks } from './body-checks.js';
 import { type AuditCheck, Breach, Halt, NotJudged } from './check.js';
 import { makeContact } from './first-contact.js';
 import { jobChecks } from './job-checks.js';
 import { keyChecks } from './key-checks.js';
-import { type AuditOptions, checkAuditOptions, isNamedBy } from './options.js';
+import { type AuditOptions, checkAuditOptions } from './options.js';
 import { principalChecks } from './principal-checks.js';
 import { Probe } from './probe.js';
 import { problemChecks } from './problem-checks.js';

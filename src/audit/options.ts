@@ -1,5 +1,6 @@
 import { anInteger, checkOptions, isObject, rule } from '../internal/options.js';
 import { limitRules } from '../json/parse.js';
+import { isNamedBy } from '../lint/rules.js';
 import type { AuditCheck } from './check.js';
 
 type HeaderValues = Readonly<Record<string, string>>;
@@ -44,8 +45,6 @@ function isBatchText(text: unknown): boolean {
     return false;
   }
 }
-
-export const isNamedBy = (id: string, name: string): boolean => id === name || id.startsWith(`${name}.`);
 
 export function checkAuditOptions(options: AuditOptions, checks: readonly AuditCheck[]): void {
   const isKnown = (name: string): boolean => checks.some(({ id }) => isNamedBy(id, name));

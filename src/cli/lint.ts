@@ -1,8 +1,13 @@
 import { existsSync, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { type LintOptions, type LintResult, lintContract } from '../lint/index.js';
-import { lintRules } from '../lint/rules.js';
+import { isNamedBy, lintRules } from '../lint/rules.js';
 import { EXIT_FAILED, printable } from './terminal.js';
+
+interface Flags extends LintOptions {
+  readonly allowRelativeType?: boolean;
+  readonly json?: boolean;
+}
 
 /** Parses a path. A second one is refused, since the first would go unchecked without a word. */
 const pathOf =
@@ -14,22 +19,32 @@ const pathOf =
     return path;
   };
 
+function addRule(name: string, earlier: string[] = []): string[] {
+  if (Object.keys(lintRules).some((id) => isNamedBy(id, name))) return [...earlier, name];
+  throw new InvalidArgumentError('There is no such rule or group.');
+}
+
 export function addLintCommand(program: Command): void {
   const rules = Object.entries(lintRules).map(([id, fault]) => `  ${id.padEnd(24)}${fault}`);
   program
     .command('lint')
     .description('check the catalog, OpenAPI document, schemas and examples of any RFC 9457 API, offline')
-    .requiredOption('--catalog <file>', 'the problem codes, in JSON or YAML like every other file', pathOf('file'))
+    .option('--catalog <file>', 'the problem codes, in JSON or YAML like every other file', pathOf('file'))
     .option('--openapi <file>', 'an OpenAPI 3.0 or 3.1 document', pathOf('file'))
     .option('--schema-dir <folder>', 'JSON Schemas, for the examples and for references by $id', pathOf('folder'))
     .option('--examples <folder>', 'problem bodies, or responses as { status, headers, body }', pathOf('folder'))
     .option('--baseline <file>', 'the released catalog, whose codes must keep their status and type', pathOf('file'))
-    .option('--allow-relative-type', 'accept a type such as /problems/not-found')
+    .option('--skip <ids...>', 'rules to turn off, or groups such as leak', addRule)
+    .option('--allow-relative-type', 'the same as --skip type.relative')
     .option('--json', 'print the result as JSON')
     .addHelpText('after', `\nIt fails when:\n${rules.join('\n')}`)
-    .action((options: LintOptions & { json?: boolean }) => {
-      const result = lintContract(options);
-      console.log(options.json ? JSON.stringify(result, null, 2) : linesOf(result).map(printable).join('\n'));
+    .action(({ json, allowRelativeType, skip = [], ...paths }: Flags, command: Command) => {
+      if (paths.baseline && !paths.catalog) command.error('error: --baseline needs the --catalog to compare it with');
+      if (Object.keys(paths).length === 0) {
+        command.error('error: give at least one of --catalog, --openapi, --schema-dir and --examples');
+      }
+      const result = lintContract({ ...paths, skip: allowRelativeType ? [...skip, 'type.relative'] : skip });
+      console.log(json ? JSON.stringify(result, null, 2) : linesOf(result).map(printable).join('\n'));
       if (!result.ok) process.exitCode = EXIT_FAILED;
     });
 }

@@ -11,15 +11,14 @@ export interface Entry {
   readonly type: string | undefined;
 }
 
-const LIST_NAME = /problems$|^(errors|codes|error_?codes|problem_?types|entries|catalog)$/i;
-const STATUS_MEMBERS = ['status', 'httpStatus', 'http_status', 'statusCode', 'status_code'];
+const LIST_NAMES = ['problems', 'errors', 'codes'];
+const STATUS_MEMBERS = ['status', 'httpStatus', 'statusCode'];
 
 const statusIn = (entry: Spot): Spot => entry.first(STATUS_MEMBERS) ?? entry.get('status');
 
-/** Reads an array of entries or an object of them by code, alone or under names such as `problems`. */
+/** Reads an array of entries or an object of them by code, alone or under one of `LIST_NAMES`. */
 export function readCatalog(root: Spot, report: Report): Entry[] {
-  const lists = root.children().filter(isList);
-  const spots = lists.length > 0 ? lists.flatMap((list) => list.children()) : root.children().filter(isTopLevelEntry);
+  const spots = listsIn(root).flatMap((list) => list.children());
   if (spots.length === 0) report('catalog.invalid', root, 'has no problem; expected { problems: [...] } or a list');
 
   // An API that keeps to plain RFC 9457 has no codes: there the type names the problem.
@@ -29,7 +28,11 @@ export function readCatalog(root: Spot, report: Report): Entry[] {
     const isListed = Array.isArray(spot.parent?.value);
     const code = codeOf(spot) ?? (isListed ? (hasCodes ? undefined : type.text) : spot.key);
     if (!isObject(spot.value) || !code) {
-      report('catalog.invalid', spot, 'is not an object with an errorCode or a code');
+      report(
+        'catalog.invalid',
+        spot,
+        'is not an entry with a code; a catalog with other members has its entries under "problems"',
+      );
       return [];
     }
     const status = errorStatusOf(statusIn(spot).value);
@@ -39,16 +42,13 @@ export function readCatalog(root: Spot, report: Report): Entry[] {
   });
 }
 
-/** A list is known by its name or by its entries. An entry whose code is such a name is known by its status. */
-function isList(member: Spot): boolean {
+/** An entry whose code is `errors` has a status, which a list of that name has not. */
+function listsIn(root: Spot): Spot[] {
   const hasStatus = (spot: Spot): boolean => errorStatusOf(statusIn(spot).value) !== undefined;
-  if (LIST_NAME.test(member.key)) return typeof member.value === 'object' && !hasStatus(member);
-  return Array.isArray(member.value) && member.children().some((each) => hasStatus(each) && codeOf(each));
-}
-
-/** Beside the entries of an object by code there may be a `version`, a `$schema` or an `x-` holder of anchors. */
-function isTopLevelEntry({ key, value, parent }: Spot): boolean {
-  return Array.isArray(parent?.value) || (typeof value === 'object' && !/^(\$|x-|\.)/.test(key));
+  const isNamedList = (member: Spot): boolean => LIST_NAMES.includes(member.key) && !hasStatus(member);
+  const isFurtherList = (member: Spot): boolean => !member.key.startsWith('x-') && member.children().some(hasStatus);
+  const members = root.children();
+  return members.some(isNamedList) ? members.filter((member) => isNamedList(member) || isFurtherList(member)) : [root];
 }
 
 export function checkCatalog(context: Context, entries: readonly Entry[]): void {

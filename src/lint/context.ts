@@ -9,5 +9,4 @@ export interface Context {
   readonly references: References;
   readonly schemas: SchemaReader;
   readonly validator: Validator;
-  readonly allowRelativeType: boolean;
 }

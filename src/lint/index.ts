@@ -5,18 +5,19 @@ import { Files } from './files.js';
 import { checkCoverage, checkResponses } from './openapi.js';
 import { References } from './references.js';
 import { readResponses } from './responses.js';
-import type { Finding, Report } from './rules.js';
+import { type Finding, isNamedBy, type Report } from './rules.js';
 import { checkSchemaFolder } from './schema-folder.js';
 import { SchemaReader } from './schema-reader.js';
 import { Validator } from './validator.js';
 
 export interface LintOptions {
-  readonly catalog: string;
+  readonly catalog?: string;
   readonly openapi?: string;
   readonly schemaDir?: string;
   readonly examples?: string;
   readonly baseline?: string;
-  readonly allowRelativeType?: boolean;
+  /** Ids of rules to turn off, or groups such as `leak`. */
+  readonly skip?: readonly string[];
 }
 
 export interface LintResult {
@@ -40,14 +41,13 @@ export function lintContract(options: LintOptions): LintResult {
     references,
     schemas: new SchemaReader(references),
     validator: new Validator(references, report),
-    allowRelativeType: options.allowRelativeType ?? false,
   };
   const entriesOf = (file: string): Entry[] => {
     const root = files.read(file);
     return root ? readCatalog(root, report) : [];
   };
 
-  const entries = entriesOf(options.catalog);
+  const entries = options.catalog ? entriesOf(options.catalog) : [];
   checkCatalog(context, entries);
   if (options.baseline && entries.length > 0) checkBaseline(report, entries, entriesOf(options.baseline));
 
@@ -65,7 +65,9 @@ export function lintContract(options: LintOptions): LintResult {
     checkExampleFile(context, { entries, responses: responses ?? [], schemaFolder }, root);
   }
 
-  const findings = [...found.values()].sort((a, b) => a.file.localeCompare(b.file, 'en') || a.line - b.line);
+  const findings = [...found.values()]
+    .filter(({ rule }) => !options.skip?.some((name) => isNamedBy(rule, name)))
+    .sort((a, b) => a.file.localeCompare(b.file, 'en') || a.line - b.line);
   const checked = { files: files.count, codes: entries.length, responses: responses?.length ?? 0 };
   return { ok: findings.length === 0, checked, findings };
 }

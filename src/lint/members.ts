@@ -20,8 +20,8 @@ export function errorStatusOf(value: unknown): number | undefined {
   return isErrorStatus(status) ? (status as number) : undefined;
 }
 
-export function checkAbsoluteType({ report, allowRelativeType }: Context, type: Spot): void {
-  if (allowRelativeType || type.text === undefined || /^[a-z][a-z0-9+.-]*:/i.test(type.text)) return;
+export function checkAbsoluteType({ report }: Context, type: Spot): void {
+  if (type.text === undefined || /^[a-z][a-z0-9+.-]*:/i.test(type.text)) return;
   report('type.relative', type, `"${type.text}" is relative; make it absolute or pass --allow-relative-type`);
 }
 

@@ -30,6 +30,9 @@ export const lintRules = {
 
 export type RuleId = keyof typeof lintRules;
 
+/** Whether `name` is this id, or its group, as `leak` is for `leak.sql`. */
+export const isNamedBy = (id: string, name: string): boolean => id === name || id.startsWith(`${name}.`);
+
 export interface Location {
   readonly file: string;
   readonly line: number;

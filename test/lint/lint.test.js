@@ -83,6 +83,15 @@ describe('the command', () => {
     expect(result).toMatchObject({ exitCode: 0, found: [], checked: { files: 10 } });
   });
 
+  test('runs without a catalog, and turns off a rule or a group', async () => {
+    const example = { ...BUSY, detail: 'connect ECONNREFUSED 10.0.0.5:5432' };
+    const files = { 'openapi.json': api({ 503: problem({ example }) }) };
+    const rules = async (...args) => (await lint(files, ...args)).findings.map(({ rule }) => rule);
+    expect(await rules()).toEqual(['delay.missing', 'leak.address']);
+    expect(await rules('--skip', 'leak')).toEqual(['delay.missing']);
+    expect(await lint(files, '--skip', 'leak.address', '--skip', 'delay.missing')).toMatchObject({ exitCode: 0 });
+  });
+
   test('prints a line for each finding, which a file cannot forge', async () => {
     const entry = { code: 'a\n\u001b[2J', status: 400 };
     const cwd = folderWith({ 'c.json': [entry, entry] });
@@ -93,7 +102,9 @@ describe('the command', () => {
   });
 
   test.each([
-    [[], /--catalog/],
+    [[], /at least one of --catalog/],
+    [['--openapi', 'openapi.yaml', '--baseline', 'catalog.yaml'], /--baseline needs/],
+    [['--catalog', 'catalog.yaml', '--skip', 'leaks'], /no such rule/],
     [['--catalog', 'none.json'], /no such file/],
     [['--catalog', 'catalog.yaml', '--examples', 'openapi.yaml'], /Expected a folder/],
     [['--catalog', 'catalog.yaml', '--catalog', 'openapi.yaml'], /once/],
@@ -108,9 +119,9 @@ describe('the command', () => {
 describe('catalogs', () => {
   test.each([
     ['problems', { problems: [GONE, BUSY] }],
-    ['groups', { orders: [GONE], service: [BUSY] }],
+    ['codes, beside other members', { $schema: 'x', version: 2, codes: { gone: GONE, busy: BUSY } }],
     ['a bare array', [GONE, { errorCode: 'busy', httpStatus: 503 }]],
-    ['an object by code', { $schema: 'x', gone: { status: 410 }, errors: { status: 503 } }],
+    ['an object by code', { gone: { status: 410 }, errors: { status: 503 } }],
     [
       'types alone',
       [
@@ -130,6 +141,8 @@ describe('catalogs', () => {
     ['no text', '', 'file.unreadable catalog.json#'],
     ['UTF-16', Buffer.from('\ufeff[]', 'utf16le'), 'file.unreadable catalog.json#'],
     ['a trailing comma', '[{"code":"a","status":400},]', 'file.unreadable catalog.json#'],
+    ['a list of another name', { entries: [GONE] }, 'catalog.invalid catalog.json#/entries'],
+    ['a status of another name', [{ code: 'a', http_status: 400 }], 'catalog.invalid catalog.json#/0/status'],
     ['no entry', { problems: [] }, 'catalog.invalid catalog.json#'],
     ['an entry without a code', [GONE, { type: 'urn:a', status: 400 }], 'catalog.invalid catalog.json#/1'],
     ['a key twice', '{"a":{"status":400},"\\u0061":{"status":400}}', 'file.repeated-key catalog.json#/a'],
