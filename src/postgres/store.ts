@@ -11,8 +11,8 @@ import { createKeyStore } from './keys/key-store.js';
 import { migrate, type SchemaOptions, schemaName } from './schema/migrations.js';
 import { Database } from './transaction/database.js';
 
-export interface PostgresStore extends Store<PostgresTx> {
-  readonly jobs: JobStore<PostgresTx>;
+export interface PostgresStore<Tx = PostgresTx> extends Store<Tx> {
+  readonly jobs: JobStore<Tx>;
   /** Creates or upgrades the store's schema. Safe when replicas start together. Refuses a newer schema. */
   migrate(): Promise<void>;
 }
@@ -32,7 +32,7 @@ export function pgliteStore(db: PgliteDatabase, options: SchemaOptions = {}): Po
   return createStore(pgliteDriver(db), schemaName('pgliteStore', options));
 }
 
-function createStore(driver: Driver, schema: string): PostgresStore {
+export function createStore<Tx>(driver: Driver<Tx>, schema: string): PostgresStore<Tx> {
   const db = new Database(driver, schema);
   return {
     migrate: () => migrate(driver, schema),

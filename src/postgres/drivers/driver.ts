@@ -1,4 +1,5 @@
 import type { Deadline } from '../../internal/deadline.js';
+import type { Work } from '../../store/key-store.js';
 
 /** A `Uint8Array` is text in UTF-8. */
 export type Parameter = string | Uint8Array | null | undefined;
@@ -36,19 +37,22 @@ export interface QueryResult<Row> {
 }
 
 /** One connection, for as long as it is checked out. */
-export interface Session {
+export interface Session<Tx = unknown> {
   /** Runs the statements in order, in one round trip, and stops at the first that fails. */
   batch(statements: readonly Statement[]): Promise<Reply[]>;
-  /** A query of the target. Gives a promise, or for a cursor or stream that object itself, as `pg` does. */
-  query(config: string | QueryConfig, values?: readonly unknown[]): unknown;
+  /**
+   * Runs a target's work in the open transaction, so that it cannot end the transaction, hide a failure in it or
+   * outlive it. Rejects when the deadline ends.
+   */
+  run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
   /** `discard` closes the connection, which rolls back whatever is open on it. */
   release(discard: boolean): void;
 }
 
-/** All that differs between `pg` and PGlite. */
-export interface Driver {
+/** All that differs between `pg`, PGlite and the ORMs. */
+export interface Driver<Tx = unknown> {
   /** How many connections there can be at once. */
   readonly size: number;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
-  connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session>;
+  connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<Tx>>;
 }

@@ -5,7 +5,8 @@ import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
 import { classify, sqlStateOf } from './classify.js';
 import { controlIn } from './control-statements.js';
-import type { QueryConfig, QueryResult, Session } from './driver.js';
+import type { QueryConfig, QueryResult, Reply, Session, Statement } from './driver.js';
+import { offerStatements, undoesFailure } from './statements-of.js';
 
 /** The open transaction, as a target gets it. */
 export interface PostgresTx {
@@ -13,6 +14,12 @@ export interface PostgresTx {
   // biome-ignore lint/suspicious/noExplicitAny: as in pg, rows are untyped until the caller names a type
   query<Row = any>(query: string | QueryConfig, values?: readonly unknown[]): Promise<QueryResult<Row>>;
   query<Stream extends { submit(connection: never): void }>(stream: Stream): Stream;
+}
+
+/** A connection that takes the queries of `pg`. */
+export interface Queryable extends Pick<Session, 'batch'> {
+  /** Gives a promise, or for a cursor or stream that object itself, as `pg` does. */
+  query(config: string | QueryConfig, values?: readonly unknown[]): unknown;
 }
 
 const IN_FAILED_TRANSACTION = '25P02';
@@ -24,14 +31,16 @@ type Callback = (error: unknown, result?: unknown) => void;
  * Resolves only if everything that the work wrote is there and ready to commit.
  */
 export async function runGuarded(
-  session: Session,
+  session: Queryable,
   work: Work<PostgresTx>,
   deadline: Deadline,
 ): Promise<string | undefined> {
   const guard = new Guard(session, deadline);
+  const tx = { query: guard.query } as PostgresTx;
+  offerStatements(tx, guard.batch);
   let result: string | undefined;
   try {
-    result = await deadline.race(work({ query: guard.query } as PostgresTx, deadline));
+    result = await deadline.race(work(tx, deadline));
   } catch (error) {
     throw guard.blame(error);
   } finally {
@@ -53,7 +62,7 @@ class Guard {
   private lastQuery: Promise<unknown> = Promise.resolve();
 
   constructor(
-    private readonly session: Session,
+    private readonly session: Queryable,
     private readonly deadline: Deadline,
   ) {}
 
@@ -64,11 +73,23 @@ class Guard {
       if (controlIn(text)) throw this.refuse('A cursor or stream on tx cannot control the transaction');
       return this.session.query(config);
     }
-    const result = this.enqueue(text, config, rest.find(Array.isArray));
+    const result = this.enqueue(() => this.execute(text, config, rest.find(Array.isArray)));
     const callback = rest.find((argument) => typeof argument === 'function') as Callback | undefined;
     if (!callback) return result;
     return void result.then((value) => callback(null, value), callback).catch((error) => this.fail(error));
   };
+
+  readonly batch = (statements: readonly Statement[]): Promise<Reply[]> =>
+    this.enqueue(async () => {
+      this.checkUsable();
+      if (undoesFailure(statements)) this.failure = undefined;
+      try {
+        return await this.session.batch(statements);
+      } catch (error) {
+        this.fail(error);
+        throw error;
+      }
+    });
 
   /** The error to report for work that threw. A query's failure explains more than what the target made of it. */
   blame(error: unknown): unknown {
@@ -85,10 +106,10 @@ class Guard {
   }
 
   /** Queries run one after another, as on a `pg` client, and each is checked when its turn comes. */
-  private enqueue(text: string, config: string | QueryConfig, values: unknown[] | undefined): Promise<unknown> {
-    const run = async (): Promise<unknown> => {
+  private enqueue<T>(query: () => Promise<T>): Promise<T> {
+    const run = async (): Promise<T> => {
       try {
-        return await this.execute(text, config, values);
+        return await query();
       } finally {
         this.pendingQueries--;
       }

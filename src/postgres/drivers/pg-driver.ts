@@ -1,5 +1,6 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { Driver, Session } from './driver.js';
+import type { PostgresTx } from './guarded-tx.js';
 import { PreparedStatements } from './pg-prepared.js';
 import { openSession, type PgClient } from './pg-session.js';
 
@@ -17,16 +18,16 @@ const PG_DEFAULT_POOL_SIZE = 10;
 const CONNECT_GRACE_MS = 1_000;
 
 const ignore = (): void => {};
-const drivers = new WeakMap<PgPool, Driver>();
+const drivers = new WeakMap<PgPool, Driver<PostgresTx>>();
 
 /** One driver for each pool, however many stores share it. */
-export function pgDriver(pool: PgPool): Driver {
+export function pgDriver(pool: PgPool): Driver<PostgresTx> {
   const driver = drivers.get(pool) ?? new PgDriver(pool);
   drivers.set(pool, driver);
   return driver;
 }
 
-class PgDriver implements Driver {
+class PgDriver implements Driver<PostgresTx> {
   readonly size: number;
   private readonly prepared = new PreparedStatements();
   private readonly guarded = new WeakSet<PgClient>();
@@ -44,7 +45,7 @@ class PgDriver implements Driver {
     this.size = pool.options?.max ?? PG_DEFAULT_POOL_SIZE;
   }
 
-  async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session> {
+  async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<PostgresTx>> {
     const connecting = this.pool.connect();
     try {
       return openSession(await deadline.race(connecting), this.prepared, onLost);

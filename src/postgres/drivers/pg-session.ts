@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { UsageError } from '../../internal/usage-error.js';
 import type { Reply, Session, Statement } from './driver.js';
+import { type PostgresTx, type Queryable, runGuarded } from './guarded-tx.js';
 import { batchClassFor, type QueryClass } from './pg-batch.js';
 import type { PreparedStatements } from './pg-prepared.js';
 
@@ -25,7 +26,11 @@ export interface PgClient {
 
 const NEEDED = ['query', 'release', 'on', 'off'] as const;
 
-export function openSession(client: PgClient, prepared: PreparedStatements, onLost: (error: unknown) => void): Session {
+export function openSession(
+  client: PgClient,
+  prepared: PreparedStatements,
+  onLost: (error: unknown) => void,
+): Session<PostgresTx> {
   const missing = NEEDED.find((name) => typeof client?.[name] !== 'function');
   if (missing) {
     client?.release?.();
@@ -64,13 +69,18 @@ export function openSession(client: PgClient, prepared: PreparedStatements, onLo
   // Only outside a transaction, where the check can neither fail for an earlier error nor be part of a commit.
   let first: typeof send | undefined = prepared.needsCheck(client) ? checkThenSend : undefined;
 
-  return {
+  const queryable: Queryable = {
     batch(statements) {
       const run = first ?? send;
       first = undefined;
       return run(statements);
     },
     query: (config, values) => client.query(config, values),
+  };
+
+  return {
+    batch: queryable.batch,
+    run: (work, deadline) => runGuarded(queryable, work, deadline),
     release(discard) {
       client.off('notice', onNotice);
       // A connection that is being closed may still fail, so it keeps its listener.

@@ -1,5 +1,6 @@
 import { ExactNumber } from '../../json/exact-number.js';
 import type { Driver, QueryConfig, QueryResult, Reply, Session } from './driver.js';
+import { type PostgresTx, type Queryable, runGuarded } from './guarded-tx.js';
 
 /** What the store needs of a PGlite instance. */
 export interface PgliteDatabase {
@@ -21,7 +22,7 @@ interface PgliteTx {
 
 const utf8 = new TextDecoder();
 
-export function pgliteDriver(db: PgliteDatabase): Driver {
+export function pgliteDriver(db: PgliteDatabase): Driver<PostgresTx> {
   return {
     size: 1,
     connect: (deadline) =>
@@ -39,14 +40,14 @@ export function pgliteDriver(db: PgliteDatabase): Driver {
   };
 }
 
-function openSession(db: PgliteDatabase, tx: PgliteTx, done: () => void): Session {
+function openSession(db: PgliteDatabase, tx: PgliteTx, done: () => void): Session<PostgresTx> {
   const forEveryType = (parserOf: (oid: number) => Converters[string]): Converters =>
     Object.fromEntries(Object.keys(db.parsers).map((oid) => [oid, parserOf(Number(oid))]));
   const unparsed = forEveryType(() => (text) => text);
   const unserialized = forEveryType(() => (value) => value);
   let isOpen = true;
 
-  return {
+  const queryable: Queryable = {
     async batch(statements) {
       const replies: Reply[] = [];
       for (const { text, values = [], onDone } of statements) {
@@ -78,7 +79,11 @@ function openSession(db: PgliteDatabase, tx: PgliteTx, done: () => void): Sessio
       const counted = results.map((result) => ({ rowCount: result.affectedRows || result.rows.length, ...result }));
       return counted.length === 1 ? counted[0] : counted;
     },
+  };
 
+  return {
+    batch: queryable.batch,
+    run: (work, deadline) => runGuarded(queryable, work, deadline),
     release() {
       isOpen = false;
       done();

@@ -3,20 +3,19 @@ import type { Claim, ClaimedJob, Verdict } from '../../store/job-store.js';
 import type { Work } from '../../store/key-store.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { TextRow } from '../drivers/driver.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { CLAIM_LOST } from '../schema/codes.js';
 import { RELEASE, restoreSettings } from '../transaction/after-work.js';
 import { COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
 /** Holds its connection until it is completed or released. */
-export class PostgresClaim implements Claim<PostgresTx> {
+export class PostgresClaim<Tx> implements Claim<Tx> {
   private readonly ids: string;
   private hasRun = false;
 
   constructor(
     private readonly db: Database,
-    private readonly connection: Connection,
+    private readonly connection: Connection<Tx>,
     private readonly token: string,
     readonly jobs: readonly ClaimedJob[],
     private readonly role: TextRow,
@@ -24,7 +23,7 @@ export class PostgresClaim implements Claim<PostgresTx> {
     this.ids = idList(jobs);
   }
 
-  async complete(work: Work<PostgresTx>, deadline: Deadline): Promise<boolean> {
+  async complete(work: Work<Tx>, deadline: Deadline): Promise<boolean> {
     const { connection } = this;
     if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
     this.hasRun = true;

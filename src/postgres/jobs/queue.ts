@@ -10,7 +10,6 @@ import {
   type QueueState,
 } from '../../store/job-store.js';
 import type { TextRow } from '../drivers/driver.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
@@ -73,13 +72,13 @@ export function pollJobs(db: Database, api: string, deadline: Deadline): Promise
 }
 
 /** The connection is taken first, so that no claimed job ever waits for one. */
-export async function claimJobs(
-  db: Database,
+export async function claimJobs<Tx>(
+  db: Database<Tx>,
   request: ClaimRequest,
   deadline: Deadline,
-): Promise<Claim<PostgresTx> | undefined> {
+): Promise<Claim<Tx> | undefined> {
   const connection = await Connection.open(db.driver, deadline);
-  let claim: PostgresClaim | undefined;
+  let claim: PostgresClaim<Tx> | undefined;
   try {
     const token = randomUUID();
     const { jobs, role } = await takeJobs(db, connection, token, request, deadline);

@@ -1,7 +1,6 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { NewJob } from '../../store/job-store.js';
 import type { KeyOutcome } from '../../store/key-store.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { takeKey, underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
@@ -9,7 +8,7 @@ import type { Database } from '../transaction/database.js';
 /** Jobs up to this size may be claimed in groups. */
 const SMALL_JOB_BYTES = 65_536;
 
-export function submitJob(db: Database, job: NewJob<PostgresTx>, deadline: Deadline): Promise<KeyOutcome> {
+export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome> {
   const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;
   const facts = [recordCount, payload.length <= SMALL_JOB_BYTES, skipsInvalid].map(String);
   const insert = {

@@ -2,7 +2,6 @@ import type { Deadline } from '../../internal/deadline.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { KeyStore, NewKey, Work } from '../../store/key-store.js';
 import { provesRollback, sqlStateOf } from '../drivers/classify.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
 import { MADE_READ_ONLY } from '../schema/codes.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import { RELEASE, restoreSettings, SAVEPOINT } from '../transaction/after-work.js';
@@ -10,14 +9,14 @@ import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { readKey, takeKey, underKey } from './take-key.js';
 
-export function createKeyStore(db: Database): KeyStore<PostgresTx> {
+export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
   /** Savepoints are costly, so they are used only once some work has made its transaction read-only. */
   let needsSavepoint = false;
 
   async function commitWithKey(
-    connection: Connection,
+    connection: Connection<Tx>,
     key: NewKey,
-    work: Work<PostgresTx>,
+    work: Work<Tx>,
     deadline: Deadline,
   ): Promise<string | undefined> {
     const [open, close] = needsSavepoint ? [[SAVEPOINT], [RELEASE]] : [[], []];

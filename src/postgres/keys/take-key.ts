@@ -17,11 +17,11 @@ export function takeKey(db: Database, key: NewKey, namesJob: boolean, deadline: 
 }
 
 /** Runs a transaction that starts with `takeKey` and gives its result, or finds out who has the key. */
-export function underKey(
-  db: Database,
+export function underKey<Tx>(
+  db: Database<Tx>,
   { hash, digest, mark, response }: NewKey,
   deadline: Deadline,
-  transaction: (connection: Connection) => Promise<string | undefined>,
+  transaction: (connection: Connection<Tx>) => Promise<string | undefined>,
 ): Promise<KeyOutcome> {
   return db.use(deadline, async (connection) => {
     for (;;) {

@@ -3,7 +3,7 @@ import { Deadline } from '../../internal/deadline.js';
 import { checkOptions, rule } from '../../internal/options.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { Driver } from '../drivers/driver.js';
-import { isName, quote } from '../identifier.js';
+import { isName, literal, quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import { schemaV1 } from './v1.js';
 import { schemaV2 } from './v2.js';
@@ -89,8 +89,9 @@ async function applySteps(connection: Connection, schema: string, deadline: Dead
     );
   }
   for (const { sql } of migrations({ schema }).slice(version)) {
-    const limited = `SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; ${sql}`;
-    await connection.run((tx) => tx.query(limited).then(() => undefined), deadline);
+    // A block makes one command of many, which is all that some drivers take.
+    const block = `BEGIN SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; EXECUTE ${literal(sql)}; END`;
+    await connection.send([{ text: `DO ${literal(block)}` }], deadline);
   }
   await connection.send([COMMIT], deadline);
 }

@@ -4,7 +4,6 @@ import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
 import { classify, lostConnection, spoilsConnection, sqlStateOf } from '../drivers/classify.js';
 import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
-import { type PostgresTx, runGuarded } from '../drivers/guarded-tx.js';
 
 /** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
 export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };
@@ -15,17 +14,17 @@ const ROLLBACK: Statement = { text: 'ROLLBACK' };
  * A checked-out connection. Every wait on it ends with its deadline, every error comes out classified, and it never
  * goes back to the pool with a transaction open or a statement running.
  */
-export class Connection {
-  private session!: Session;
+export class Connection<Tx = unknown> {
+  private session!: Session<Tx>;
   private lost: Error | undefined;
   private isInTransaction = false;
   private isClosed = false;
   /** The deadline of the current wait, which a lost connection cuts short. */
   private waiting: Deadline | undefined;
 
-  static async open(driver: Driver, deadline: Deadline): Promise<Connection> {
+  static async open<Tx>(driver: Driver<Tx>, deadline: Deadline): Promise<Connection<Tx>> {
     deadline.check();
-    const connection = new Connection();
+    const connection = new Connection<Tx>();
     try {
       connection.session = await driver.connect(deadline, (error) => connection.lose(lostConnection(error)));
     } catch (error) {
@@ -70,10 +69,10 @@ export class Connection {
   }
 
   /** Runs a target's work in the open transaction. */
-  async run(work: Work<PostgresTx>, deadline: Deadline): Promise<string | undefined> {
+  async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
     this.check(deadline);
     try {
-      return await this.wait(deadline, (limit) => runGuarded(this.session, work, limit));
+      return await this.wait(deadline, (limit) => this.session.run(work, limit));
     } catch (error) {
       if (sqlStateOf(error) && spoilsConnection(error)) this.lose(error as Error);
       throw error;

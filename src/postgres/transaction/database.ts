@@ -7,18 +7,18 @@ import { quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 
 /** A driver and the store's schema. */
-export class Database {
+export class Database<Tx = unknown> {
   /** Quoted. */
   readonly schema: string;
 
   constructor(
-    readonly driver: Driver,
+    readonly driver: Driver<Tx>,
     private readonly schemaName: string,
   ) {
     this.schema = quote(schemaName);
   }
 
-  async use<T>(deadline: Deadline, work: (connection: Connection) => Promise<T>): Promise<T> {
+  async use<T>(deadline: Deadline, work: (connection: Connection<Tx>) => Promise<T>): Promise<T> {
     const connection = await Connection.open(this.driver, deadline);
     try {
       return await work(connection);
