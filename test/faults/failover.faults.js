@@ -5,14 +5,15 @@ import { asAdvised, batchOf, startReplica, tally } from './support/replica.js';
 
 const WAITING = `FROM pg_stat_activity WHERE wait_event = 'SyncRep'`;
 
-async function setUp() {
+async function setUp(settings = '') {
   const primary = await startOwnServer();
   const standby = await startOwnServer({ standbyOf: primary });
   await primary.pool.query(`ALTER SYSTEM SET synchronous_standby_names = '*'`);
   await primary.pool.query('SELECT pg_reload_conf()');
   const count = async (from) => (await primary.pool.query(`SELECT ${from}`)).rowCount;
   await expect.poll(() => count(`FROM pg_stat_replication WHERE sync_state = 'sync'`)).toBe(1);
-  const replica = await startReplica({ ...primary.replicaConfig, options: { timeoutMs: 1000 } });
+  const databaseUrl = `${primary.replicaConfig.databaseUrl}?options=${encodeURIComponent(settings)}`;
+  const replica = await startReplica({ ...primary.replicaConfig, databaseUrl, options: { timeoutMs: 1000 } });
 
   async function failOver() {
     await primary.crash();
@@ -62,4 +63,17 @@ test('a commit that waits for the standby past its deadline is not ended by a ri
   expect((await replica.post('/process', batch)).errorCode).toBe('etl_target_failure');
   await standby.start();
   expect((await asAdvised(() => replica.post('/process', batch, key))).replayed).toBe('true');
+});
+
+test.each(['off', 'local'])('under synchronous_commit = %s, no write or replay outruns the standby', async (level) => {
+  const { standby, replica } = await setUp(`-c synchronous_commit=${level}`);
+  const [earlier, key] = [newKey(), newKey()];
+  expect((await replica.post('/process', batchOf('a'), earlier)).status).toBe(200);
+  await standby.crash();
+  const answers = [
+    await replica.post('/process', batchOf('b'), key),
+    await replica.post('/process', batchOf('a'), earlier),
+  ];
+  expect(answers.map((answer) => answer.status)).toEqual([503, 503]);
+  await standby.start();
 });

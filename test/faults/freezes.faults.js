@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useDatabase } from '../support/database.js';
+import { uniqueName, useDatabase } from '../support/database.js';
 import { newKey, times } from '../support/serve.js';
 import { startProxy } from './support/proxy.js';
 import { batchOf, startReplica, tally } from './support/replica.js';
@@ -60,6 +60,24 @@ test.each([false, true])(
     expect([await busySessions(), await tally(db.client, table)]).toEqual([0, { whole: 1, broken: 0 }]);
   },
 );
+
+test('a key is freed also where the pool switches to a role that cannot see its sessions', async () => {
+  const [table, proxy] = [await db.createTable(), await startProxy(db.url)];
+  const [login, role] = [uniqueName('login'), uniqueName('role')];
+  await db.query(`CREATE ROLE ${role}; CREATE ROLE ${login} LOGIN NOINHERIT PASSWORD '${login}' IN ROLE ${role};
+    GRANT USAGE ON SCHEMA etl_contract TO ${role}; GRANT ALL ON ${table}, etl_contract.keys TO ${role}`);
+  onTestFinished(() => db.query(`DROP OWNED BY ${role}; DROP ROLE ${login}, ${role}`));
+  const switching = (url) =>
+    Object.assign(new URL(url), { username: login, password: login, search: `options=-c%20role%3D${role}` }).href;
+  const replica = await startReplica({ databaseUrl: switching(proxy.url), table, options: { timeoutMs: TIMEOUT_MS } });
+  const heir = await startReplica({ databaseUrl: switching(db.url), table });
+  const [batch, key] = [batchOf('a', { note: 'in the payload' }), newKey()];
+  proxy.inspect = ({ bytes }) => bytes.includes('in the payload') && 'stall';
+  const first = replica.post('/process', batch, key);
+  await expect.poll(() => db.count(`pg_locks WHERE locktype = 'advisory'`)).toBeGreaterThan(0);
+  await expectTakeover(heir, batch, key);
+  expectTimely503([await first]);
+});
 
 test.each([
   ['before its claim commits', 'claim_jobs', 3],

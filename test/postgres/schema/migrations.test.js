@@ -1,7 +1,7 @@
 import { migrations, pgliteStore, postgresStore } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
-import { engines, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
-import { newKey, serve, times } from '../support/serve.js';
+import { engines, hasPostgres, uniqueName, useDatabase } from '../../support/database.js';
+import { newKey, serve, times } from '../../support/serve.js';
 
 describe.each(engines)('migrations on %s', (engine) => {
   const db = useDatabase(engine);
