@@ -11,6 +11,7 @@ import { processBatch, type SubmittedJob, splitIds, submitBatch } from './operat
 import { toIdentity } from './principal.js';
 import { report, toProblem } from './report.js';
 import { type BatchRequest, type Body, identifyKey } from './request.js';
+import { jobStoreOf } from './settings.js';
 import { parseValue } from './stored-json.js';
 
 /** Records, or a JSON array as text or as UTF-8. */
@@ -83,7 +84,10 @@ export function createBatchCalls<Context>(engine: Engine): BatchCalls<Context> {
       const { idLines, replayed, receipt, rejected } = await run('process', processBatch, batch, options);
       return { ids: splitIds(idLines), replayed, result: parseValue(receipt) as JsonObject | undefined, rejected };
     },
-    submitJob: (batch, options) => run('submitJob', submitBatch, batch, options),
+    async submitJob(batch, options) {
+      jobStoreOf(settings, 'submitJob');
+      return run('submitJob', submitBatch, batch, options);
+    },
   };
 }
 

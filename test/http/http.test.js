@@ -379,7 +379,10 @@ describe.each(Object.keys(hosts))('%s', (host) => {
 
       expectProblem(await cancel(id, { tenant: 'tenant-b' }), 'etl_job_not_found');
       expectProblem(await cancel(id, { headers: { 'if-match': `W/${etag}` } }), 'etl_job_precondition_failed');
-      const headers = { 'if-match': etag, 'content-type': 'application/json' };
+      for (const known of ['*', `"other", W/${etag}`]) {
+        expectProblem(await cancel(id, { headers: { 'if-none-match': known } }), 'etl_job_precondition_failed');
+      }
+      const headers = { 'if-match': etag, 'if-none-match': '"other"', 'content-type': 'application/json' };
       const cancelled = await cancel(id, { headers, key: newKey() });
       expect(cancelled).toMatchObject({ status: 200, replayed: 'false', json: { jobStatus: 'CANCELLED' } });
       expect(await cancel(id, { headers })).toMatchObject({ status: 200, replayed: 'true', json: cancelled.json });

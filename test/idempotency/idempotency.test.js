@@ -1,3 +1,4 @@
+import { runOnce } from 'etl-contract';
 import { digestPayload, formatIdempotencyKey, parseIdempotencyKey } from 'etl-contract/idempotency';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -66,4 +67,11 @@ test('stores hashes that never change, and no raw key', async () => {
     { owner: '69bd0abada3aec6590973da371fe17a3bca38e37fec700ccb551d7059394c123' },
   ]);
   expect(await db.count(`etl_contract.keys WHERE keys::text ~ '0123456789abcdef|tenant-a'`)).toBe(0);
+});
+
+test('stores a hash for runOnce that never changes', async () => {
+  await runOnce(db.store, { scope: 'payments', principal: 'tenant-a', key: 'k', input: '' }, () => {});
+  expect(
+    await db.query(`SELECT api, encode(hash, 'hex') AS hash FROM etl_contract.keys WHERE api <> 'orders'`),
+  ).toEqual([{ api: 'once\tpayments', hash: 'c7dbebdef2c7b471e7e439e4f72faeec8c8e4d86dfec1329760c70bfad501a33' }]);
 });

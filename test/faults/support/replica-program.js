@@ -43,7 +43,9 @@ process.on('message', () => process.send({ peakBytes: process.resourceUsage().ma
 process.on('disconnect', () => process.exit());
 if (worker) startWorker(api, worker);
 if (port)
-  createServer(nodeHandler(api, { principal: () => 'secret-tenant' })).listen(port, '127.0.0.1', () =>
-    process.send({ ready: true }),
+  createServer(nodeHandler(api, { principal: ({ headers }) => headers['x-tenant'] ?? 'secret-tenant' })).listen(
+    port,
+    '127.0.0.1',
+    () => process.send({ ready: true }),
   );
 else process.send({ ready: true });
