@@ -34,13 +34,13 @@ export function record({ settings: { schema, recordId } }: Subject, named: Named
     // Generated types allow further members only where the schema says so.
     const open = { ...identified, additionalProperties: true };
     if (!schema) return { description: RECORD_RULES, ...open };
-    const allOf = [typeof recordId === 'function' ? open : identified, embedSchema(schema, named)];
+    const allOf = ['required' in identified ? identified : open, embedSchema(schema, named)];
     return { description: RECORD_RULES, allOf };
   });
 }
 
 function idMember(recordId: RecordId | undefined): Schema {
-  if (typeof recordId === 'function') return {};
+  if (typeof recordId === 'function' || recordId === false) return {};
   const name = recordId ?? 'id';
   const type = recordId === undefined ? 'string' : ['string', 'number'];
   return { required: [name], properties: { [name]: { type, ...idRules } } };

@@ -86,7 +86,10 @@ const rules = {
   around: aFunction,
   schema: anObject,
   transform: aFunction,
-  recordId: rule('a member name or a function', (id) => typeof id === 'function' || (typeof id === 'string' && !!id)),
+  recordId: rule(
+    'a member name, a function or false',
+    (id) => id === false || typeof id === 'function' || (typeof id === 'string' && !!id),
+  ),
   basePath: matching(/^(\/(?!\.\.?(\/|$))[\w.~-]+)*\/?$/, 'empty, or a path such as /api/etl'),
   ...limitRules,
   maxConcurrentRequests: anInteger(1, 100_000),

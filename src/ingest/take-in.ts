@@ -2,7 +2,6 @@
 import { randomUUID } from 'node:crypto';
 import { digestPayload, hashOwner } from '../idempotency/digest.js';
 import type { Turn } from '../internal/fair-queue.js';
-import { withoutBom } from '../json/parse.js';
 import { EtlProblem } from '../problems/problem.js';
 import { type Batch, checkBatch } from '../records/batch.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../store/key-store.js';
@@ -73,7 +72,7 @@ async function readAndWrite(
     const known = hasAsked && (await findKey(call, request));
     if (known) return compare(known, digest);
     if (body.fault) throw body.fault;
-    batch = await checkBatch(withoutBom(bytes), settings, { onInvalid, deadline, caller: () => callerOf(identity) });
+    batch = await checkBatch(bytes, settings, { onInvalid, deadline, caller: () => callerOf(identity) });
   } catch (error) {
     const isTooLarge = error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
     const known = !hasAsked && !isTooLarge && (await findKey(call, request));

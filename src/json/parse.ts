@@ -1,9 +1,10 @@
 import secureJson from 'secure-json-parse';
 import { anInteger, checkOptions } from '../internal/options.js';
-import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
+import { EtlProblem, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
 import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js';
 import { containerOf } from './place.js';
-import { Scan } from './scan.js';
+import { Scan, type Unstorable } from './scan.js';
+import { findSyntaxError } from './syntax.js';
 
 export interface JsonLimits {
   readonly maxPayloadBytes?: number;
@@ -35,8 +36,9 @@ export function parseJsonArray(input: Uint8Array | string, limits: JsonLimits = 
   if (typeof input === 'string' && !input.isWellFormed()) throw refusal('etl_invalid_json', 'not_utf8');
 
   const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : undefined;
-  const { elements, unstorable } = readJsonArray(withoutBom(bytes), limits.maxBatchRecords, text);
-  if (unstorable.length > 0) throw new EtlProblem('etl_invalid_record', { errors: unstorable });
+  const { elements, unstorable } = readJsonArray(bytes, limits.maxBatchRecords, text);
+  if (unstorable.length > 0)
+    throw new EtlProblem('etl_invalid_record', { errors: unstorable.slice(0, MAX_INPUT_ERRORS) });
   return elements;
 }
 
@@ -46,15 +48,18 @@ export function withoutBom(bytes: Uint8Array): Uint8Array {
 
 export interface JsonArray {
   readonly elements: JsonValue[];
+  /** This and `bytes` have no byte order mark. */
   readonly text: string;
+  readonly bytes: Uint8Array;
   /** How many objects and arrays were built. */
   readonly containers: number;
-  /** Values that are valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
-  readonly unstorable: InputError[];
+  /** At least one for each element that has any. */
+  readonly unstorable: Unstorable[];
 }
 
-/** Like `parseJsonArray`, for bytes without a byte order mark, and leaving unstorable values to the caller. */
-export function readJsonArray(bytes: Uint8Array, maxElements = Infinity, text = decode(bytes)): JsonArray {
+/** Like `parseJsonArray`, but it leaves unstorable values to the caller. */
+export function readJsonArray(body: Uint8Array, maxElements = Infinity, text = decode(withoutBom(body))): JsonArray {
+  const bytes = withoutBom(body);
   const first = text.match(/[^ \t\r\n]/)?.[0];
   if (first !== '[') throw refusal('etl_invalid_json', first === undefined ? 'empty_body' : 'not_an_array');
 
@@ -64,7 +69,10 @@ export function readJsonArray(bytes: Uint8Array, maxElements = Infinity, text = 
     scan = new Scan(bytes, text).run(maxElements);
     elements = JSON.parse(text);
   } catch (error) {
-    throw error instanceof SyntaxError ? refusal('etl_invalid_json', 'syntax', '', error) : error;
+    if (!(error instanceof SyntaxError)) throw error;
+    // Counted from the end, so that a byte order mark counts too.
+    const offset = body.length - new TextEncoder().encode(text.slice(findSyntaxError(text))).length;
+    throw new EtlProblem('etl_invalid_json', { errors: [{ pointer: '', rule: 'syntax' }], offset, cause: error });
   }
 
   const census = new Census();
@@ -73,7 +81,7 @@ export function readJsonArray(bytes: Uint8Array, maxElements = Infinity, text = 
   const { unstorable } = scan;
   if (census.sawPrototypeName) findPoisoned(elements, unstorable);
   for (const { place, literal } of scan.inexact) containerOf(place, elements)[place.step] = new ExactNumber(literal);
-  return { elements, text, containers: scan.containers, unstorable };
+  return { elements, text, bytes, containers: scan.containers, unstorable };
 }
 
 function decode(bytes: Uint8Array): string {
@@ -84,10 +92,10 @@ function decode(bytes: Uint8Array): string {
   }
 }
 
-function findPoisoned(elements: JsonValue[], found: InputError[]): void {
-  for (let index = 0; index < elements.length && found.length < MAX_INPUT_ERRORS; index++) {
+function findPoisoned(elements: JsonValue[], found: Unstorable[]): void {
+  for (let index = 0; index < elements.length; index++) {
     if (secureJson.scan([elements[index]], { safe: true }) === null) {
-      found.push({ pointer: `/${index}`, rule: 'prototype_member' });
+      found.push({ index, pointer: `/${index}`, rule: 'prototype_member' });
     }
   }
 }

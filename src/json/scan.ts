@@ -33,6 +33,12 @@ const INTEGER = /^-?[1-9]\d*$/;
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
+/** A value that is valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
+export interface Unstorable extends InputError {
+  /** Of the element that holds it. */
+  readonly index: number;
+}
+
 /** One entry for each open container. Shared between scans, which never overlap. */
 const open = {
   isObjectAt: new Uint8Array(MAX_DEPTH + 1),
@@ -50,7 +56,7 @@ export class Scan {
   members = 0;
   containers = 0;
   readonly inexact: { readonly place: Place; readonly literal: string }[] = [];
-  readonly unstorable: InputError[] = [];
+  readonly unstorable: Unstorable[] = [];
 
   private readonly places: (Place & { offset: number })[] = [];
 
@@ -142,8 +148,10 @@ export class Scan {
   }
 
   private reportUnstorable(rule: string, depth: number): void {
-    if (this.unstorable.length >= MAX_INPUT_ERRORS) return;
-    this.unstorable.push({ pointer: pointerOf(this.placeAt(depth)), rule });
+    const index = open.itemIndexAt[1] as number;
+    // Past what a refusal shows, one is enough for each element.
+    if (this.unstorable.length > MAX_INPUT_ERRORS && this.unstorable.at(-1)?.index === index) return;
+    this.unstorable.push({ index, pointer: pointerOf(this.placeAt(depth)), rule });
   }
 
   /** The place of the item that the scan is in at `depth`. */

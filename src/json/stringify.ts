@@ -11,6 +11,11 @@ export function stringify(value: unknown): string {
   return text;
 }
 
+/** Prints an element of an array, which has one level less to nest in. */
+export function stringifyElement(value: unknown): string {
+  return print(value, '', 1) ?? 'null';
+}
+
 function print(input: unknown, name: string, depth: number): string | undefined {
   if (input instanceof ExactNumber || typeof input === 'bigint') return String(input);
   if (input instanceof Date && Number.isNaN(input.getTime())) throw new TypeError('stringify: invalid Date');

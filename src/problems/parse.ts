@@ -13,6 +13,10 @@ export interface ParsedProblem {
   readonly correlationId: string | undefined;
   readonly retryAfter: number | undefined;
   readonly errors: readonly InputError[];
+  /** Whether the server found more errors than it named. */
+  readonly errorsTruncated: boolean;
+  /** Where a syntax error is, in bytes from the start of the decoded body. */
+  readonly offset: number | undefined;
   /** The whole body, unknown members included. */
   readonly members: Readonly<Record<string, unknown>>;
 }
@@ -43,6 +47,8 @@ export function parseProblem(body: unknown): ParsedProblem | undefined {
     correlationId: text(members.correlation_id),
     retryAfter: amount(members.retry_after),
     errors: Array.isArray(members.errors) ? members.errors.filter(isInputError) : [],
+    errorsTruncated: members.errors_truncated === true,
+    offset: amount(members.offset),
     members,
   };
 }

@@ -15,6 +15,8 @@ export interface ProblemOptions<Extensions = Readonly<Record<string, unknown>>> 
   /** For `onError`; never sent to the caller. */
   readonly cause?: unknown;
   readonly errors?: readonly InputError[];
+  /** Where a syntax error is, in bytes from the start of the decoded body. */
+  readonly offset?: number;
   /** Seconds for `Retry-After`, rounded up. */
   readonly retryAfter?: number;
   /** Values for the members that the problem's definition declares. */
@@ -28,6 +30,7 @@ export class EtlProblem<Code extends string = string> extends Error {
   readonly status: number;
   readonly definition: ProblemDefinition<Code>;
   readonly errors: readonly InputError[];
+  readonly offset: number | undefined;
   readonly retryAfter: number | undefined;
   readonly extensions: Readonly<Record<string, unknown>>;
 
@@ -38,7 +41,7 @@ export class EtlProblem<Code extends string = string> extends Error {
     const definition = typeof problem === 'string' ? findDefinition(problem) : problem;
     if (!definition) throw new TypeError(`EtlProblem: unknown code "${problem}"; declare your own with defineCatalog`);
     if (!isErrorStatus(definition.status)) throw new TypeError('EtlProblem: "status" must be from 400 to 599');
-    const { cause, errors = [], retryAfter, extensions = {} } = options;
+    const { cause, errors = [], offset, retryAfter, extensions = {} } = options;
     if (retryAfter !== undefined && !(retryAfter >= 0 && retryAfter <= Number.MAX_SAFE_INTEGER)) {
       throw new TypeError('EtlProblem: "retryAfter" must be a number of seconds, not negative');
     }
@@ -47,6 +50,7 @@ export class EtlProblem<Code extends string = string> extends Error {
     this.errorCode = this.definition.errorCode;
     this.status = definition.status;
     this.errors = errors.map(({ pointer, rule }) => ({ pointer, rule }));
+    this.offset = offset;
     this.retryAfter = retryAfter === undefined ? undefined : Math.ceil(retryAfter);
     this.extensions = extensions;
   }

@@ -13,7 +13,7 @@ export interface RenderOptions {
   readonly correlationId?: string;
   /** Adds `correlation_id`, `retry_after` and `errors` to the body. */
   readonly extended?: boolean;
-  /** With `extended`, also adds `errors_truncated`, which the v1 schemas do not allow. */
+  /** With `extended`, also adds `errors_truncated` and `offset`, which the v1 schemas do not allow. */
   readonly detailed?: boolean;
   /** The challenge of a 401. Default `Bearer`. */
   readonly wwwAuthenticate?: string;
@@ -43,6 +43,7 @@ export function renderProblem(problem: EtlProblem, options: RenderOptions): Rend
     if (announcesDelay) body.retry_after = retryAfter;
     if (problem.errors.length > 0) body.errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
     if (options.detailed && problem.errors.length > MAX_INPUT_ERRORS) body.errors_truncated = true;
+    if (options.detailed && problem.offset !== undefined) body.offset = problem.offset;
   }
   for (const name of Object.keys(extensions)) {
     if (!Object.hasOwn(body, name)) body[name] = problem.extensions[name];

@@ -1,10 +1,10 @@
 import type { Deadline } from '../internal/deadline.js';
-import { UsageError } from '../internal/usage-error.js';
-import { isJsonObject, type JsonObject } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
-import { stringify } from '../json/stringify.js';
-import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import { isValidId, ownId, ShapeRule } from './rules.js';
+import { joinElements, splitElements } from '../json/elements.js';
+import type { JsonObject } from '../json/exact-number.js';
+import { type JsonArray, readJsonArray } from '../json/parse.js';
+import { Findings } from './findings.js';
+import { transformRecords } from './reshape.js';
+import { ContentRules, idError, idOf } from './rules.js';
 import type { SchemaCheck } from './schema.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
@@ -36,104 +36,68 @@ export interface CheckRequest {
   readonly deadline: Deadline;
 }
 
-/** Parses a body that has no byte order mark, and applies the contract's rules and the owner's schema and transform. */
-export function checkBatch(bytes: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  const { deadline } = request;
-  const batch = readBatch(bytes, rules);
-  if (!rules.transform) return batch;
-  return deadline.race(transformBatch(batch, rules.transform, request.caller(), () => deadline.check()));
+/** Parses a body, and applies the contract's rules and the owner's schema and transform. */
+export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
+  if (!rules.transform) return readBatch(body, rules, request.onInvalid);
+  return request.deadline.race(reshapeBatch(body, rules, rules.transform, request));
 }
 
-export function readBatch(bytes: Uint8Array, rules: RecordRules): Batch {
-  const { elements, text, containers, unstorable: errors } = readJsonArray(bytes, rules.maxBatchRecords);
-  const records = elements as JsonObject[];
-  const { recordId, checkSchema } = rules;
-  const shape = new ShapeRule();
-  const ids: string[] = [];
-  // Unstorable values are kept from the owner's schema and id function.
-  const isSafe = errors.length === 0;
-
-  for (let index = 0; index < records.length && errors.length < MAX_INPUT_ERRORS; index++) {
-    const record = records[index] as JsonObject;
-    const error = shape.check(record, index);
-    if (error) errors.push(error);
-    if (error || !isSafe) continue;
-
-    const id = findId(record, recordId);
-    const broken = isValidId(id) ? checkSchema?.(record, index) : idError(index, recordId);
-    if (broken) errors.push(broken);
-    else ids.push(id as string);
-  }
-  refuseIfAny(errors);
-  return { ids, rejected: [], records, json: text, bytes, containers };
+export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInvalid = 'refuse'): Batch {
+  const findings = new Findings(onInvalid);
+  const sent = readJsonArray(body, rules.maxBatchRecords);
+  const ids = checkRecords(sent, rules, findings);
+  return toBatch(sent, ids, findings.conclude(), (index) => ids[index] !== '');
 }
 
-function findId(record: JsonObject, recordId: RecordId | undefined): unknown {
-  if (recordId === undefined) return record.id;
-  if (typeof recordId === 'string') return ownId(record[recordId]);
-  try {
-    return ownId(recordId(record));
-  } catch (error) {
-    // The function sees records before the schema does, so one that lacks a member is bad input.
-    if (error instanceof TypeError) return undefined;
-    throw error;
-  }
-}
-
-function idError(index: number, recordId: RecordId = 'id'): InputError {
-  return { pointer: typeof recordId === 'string' ? pointerTo(index, recordId) : pointerTo(index), rule: 'invalid_id' };
-}
-
-/**
- * Applies the owner's transform. Its results go through JSON and the rules again, so that the target gets the same
- * values from a request as from a stored job.
- */
-async function transformBatch(
-  batch: Batch,
+/** The results go through JSON and the rules again, so that the target gets the same from a request as from a job. */
+async function reshapeBatch(
+  body: Uint8Array,
+  rules: RecordRules,
   transform: Transform,
-  caller: Caller,
-  checkTime: () => void,
+  request: CheckRequest,
 ): Promise<Batch> {
-  const texts: string[] = [];
-  const errors: InputError[] = [];
-  let cause: unknown;
+  const findings = new Findings(request.onInvalid);
+  const sent = readJsonArray(body, rules.maxBatchRecords);
+  const ids = checkRecords(sent, rules, findings);
+  // The owner's code does not run for a batch that is refused already.
+  findings.conclude();
 
-  for (let index = 0; index < batch.records.length && errors.length < MAX_INPUT_ERRORS; index++) {
-    checkTime();
-    try {
-      const result = transform(batch.records[index] as JsonObject, { ...caller, index });
-      texts.push(printRecord(isThenable(result) ? await result : result));
-    } catch (error) {
-      if (!(error instanceof EtlProblem) || error.errorCode !== 'etl_invalid_record') throw error;
-      const inRecord = error.errors.length > 0 ? error.errors : [{ pointer: '', rule: 'transform' }];
-      errors.push(...inRecord.map(({ pointer, rule }) => ({ pointer: `/${index}${pointer}`, rule })));
-      cause ??= error.cause;
-    }
+  const { indexes, json } = await transformRecords(sent.elements as JsonObject[], ids, transform, request, findings);
+  const reshaped = readJsonArray(new TextEncoder().encode(json));
+  const content = new ContentRules(reshaped);
+  for (const [at, index] of indexes.entries()) {
+    const errors = content.check(at);
+    if (errors) findings.add(index, errors);
   }
-  refuseIfAny(errors, cause);
-
-  const bytes = new TextEncoder().encode(`[${texts.join(',')}]`);
-  const { elements, text, containers, unstorable } = readJsonArray(bytes);
-  const shape = new ShapeRule();
-  refuseIfAny([...unstorable, ...elements.flatMap((record, index) => shape.check(record, index) ?? [])]);
-  return { ids: batch.ids, rejected: [], records: elements as JsonObject[], json: text, bytes, containers };
+  const rejected = findings.conclude();
+  for (const { index } of rejected) ids[index] = '';
+  return toBatch(reshaped, ids, rejected, (at) => ids[indexes[at] as number] !== '');
 }
 
-function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
-}
-
-function printRecord(record: unknown): string {
-  if (!isJsonObject(record))
-    throw new UsageError('A transform must return an object, or throw an EtlProblem to refuse');
-  try {
-    return stringify(record);
-  } catch (cause) {
-    // Typically NaN or an invalid Date, made from a value that the caller sent.
-    throw new EtlProblem('etl_invalid_record', { errors: [{ pointer: '', rule: 'not_json' }], cause });
+/** Gives the id of each good record, and an empty one for the others. */
+function checkRecords(sent: JsonArray, { recordId, checkSchema }: RecordRules, findings: Findings): string[] {
+  const content = new ContentRules(sent);
+  const ids: string[] = [];
+  for (let index = 0; index < sent.elements.length; index++) {
+    const record = sent.elements[index] as JsonObject;
+    let errors = content.check(index);
+    const id = errors ? undefined : idOf(record, index, recordId);
+    errors ??= id === undefined ? [idError(recordId)] : checkSchema?.(record);
+    if (errors) findings.add(index, errors);
+    ids.push(errors ? '' : (id as string));
   }
+  return ids;
 }
 
-function refuseIfAny(errors: readonly InputError[], cause?: unknown): void {
-  if (errors.length > 0) throw new EtlProblem('etl_invalid_record', { errors, cause });
+function toBatch(
+  all: JsonArray,
+  ids: readonly string[],
+  rejected: readonly Rejection[],
+  isGood: (at: number) => boolean,
+): Batch {
+  const isWhole = all.elements.length === ids.length - rejected.length;
+  // Cut from the text, so that every number stays as it was written.
+  const good = isWhole ? all : readJsonArray(joinElements(splitElements(all.bytes).filter((_, at) => isGood(at))));
+  const { elements, text, bytes, containers } = good;
+  return { ids, rejected, records: elements as JsonObject[], json: text, bytes, containers };
 }

@@ -7,7 +7,8 @@ import type { JsonObject } from '../json/exact-number.js';
 import { type InputError, pointerTo } from '../problems/problem.js';
 import { StandIns } from './stand-ins.js';
 
-export type SchemaCheck = (record: JsonObject, index: number) => InputError | undefined;
+/** Gives the errors of a bad record, with pointers into it. */
+export type SchemaCheck = (record: JsonObject) => InputError[] | undefined;
 
 const bounds: Record<string, (order: number) => boolean> = {
   minimum: (order) => order >= 0,
@@ -50,9 +51,9 @@ export function compileSchema(schema: object): SchemaCheck {
     throw new TypeError(`createEtlApi: option "schema" is not valid: ${(cause as Error).message}`, { cause });
   }
 
-  return (record, index) => {
+  return (record) => {
     standIns = new StandIns();
-    return validate(standIns.replaceIn(record)) ? undefined : describe(validate.errors?.at(-1) as ErrorObject, index);
+    return validate(standIns.replaceIn(record)) ? undefined : [describe(validate.errors?.at(-1) as ErrorObject)];
   };
 }
 
@@ -77,9 +78,9 @@ function replaceKeyword(ajv: Ajv, keyword: string, compile: (operand: number) =>
   ajv.removeKeyword(keyword).addKeyword({ keyword, type: 'number', schemaType: 'number', errors: false, compile });
 }
 
-function describe({ instancePath, keyword, params }: ErrorObject, index: number): InputError {
+function describe({ instancePath, keyword, params }: ErrorObject): InputError {
   const steps = instancePath.split('/').slice(1);
   const member = params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
   const names = steps.map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-  return { pointer: pointerTo(index, ...names, ...(member === undefined ? [] : [member])), rule: keyword };
+  return { pointer: pointerTo(...names, ...(member === undefined ? [] : [member])), rule: keyword };
 }

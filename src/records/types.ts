@@ -31,8 +31,11 @@ export interface Rejection extends InputError {
   readonly index: number;
 }
 
-/** The name of the member that holds the id, or a function that finds it. Either may give a number. */
-export type RecordId<In = JsonObject> = string | ((record: In) => unknown);
+/**
+ * The name of the member that holds the id, or a function that finds it. Either may give a number.
+ * With `false`, a record's index in the request stands for its id.
+ */
+export type RecordId<In = JsonObject> = string | false | ((record: In) => unknown);
 
 type WithExactNumbers<T> = T extends number
   ? number extends T

@@ -126,3 +126,8 @@ test('a recordId function leaves the id to the schema', async () => {
   const options = { recordId: (record) => record.key.no, schema: { required: ['key'] } };
   await expectSameVerdicts(options, [{ key: { no: 7 } }], [{ id: 'a' }, 7]);
 });
+
+test('recordId: false asks for no id', async () => {
+  await expectSameVerdicts({ recordId: false }, [{}, { id: null }], [7]);
+  await expectSameVerdicts({ recordId: false, schema: { required: ['key'] } }, [{ key: 1 }], [{ id: 'a' }, 7]);
+});

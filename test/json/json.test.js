@@ -86,6 +86,29 @@ describe('parseJsonArray', () => {
   });
 
   test.each([
+    ...['[^', '[1,^]', '[1 ^2]', '[1] ^x', '[1]^,', '[1^}', '[{^]', '[{"a"^}]', '[{"a":^}]', '[{"a":1,^}]', '[{^a:1}]'],
+    ...['[tru^]', '[true^e]', '[^NaN]', '[0^1]', '[-^]', '[1.^e1]', '[1.5e+^]', '[^.5]', "[^'a']", '[[],{},^\u00a0]'],
+    ...['["é😀^', '["a^\n"]', '["\\^x"]', '["\\u12^"]', '["\\u0000\\n\\\\"^"]', '\uFEFF["é",^😀]'],
+  ])('gives the offset of the syntax error in %j', (marked) => {
+    const offset = Buffer.from(marked).indexOf('^');
+    const broken = marked.replace('^', '');
+    for (const input of [broken, Buffer.from(broken)]) {
+      expect(() => parseJsonArray(input)).toThrow(expect.objectContaining({ offset }));
+    }
+  });
+
+  test('finds no syntax error before the end of a text that is only cut short', () => {
+    fc.assert(
+      fc.property(fc.array(value), fc.nat(), (batch, at) => {
+        const characters = [...JSON.stringify(batch, null, 1)];
+        const cut = characters.slice(0, 1 + (at % (characters.length - 1))).join('');
+        expect(() => parseJsonArray(cut)).toThrow(expect.objectContaining({ offset: Buffer.byteLength(cut) }));
+      }),
+      seeded,
+    );
+  });
+
+  test.each([
     '0.1',
     '1.0',
     '1E22',

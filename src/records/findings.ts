@@ -1,0 +1,28 @@
+import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
+import type { OnInvalid, Rejection } from './types.js';
+
+/** Collects what is wrong with the records of one batch, to refuse it or to leave them out. */
+export class Findings {
+  private readonly found: Rejection[] = [];
+  private cause: unknown;
+
+  constructor(private readonly onInvalid: OnInvalid) {}
+
+  /** Notes the errors of the record at `index`, with pointers into that record. Call it once for a record. */
+  add(index: number, errors: readonly InputError[], cause?: unknown): void {
+    // One more than a response shows, so that it can tell that there were more.
+    const wanted = this.onInvalid === 'skip' ? 1 : MAX_INPUT_ERRORS + 1;
+    for (const { pointer, rule } of errors.slice(0, wanted)) {
+      this.found.push({ index, pointer: `/${index}${pointer}`, rule });
+    }
+    this.cause ??= cause;
+    if (this.onInvalid === 'refuse' && this.found.length >= wanted) this.conclude();
+  }
+
+  /** The records to leave out so far, in order. Throws where they refuse the batch. */
+  conclude(): readonly Rejection[] {
+    const errors = this.found.toSorted((a, b) => a.index - b.index);
+    if (this.onInvalid === 'skip' || errors.length === 0) return errors;
+    throw new EtlProblem('etl_invalid_record', { errors, cause: this.cause });
+  }
+}
