@@ -76,7 +76,7 @@ export class Answer {
 
   /** A keyed success, of the execution that committed or of a replay. */
   expectKeyed(replayed: boolean): this {
-    this.expectStatus(this.question.path === '/jobs' ? 202 : 200);
+    this.expectStatus(this.question.path.startsWith('/jobs') ? 202 : 200);
     return this.expectHeader('Idempotency-Replayed', String(replayed));
   }
 

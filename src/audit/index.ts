@@ -8,6 +8,7 @@ import { type AuditOptions, checkAuditOptions } from './options.js';
 import { principalChecks } from './principal-checks.js';
 import { Probe } from './probe.js';
 import { problemChecks } from './problem-checks.js';
+import { receiptChecks } from './receipt-checks.js';
 import { responseChecks } from './response-checks.js';
 import type { RunnableCheck } from './runnable-check.js';
 import { writeChecks } from './write-checks.js';
@@ -30,7 +31,16 @@ export interface AuditReport {
 type Verdict = Pick<AuditResult, 'outcome' | 'message'>;
 
 // The last two groups judge the answers that the others got.
-const checks = [bodyChecks, keyChecks, jobChecks, principalChecks, writeChecks, responseChecks, problemChecks].flat();
+const checks = [
+  bodyChecks,
+  keyChecks,
+  jobChecks,
+  principalChecks,
+  receiptChecks,
+  writeChecks,
+  responseChecks,
+  problemChecks,
+].flat();
 
 const describe = ({ id, level, title }: AuditCheck): AuditCheck => ({ id, level, title });
 

@@ -11,9 +11,14 @@ const UTC_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)$/;
 /** Submits an empty job. The path to its status is made from the id, never taken from the server. */
 export async function submit(probe: Probe): Promise<{ answer: Answer; id: string; path: string }> {
   const answer = (await probe.post('/jobs', { what: 'with []' })).expectStatus(202);
+  const id = jobIdIn(answer);
+  return { answer, id, path: `/jobs/${id}` };
+}
+
+export function jobIdIn(answer: Answer): string {
   const id = answer.json.jobRecordId;
   answer.expect(typeof id === 'string' && isJobId(id), 'a UUID as jobRecordId', id);
-  return { answer, id: id as string, path: `/jobs/${id}` };
+  return id as string;
 }
 
 function expectJobStatus(answer: Answer): void {

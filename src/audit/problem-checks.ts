@@ -8,6 +8,7 @@ import { isPromised, survey } from './survey.js';
 
 const TEXT_MEMBERS = ['type', 'title', 'detail', 'instance', 'errorCode'];
 const KNOWN_MEMBERS = [...TEXT_MEMBERS, 'status', 'correlation_id', 'retry_after', 'errors'];
+const RECEIPT_MEMBERS = [...KNOWN_MEMBERS, 'errors_truncated', 'offset'];
 
 const isRefusal = (answer: Answer): boolean => answer.status >= 400;
 const isProblem = (answer: Answer): boolean => isRefusal(answer) && isPromised(answer);
@@ -20,7 +21,8 @@ function judgeMembers(answer: Answer, { secrets }: Probe): void {
     answer.expect(typeof json[name] === 'string' && json[name] !== '', `the member "${name}" as a string`, json[name]);
   }
   answer.expect(json.status === status, `${status} as the member "status"`, json.status);
-  const extra = Object.keys(json).find((name) => !KNOWN_MEMBERS.includes(name));
+  const known = /\?(receipt|onInvalid)=/.test(question.path) ? RECEIPT_MEMBERS : KNOWN_MEMBERS;
+  const extra = Object.keys(json).find((name) => !known.includes(name));
   if (extra !== undefined) throw answer.breach(`the problem has the further member ${secrets.quote(extra)}`);
   // Only its end, since a proxy may have changed the prefix.
   const path = question.path.replace(/\?.*/, '');

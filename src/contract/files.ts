@@ -4,6 +4,7 @@ import { acceptedJob, job, jobPage } from './job-schemas.js';
 import { NamedSchemas, type Reference, type Schema } from './named-schemas.js';
 import { documentOf, type OpenApiDocument } from './openapi.js';
 import { problemDescription, problemSchema } from './problem-schemas.js';
+import { receipt } from './receipt-schemas.js';
 import { anyServer, type Subject } from './subject.js';
 import { mapSubschemas } from './subschemas.js';
 
@@ -16,19 +17,30 @@ export interface ContractFiles {
 
 type Body = (subject: Subject, named: NamedSchemas) => Reference;
 
+const problem: Body = (subject, named) =>
+  named.refer('Problem', () => ({
+    description: 'An RFC 9457 problem with one of the codes in catalog.json.',
+    type: 'object',
+    oneOf: [...subject.settings.problems.values()].map((definition) => problemSchema(definition, subject, named)),
+  }));
+
+/** A published schema never changes, so what a query adds to a body has a file of its own. */
+const withoutReceipts =
+  (body: Body): Body =>
+  (subject, named) =>
+    body({ ...subject, isWithoutReceipts: true }, named);
+
 const bodies: Record<string, Body> = {
   batch,
   record,
-  job,
-  'job-page': jobPage,
+  job: withoutReceipts(job),
+  'job-page': withoutReceipts(jobPage),
   'accepted-job': (_, named) => acceptedJob(named),
   'problem-description': (_, named) => named.refer('ProblemDescription', problemDescription),
-  problem: (subject, named) =>
-    named.refer('Problem', () => ({
-      description: 'An RFC 9457 problem with one of the codes in catalog.json.',
-      type: 'object',
-      oneOf: [...subject.settings.problems.values()].map((definition) => problemSchema(definition, subject, named)),
-    })),
+  problem: withoutReceipts(problem),
+  receipt,
+  'receipt-job': job,
+  'receipt-problem': problem,
 };
 
 /** The contract that every server keeps, whatever its options. The build writes these files. */

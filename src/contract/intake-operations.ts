@@ -4,6 +4,7 @@ import { always, idempotencyKey, parameter, sometimes, text, withCommonHeaders }
 import { acceptedJob } from './job-schemas.js';
 import type { NamedSchemas } from './named-schemas.js';
 import { type DescribeOperation, jsonResponse, type Operation, replayFlag } from './operation.js';
+import { onInvalidParameter, receipt, receiptParameter } from './receipt-schemas.js';
 import type { Subject } from './subject.js';
 
 const KEY =
@@ -41,17 +42,25 @@ export const processBatch: DescribeOperation = (subject, named) => ({
     'Checks the whole batch and stores it in one transaction. With an Idempotency-Key it is stored exactly once, ' +
     `however often it is sent.${subject.settings.allowAnonymous ? ' Only a request with a key needs credentials.' : ''}`,
   access: subject.settings.allowAnonymous ? 'optional' : 'principal',
-  parameters: [parameter('header', 'Idempotency-Key', sometimes(KEY, idempotencyKey)), contentEncoding],
+  parameters: [
+    parameter('header', 'Idempotency-Key', sometimes(KEY, idempotencyKey)),
+    contentEncoding,
+    receiptParameter('Answers with JSON instead of text.'),
+    onInvalidParameter('Leaves out the records that would be `etl_invalid_record`, and answers with JSON.'),
+  ],
   requestBody: batchBody(subject, named),
   responses: {
     200: {
-      description: 'The batch is stored. The body has a line for each record, in order, and no final newline.',
+      description:
+        'The batch is stored. With `receipt=true` or `onInvalid=skip` the body is JSON. Otherwise it is text, with a ' +
+        'line for each record, in order, and no final newline.',
       headers: withCommonHeaders({ 'Idempotency-Replayed': sometimes(`Only with a key. ${REPLAYED}`, replayFlag) }),
       content: {
         'text/plain': {
           schema: { ...text, pattern: '^(Processed: [^\\n]+(\\nProcessed: [^\\n]+)*)?$' },
           example: 'Processed: order-1\nProcessed: order-2',
         },
+        'application/json': { schema: receipt(subject, named) },
       },
     },
   },
@@ -62,7 +71,11 @@ export const submitJob: DescribeOperation = (subject, named) => ({
   summary: 'Submit a batch as a job',
   description: 'Checks the whole batch and keeps it for a worker, which stores it exactly once.',
   access: 'principal',
-  parameters: [parameter('header', 'Idempotency-Key', always(KEY, idempotencyKey)), contentEncoding],
+  parameters: [
+    parameter('header', 'Idempotency-Key', always(KEY, idempotencyKey)),
+    contentEncoding,
+    onInvalidParameter('The job leaves out the records that would be `etl_invalid_record`.'),
+  ],
   requestBody: batchBody(subject, named),
   responses: {
     202: jsonResponse('The job is accepted. A replay names the same job, in its current state.', acceptedJob(named), {

@@ -1,6 +1,7 @@
 import { always, delaySeconds, parameter, sometimes, text, withCommonHeaders } from './headers.js';
 import { job, jobId, jobPage, jobStatus, pageSize } from './job-schemas.js';
 import { type DescribeOperation, jsonResponse, replayFlag } from './operation.js';
+import { receiptParameter } from './receipt-schemas.js';
 
 const id = parameter('path', 'id', always('The `jobRecordId` that the submission gave.', jobId));
 const ETag = always('A strong tag of the status.', { ...text, pattern: '^"[^"]+"$' });
@@ -14,7 +15,11 @@ export const getJob: DescribeOperation = (subject, named) => ({
   summary: 'Read the status of a job',
   description: 'A malformed id, an unknown one and that of another principal all get the same 404.',
   access: 'principal',
-  parameters: [id, parameter('header', 'If-None-Match', sometimes('The ETag of a status that you have.', text))],
+  parameters: [
+    id,
+    receiptParameter('Adds `rejected` and `result` once the job has SUCCEEDED.'),
+    parameter('header', 'If-None-Match', sometimes('The ETag of a status that you have.', text)),
+  ],
   responses: {
     200: jsonResponse('The status of the job.', job(subject, named), statusHeaders),
     304: { description: 'The status has not changed.', headers: withCommonHeaders(statusHeaders) },
@@ -45,7 +50,11 @@ export const cancelJob: DescribeOperation = (subject, named) => ({
   description: 'After a 200, none of the rows of the job ever commit. It needs no key, and is safe to repeat.',
   option: 'jobCancellation',
   access: 'principal',
-  parameters: [id, parameter('header', 'If-Match', sometimes('Cancel only if the status still has this ETag.', text))],
+  parameters: [
+    id,
+    parameter('header', 'If-Match', sometimes('Cancel only if the status still has this ETag.', text)),
+    parameter('header', 'If-None-Match', sometimes('Cancel only if the status no longer has this ETag.', text)),
+  ],
   responses: {
     200: jsonResponse('The job is CANCELLED.', job(subject, named), {
       ETag,

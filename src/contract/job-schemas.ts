@@ -1,6 +1,7 @@
 import { jobStatuses } from '../store/job-status.js';
 import { jobFailureCodes } from './catalog-data.js';
 import { closedObject, type NamedSchemas, type Reference, type Schema } from './named-schemas.js';
+import { outcomeMembers } from './receipt-schemas.js';
 import { ownProblems, type Subject } from './subject.js';
 
 export const pageSize = { type: 'integer', minimum: 1, maximum: 100, default: 50 } as const;
@@ -26,6 +27,11 @@ export function acceptedJob(named: NamedSchemas): Reference {
   return named.refer('AcceptedJob', () => closedObject({ jobRecordId: jobId, jobStatus: jobStatus(named), statusUrl }));
 }
 
+const outcomeOnlyOnSuccess: Schema = {
+  dependentRequired: { result: ['rejected'] },
+  dependentSchemas: { rejected: { properties: { jobStatus: { const: 'SUCCEEDED' } } } },
+};
+
 export function job(subject: Subject, named: NamedSchemas): Reference {
   const codes = [...jobFailureCodes, ...ownProblems(subject).map(({ errorCode }) => errorCode)];
   const failureCode = {
@@ -38,12 +44,13 @@ export function job(subject: Subject, named: NamedSchemas): Reference {
   return named.refer('Job', () => ({
     ...closedObject(
       { jobRecordId: jobId, jobStatus: jobStatus(named), attemptCount, createdAt: time, updatedAt: time },
-      { failureCode },
+      { failureCode, ...(!subject.isWithoutReceipts && outcomeMembers(subject, named)) },
     ),
     if: { properties: { jobStatus: { const: 'FAILED' } } },
     // biome-ignore lint/suspicious/noThenProperty: it is the JSON Schema keyword, and no function
     then: { required: ['failureCode'], properties: { failureCode: true } },
     else: { properties: { failureCode: false } },
+    ...(!subject.isWithoutReceipts && outcomeOnlyOnSuccess),
   }));
 }
 

@@ -8,6 +8,11 @@ import type { Subject } from './subject.js';
 
 const EXAMPLE_CORRELATION_ID = '7b1e4c52-90af-4d3b-8c67-2f5a1d9e0b34';
 
+const storedRecordCount = sometimes(
+  'With `receipt` or `onInvalid`, on `etl_idempotency_key_reused`: how many records the batch of that key had.',
+  { type: 'integer', minimum: 0 },
+);
+
 /** The responses of one operation for these problems, by status. `instance` is a path for the examples. */
 export function problemResponses(
   definitions: readonly ProblemDefinition[],
@@ -39,6 +44,9 @@ function headersOf(status: number, group: readonly ProblemDefinition[]): Record<
   const retryAfter = (announcesDelay ? always : sometimes)('Whole seconds to wait before a retry.', delaySeconds);
   return {
     ...(status === 401 && { 'WWW-Authenticate': always('How to authenticate.', text) }),
+    ...(group.some(({ errorCode }) => errorCode === 'etl_idempotency_key_reused') && {
+      'Stored-Record-Count': storedRecordCount,
+    }),
     // An owner may give any problem a delay.
     ...((announcesDelay || group.some(isOwn)) && { 'Retry-After': retryAfter }),
   };

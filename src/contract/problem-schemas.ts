@@ -25,9 +25,11 @@ export function problemSchema(definition: ProblemDefinition, subject: Subject, n
     const isExtended = subject.settings.extendedProblems;
     const extended = extendedMembers(status);
     const mayHaveErrors = isOwn(definition) || WITH_INPUT_ERRORS.includes(errorCode);
+    const showsErrors = (subject.isGeneric || isExtended) && mayHaveErrors;
     const optional = {
       ...(subject.isGeneric && extended),
-      ...((subject.isGeneric || isExtended) && mayHaveErrors && { errors: inputErrors(named) }),
+      ...(showsErrors && { errors: inputErrors(named) }),
+      ...(showsErrors && !subject.isWithoutReceipts && errorDetails(errorCode)),
       ...extensionMembers(definition),
     };
     const members = closedObject({ ...standard, ...(isExtended && extended) }, optional);
@@ -40,13 +42,22 @@ function extendedMembers(status: number): Record<string, Schema> {
   return { correlation_id: correlationId, ...(DELAY_STATUSES.includes(status) && { retry_after: delaySeconds }) };
 }
 
+export const inputErrorMembers: Readonly<Record<string, Schema>> = {
+  pointer: { type: 'string', description: 'An RFC 6901 pointer into the batch; empty for the body as a whole.' },
+  rule: { type: 'string', description: 'The rule that was broken.' },
+};
+
+function errorDetails(errorCode: string): Record<string, Schema> {
+  const when = 'Only with `receipt` or `onInvalid`:';
+  const offset = { type: 'integer', minimum: 0, description: `${when} where a syntax error is, in bytes.` };
+  return {
+    errors_truncated: { type: 'boolean', const: true, description: `${when} there were more than \`errors\` lists.` },
+    ...(errorCode === 'etl_invalid_json' && { offset }),
+  };
+}
+
 function inputErrors(named: NamedSchemas): Schema {
-  const items = named.refer('InputError', () =>
-    closedObject({
-      pointer: { type: 'string', description: 'An RFC 6901 pointer into the batch; empty for the body as a whole.' },
-      rule: { type: 'string', description: 'The rule that was broken.' },
-    }),
-  );
+  const items = named.refer('InputError', () => closedObject(inputErrorMembers));
   return { type: 'array', maxItems: MAX_INPUT_ERRORS, items };
 }
 

@@ -10,6 +10,8 @@ export interface Subject {
   readonly routes: readonly RouteDefinition[];
   /** Whether it stands for every server, so that what an owner may choose is left open. */
   readonly isGeneric: boolean;
+  /** Whether it leaves out what only a request with `receipt` or `onInvalid` can get. */
+  readonly isWithoutReceipts?: boolean;
 }
 
 /** Every route is on and every limit at its highest. */

@@ -13,7 +13,7 @@ const db = useDatabase();
 const TOKEN = 'first-made-up-token';
 const OTHER_TOKEN = 'second-made-up-token';
 const BATCH = '[{"id":"b","total":1},{"id":"a","total":2}]';
-const WITHOUT_WRITES = ['write.batch', 'write.record-rules', 'problem.retry-after'];
+const WITHOUT_WRITES = ['write.batch', 'write.receipt', 'write.record-rules', 'problem.retry-after'];
 
 const audit = ({ baseUrl }, options) =>
   auditServer({ baseUrl, headers: { 'x-tenant': TOKEN }, otherHeaders: { 'x-tenant': OTHER_TOKEN }, ...options });
@@ -64,6 +64,19 @@ describe('a server that keeps the contract', () => {
     expect(server.rows).toEqual(JSON.parse(BATCH));
   });
 
+  test('passes `write` again on a table with a primary key', async () => {
+    const table = await db.createTable('id text PRIMARY KEY, total int');
+    const server = await serve({ store: db.store, target: tableTarget({ table, columns: ['id', 'total'] }) });
+    for (const _ of [1, 2]) expect(having(await audit(server, { write: BATCH }), 'failed')).toEqual([]);
+    expect(await db.count(table)).toBe(2);
+  });
+
+  test('gains only the batch of `write` where records need no id', async () => {
+    const server = await serve({ recordId: false });
+    expect(having(await audit(server, { write: BATCH }), 'failed')).toEqual([]);
+    expect(server.rows).toEqual(JSON.parse(BATCH));
+  });
+
   test('has the owner checks skipped without a second principal, and others on request', async () => {
     const report = await audit(await serve(), { otherHeaders: undefined, skip: ['limit', 'key.empty'] });
     expect(idsOf(report, 'skipped')).toEqual([
@@ -80,7 +93,10 @@ describe('a server that keeps the contract', () => {
     let count = 0;
     const server = await faultyServer({
       allowAnonymous: true,
-      before: ({ headers }) => delete headers['content-encoding'] && delete headers['if-none-match'],
+      before(request) {
+        request.url = request.url.split('?')[0];
+        for (const name of ['content-encoding', 'if-none-match']) delete request.headers[name];
+      },
       after(response, request) {
         if (response.status === 401) Object.assign(response, { headers: {}, json: undefined, text: '' });
         if (request.headers.accept === 'application/xml') Object.assign(response, { status: 406, headers: {} });
@@ -99,6 +115,7 @@ describe('a server that keeps the contract', () => {
       'job.retry-after',
       'auth.problem',
       'auth.unkeyed',
+      ...auditChecks.map(({ id }) => id).filter((id) => id.startsWith('receipt.')),
       'response.correlation-echo',
       'response.nosniff',
       'response.correlation-id',
@@ -199,7 +216,7 @@ describe('the command', () => {
     expect(stdout.match(/(?<=^\w{4} {2})\S+/gm)).toEqual(auditChecks.map(({ id }) => id));
     expect(stdout).toMatch(/^skip {2}owner\.jobs .*\n {6}needs a second principal/m);
     expect(stdout).toMatch(/^warn {2}auth\.unkeyed /m);
-    expect(stdout).toMatch(/ 0 required failed, 1 recommended failed, 5 skipped\n$/);
+    expect(stdout).toMatch(/ 0 required failed, 1 recommended failed, 6 skipped\n$/);
     expect(exitCode).toBe(0);
   });
 

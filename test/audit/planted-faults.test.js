@@ -7,6 +7,7 @@ import { newKey } from '../support/serve.js';
 const KEY = 'idempotency-key';
 
 const onRequest = (before) => ({ before });
+const onUrl = (change) => onRequest((request) => Object.assign(request, { url: change(request.url) }));
 const onKey = (change) =>
   onRequest(
     (request) =>
@@ -163,6 +164,16 @@ const faults = [
   ['a 503 without Retry-After', ['problem.retry-after'], busyOnce()],
   ['no challenge', ['auth.problem'], dropsHeader('www-authenticate')],
   ['no Correlation-Id', ['response.correlation-id', 'response.correlation-echo'], dropsHeader('correlation-id')],
+  ['a query that is ignored', ['receipt.json', 'receipt.skip', 'write.receipt'], onUrl((url) => url.split('?')[0])],
+  ['skipping unasked', ['receipt.skipped-key'], onUrl((url) => `${url.split('?')[0]}?onInvalid=skip`)],
+  ['rejected records left unnamed', ['receipt.skip'], onResponse(({ json }) => json?.ids, members({ rejected: [] }))],
+  ['no Stored-Record-Count', ['receipt.stored-count'], dropsHeader('stored-record-count')],
+  [
+    'an outcome before a job has run',
+    ['receipt.job'],
+    onResponse(({ json }) => json?.createdAt, members({ rejected: [] })),
+  ],
+  ['an offset that nobody asked for', ['problem.members'], onCode('etl_invalid_json', members({ offset: 1 }))],
   ['no nosniff', ['response.nosniff'], dropsHeader('x-content-type-options')],
   [
     'sorted lines',

@@ -47,11 +47,17 @@ test('marks the routes that are off by default', async () => {
 
 /** Brings about every answer that each route has. */
 async function provokeEverything(extendedProblems) {
-  const memory = memoryStore();
   let override;
-  const store = new Proxy(memory, {
-    get: (_, name) => (typeof memory[name] === 'function' ? (override ?? memory[name].bind(memory)) : memory[name]),
-  });
+  const overridable = (part) =>
+    new Proxy(part, {
+      get(_, name) {
+        if (name === 'jobs') return overridable(part.jobs);
+        return typeof part[name] === 'function'
+          ? (...args) => (override ?? part[name].bind(part))(...args)
+          : part[name];
+      },
+    });
+  const store = overridable(memoryStore());
   const server = await serve({
     ...{ store, extendedProblems, jobListing: true, jobCancellation: true, problemDescriptions: true },
     ...{ maxBatchRecords: 1, maxPayloadBytes: 99, retry: { attempts: 1 } },
@@ -64,6 +70,7 @@ async function provokeEverything(extendedProblems) {
   for (const path of ['/process', '/jobs']) {
     const key = newKey();
     for (const body of ['[', [{}], times(2, () => ONE[0]), ' '.repeat(100), ONE, []]) await post(path, body, { key });
+    await post(`${path}?receipt=true`, [], { key });
     await post(path, ONE, { key: 'short' });
   }
   const [active, good, bad] = [await submit(ONE), await submit(ONE), await submit([{ id: 'bad' }])];

@@ -1,6 +1,6 @@
 // Runs the tools that SDK authors use on an OpenAPI document.
 import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -10,6 +10,8 @@ const env = { ...process.env, REDOCLY_TELEMETRY: 'off', REDOCLY_SUPPRESS_UPDATE_
 function folderWith(files) {
   const cwd = mkdtempSync(join(tmpdir(), 'etl-contract-openapi-'));
   onTestFinished(() => rmSync(cwd, { recursive: true }));
+  mkdirSync(join(cwd, 'node_modules'));
+  symlinkSync(resolve('node_modules/openapi-fetch'), join(cwd, 'node_modules/openapi-fetch'), 'junction');
   for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
   return (tool, ...args) =>
     new Promise((done) => {
@@ -31,6 +33,6 @@ export async function typeErrors(document, source) {
   const run = folderWith({ 'openapi.json': JSON.stringify(document), 'use.ts': source });
   const generated = await run('openapi-typescript', 'openapi.json', '--output', 'api.ts');
   if (generated.failed) throw new Error(generated.stderr);
-  const { stdout } = await run('tsc', '--strict', '--noEmit', '--skipLibCheck', '--lib', 'es2022', 'use.ts');
+  const { stdout } = await run('tsc', '--strict', '--noEmit', '--skipLibCheck', '--lib', 'es2022,dom', 'use.ts');
   return stdout.match(/error TS.*/g) ?? [];
 }
