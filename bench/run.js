@@ -1,4 +1,4 @@
-// npm run bench -- [http] [parse] [jobs] [scale] [memory] [--rounds N] [--seconds N] [--sizes 1,100] [--brief]
+// npm run bench -- [http] [parse] [jobs] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -6,11 +6,19 @@ import { postgresStore } from '../dist/postgres.js';
 import { findProgram, startPostgres } from '../test/support/cluster.js';
 import { benchHttp } from './http.js';
 import { benchJobs } from './jobs.js';
+import { benchLoader } from './loader.js';
 import { benchMemory } from './memory.js';
 import { benchParse } from './parse.js';
 import { benchScale } from './scale.js';
 
-const parts = { http: benchHttp, parse: benchParse, jobs: benchJobs, memory: benchMemory, scale: benchScale };
+const parts = {
+  http: benchHttp,
+  parse: benchParse,
+  jobs: benchJobs,
+  memory: benchMemory,
+  scale: benchScale,
+  loader: benchLoader,
+};
 const text = (value) => ({ type: 'string', default: value });
 const { values, positionals } = parseArgs({
   allowPositionals: true,

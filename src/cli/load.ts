@@ -1,15 +1,19 @@
+import { fstatSync, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { createEtlClient, type EtlClient, EtlClientError } from '../client/index.js';
+import { MIN_BATCH_BYTES } from '../client/options.js';
 import { defaultLimits, highestLimits } from '../json/parse.js';
-import { Load } from '../loader/load.js';
+import { FileLoad } from '../loader/file-load.js';
+import { RejectsFile } from '../loader/rejects.js';
 import { Source } from '../loader/source.js';
 import { headerOption, readHeaders, urlOption } from './connection.js';
-import { EXIT_FAILED, printable } from './terminal.js';
+import { EXIT_FAILED, EXIT_REJECTED, printable } from './terminal.js';
 
 interface Flags {
   readonly url: string;
   readonly header?: string[];
   readonly label?: string;
+  readonly rejects?: string;
   readonly batchSize: number;
   readonly batchBytes: number;
 }
@@ -21,10 +25,11 @@ export function addLoadCommand(program: Command): void {
   program
     .command('load')
     .description('store each record of a file once; run it again to resume')
-    .argument('<file>', 'a JSON array or JSON Lines in UTF-8, or - for standard input')
+    .argument('<file>', 'a JSON array, JSON Lines or the output of jq, in UTF-8 or gzipped; - for standard input')
     .addOption(urlOption())
     .addOption(headerOption('--header', `a request header, beside those in ${HEADERS_VARIABLE}`))
-    .option('--label <name>', 'names the load; a new name stores every record again', aLabel)
+    .option('--label <name>', 'required: the same name resumes a load, and a new one stores every record', aLabel)
+    .option('--rejects <file>', 'skip bad records, write them to this file, and exit with 3 if there were any')
     .option(
       '--batch-size <records>',
       'the most records in a request',
@@ -34,7 +39,7 @@ export function addLoadCommand(program: Command): void {
     .option(
       '--batch-bytes <bytes>',
       'the most bytes in a request',
-      aWholeNumber('[{}]'.length, highestLimits.maxPayloadBytes),
+      aWholeNumber(MIN_BATCH_BYTES, highestLimits.maxPayloadBytes),
       defaultLimits.maxPayloadBytes,
     )
     .action(runLoad);
@@ -54,46 +59,80 @@ function aWholeNumber(min: number, max: number): (text: string) => number {
 }
 
 async function runLoad(file: string, flags: Flags, command: Command): Promise<void> {
+  const { label = command.error(noLabel()), batchSize, batchBytes } = flags;
   let client: EtlClient;
   let source: Source;
+  let rejects: RejectsFile | undefined;
   try {
-    client = createEtlClient({
-      baseUrl: flags.url,
-      headers: readHeaders(flags.header, HEADERS_VARIABLE),
-      onRetry: ({ error, delayMs }) => warn(`retrying in ${(delayMs / 1000).toFixed(1)} s: ${error.message}`),
-    });
+    client = clientFor(flags);
+    const input = file === '-' ? fstatSync(process.stdin.fd) : statSync(file);
+    if (input.isDirectory()) throw new TypeError(`${file} is a folder`);
+    if (flags.rejects !== undefined) rejects = new RejectsFile(flags.rejects, input);
     source = await Source.open(file === '-' ? process.stdin : file);
   } catch (error) {
-    const { message, syscall } = error as NodeJS.ErrnoException;
-    command.error(`error: ${printable(syscall ? `cannot read ${file}: ${message}` : message)}`);
+    command.error(`error: ${printable((error as Error).message)}`);
   }
 
-  const limits = { records: flags.batchSize, bytes: flags.batchBytes };
-  const load = new Load(source, { client, limits, label: flags.label, onProgress: drawProgress });
+  const onRejected = (message: string): void => warn(`rejected: ${file}: ${message}`);
+  const load = new FileLoad(source, { label, batchSize, batchBytes, rejects, onRejected, onProgress: drawProgress });
   try {
-    await load.run();
+    await load.run(client);
+    if (load.progress.rejectedCount > 0) process.exitCode = EXIT_REJECTED;
   } catch (error) {
     warn(`error: ${file}: ${explain(error as Error)}`);
     process.exitCode = EXIT_FAILED;
   } finally {
+    rejects?.close();
     await source.close();
   }
   showStatus('');
   console.log(summarise(load));
 }
 
-function explain(error: Error): string {
-  const answer = [error, error.cause].find((candidate) => candidate instanceof EtlClientError);
-  return answer?.correlationId ? `${error.message} (Correlation-Id: ${answer.correlationId})` : error.message;
+function noLabel(): string {
+  const today = new Date().toISOString().slice(0, 10);
+  return (
+    `error: name this load with --label, such as --label orders-${today}\n` +
+    'The same label resumes a load, and a new one stores every record. Only you can know which is meant.'
+  );
 }
 
-function summarise({ total, stored, replayed }: Load): string {
+function clientFor({ url, header }: Flags): EtlClient {
+  let headers = readHeaders(header, HEADERS_VARIABLE);
+  return createEtlClient({
+    baseUrl: url,
+    headers({ refresh }) {
+      // Another program may have put a new token into a header file.
+      if (refresh) headers = readHeaders(header, HEADERS_VARIABLE);
+      return headers;
+    },
+    onRetry: ({ error, delayMs }) => warn(`retrying in ${(delayMs / 1000).toFixed(1)} s: ${error.message}`),
+  });
+}
+
+function explain({ message, cause }: Error): string {
+  if (!(cause instanceof EtlClientError)) return message;
+  if (cause.errorCode === 'headers_failed') return `after a 401, ${(cause.cause as Error).message}`;
+  return cause.correlationId ? `${message} (Correlation-Id: ${cause.correlationId})` : message;
+}
+
+function summarise({ total, progress }: FileLoad): string {
   if (total === undefined) return 'Nothing was sent.';
   if (total === 0) return 'The file has no records. Nothing was sent.';
-  const counts = `${total} ${total === 1 ? 'record' : 'records'}: ${stored} stored, ${replayed} already stored`;
-  const left = total - stored - replayed;
-  if (left > 0) return `${counts}, ${left} left. Mend the cause and run again to resume.`;
-  return stored === 0 ? `${counts}. To store them again, give a new --label.` : `${counts}.`;
+  const { accepted, inserted, updated, unchanged, alreadyStored, rejectedCount } = progress;
+  // Those of which the target did not say more.
+  const stored = accepted - inserted - updated - unchanged;
+  const left = total - progress.total;
+  const counts = [
+    stored < accepted && `${inserted} inserted, ${updated} updated, ${unchanged} unchanged`,
+    (stored > 0 || accepted === 0) && `${stored} stored`,
+    `${alreadyStored} already stored`,
+    rejectedCount > 0 && `${rejectedCount} rejected`,
+    left > 0 && `${left} left`,
+  ];
+  const summary = `${total} ${total === 1 ? 'record' : 'records'}: ${counts.filter(Boolean).join(', ')}.`;
+  if (left > 0) return `${summary} Mend the cause and run again to resume.`;
+  return accepted === 0 && alreadyStored > 0 ? `${summary} To store them again, give a new --label.` : summary;
 }
 
 function drawProgress(phase: string, done: number, total: number): void {

@@ -1,9 +1,13 @@
-import { Deadline } from '../internal/deadline.js';
+import type { Deadline } from '../internal/deadline.js';
 import { checkOptions } from '../internal/options.js';
 import { stringify } from '../json/stringify.js';
 import { retryAfterMs } from '../problems/retry.js';
 import { isActive, type JobView } from '../store/job-status.js';
+import { type LoadResult, load } from './load/load.js';
+import type { Post } from './load/sender.js';
 import {
+  type BatchOptions,
+  batchRules,
   type CallOptions,
   callRules,
   clientRules,
@@ -11,40 +15,42 @@ import {
   type KeyedOptions,
   keyedRules,
   type ListOptions,
+  type LoadOptions,
   listRules,
+  loadRules,
   type WaitOptions,
   waitRules,
 } from './options.js';
 import {
+  type JobWithReceipt,
+  type ProcessResult,
   type Reader,
-  readIds,
   readJob,
   readPage,
+  readProcessed,
   readSubmission,
   type SubmittedJob,
-  wasReplayed,
 } from './responses.js';
 import { type Call, pause, Transport } from './transport.js';
+import { within } from './within.js';
 
 /** The records, or the JSON text of their array, which is sent unchanged. */
 export type Records = readonly object[] | string;
 
-export interface ProcessResult {
-  /** One for each record, in order. */
-  readonly ids: string[];
-  /** Whether an earlier request had stored the batch. That may be an attempt of this call whose answer was lost. */
-  readonly replayed: boolean;
-}
-
 /** Its calls reject with an `EtlClientError`, or with a `TypeError` for misuse, before anything is sent. */
 export interface EtlClient {
   /** Stores a batch, once. */
-  process(records: Records, options?: KeyedOptions): Promise<ProcessResult>;
+  process(records: Records, options?: BatchOptions): Promise<ProcessResult>;
+  /** Stores any number of records in batches, each once. A record is an object, or the JSON text of one. */
+  load<Item extends object | string>(
+    records: Iterable<Item> | AsyncIterable<Item>,
+    options: LoadOptions<Item>,
+  ): Promise<LoadResult>;
   /** Hands a batch over as a job, once. */
-  submitJob(records: Records, options?: KeyedOptions): Promise<SubmittedJob>;
-  getJob(id: string, options?: CallOptions): Promise<JobView>;
+  submitJob(records: Records, options?: BatchOptions): Promise<SubmittedJob>;
+  getJob(id: string, options?: CallOptions): Promise<JobWithReceipt>;
   /** Resolves when the job has ended, also as `FAILED` or `CANCELLED`. */
-  waitForJob(id: string, options?: WaitOptions): Promise<JobView>;
+  waitForJob(id: string, options?: WaitOptions): Promise<JobWithReceipt>;
   /** The caller's jobs, newest first. Pages are fetched as they are needed, each with its own deadline. */
   listJobs(options?: ListOptions): AsyncGenerator<JobView, void, undefined>;
   cancelJob(id: string, options?: KeyedOptions): Promise<JobView>;
@@ -54,49 +60,56 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
   checkOptions('createEtlClient', clientOptions, clientRules, ['baseUrl']);
   const transport = new Transport(clientOptions);
 
-  function within<T>({ timeoutMs, signal }: CallOptions, work: (deadline: Deadline) => Promise<T>): Promise<T> {
-    return Deadline.within(timeoutMs ?? clientOptions.timeoutMs ?? 300_000, (deadline) => {
-      const abort = (): void => deadline.abort(new Error('The call was aborted', { cause: signal?.reason }));
-      if (signal?.aborted) abort();
-      signal?.addEventListener('abort', abort);
-      return work(deadline).finally(() => signal?.removeEventListener('abort', abort));
-    });
-  }
+  const timed = <T>({ timeoutMs, signal }: CallOptions, work: (deadline: Deadline) => Promise<T>): Promise<T> =>
+    within(timeoutMs ?? clientOptions.timeoutMs ?? 300_000, signal, work);
   const send = <T>(call: Call<T>, options: CallOptions): Promise<T> =>
-    within(options, (deadline) => transport.send(call, deadline));
+    timed(options, (deadline) => transport.send(call, deadline));
   const post = <T>(call: Call<T>, options: KeyedOptions): Promise<T> =>
     send({ ...call, key: options.key ?? randomKey() }, options);
 
+  function store(body: string, count: () => number, options: BatchOptions): Promise<ProcessResult> {
+    const path = options.onInvalid === 'skip' ? '/process?onInvalid=skip' : '/process?receipt=true';
+    return post({ path, body, read: (answer) => readProcessed(answer, count()) }, options);
+  }
+
   return {
     async process(records, options = {}) {
-      checkOptions('process', options, keyedRules);
+      checkOptions('process', options, batchRules);
       const body = serialise('process', records);
       const count = typeof records === 'string' ? undefined : records.length;
-      const read: Reader<ProcessResult> = (answer) => {
-        const ids = readIds(answer, count ?? countRecords(body));
-        return ids && { ids, replayed: wasReplayed(answer) };
-      };
-      return post({ path: '/process', body, read }, options);
+      return store(body, () => count ?? countRecords(body), options);
+    },
+
+    async load(records, options) {
+      checkOptions('load', options, loadRules, ['label']);
+      if (typeof records !== 'object' || !records || !(Symbol.iterator in records || Symbol.asyncIterator in records)) {
+        throw new TypeError('load: expected an iterable or async iterable of records');
+      }
+      const { signal, timeoutMs } = options;
+      const postBatch: Post = (body, count, key, onInvalid) =>
+        store(body, () => count, { key, onInvalid, signal, timeoutMs });
+      return load(postBatch, records, options);
     },
 
     async submitJob(records, options = {}) {
-      checkOptions('submitJob', options, keyedRules);
-      return post({ path: '/jobs', body: serialise('submitJob', records), read: readSubmission }, options);
+      checkOptions('submitJob', options, batchRules);
+      const path = options.onInvalid === 'skip' ? '/jobs?onInvalid=skip' : '/jobs';
+      return post({ path, body: serialise('submitJob', records), read: readSubmission }, options);
     },
 
     async getJob(id, options = {}) {
       checkOptions('getJob', options, callRules);
-      return send({ path: jobPath('getJob', id), read: readJob }, options);
+      return send({ path: `${jobPath('getJob', id)}?receipt=true`, read: readJob }, options);
     },
 
     async waitForJob(id, options = {}) {
       checkOptions('waitForJob', options, waitRules);
-      const path = jobPath('waitForJob', id);
-      const read: Reader<{ job: JobView; askedMs: number }> = (answer) => {
+      const path = `${jobPath('waitForJob', id)}?receipt=true`;
+      const read: Reader<{ job: JobWithReceipt; askedMs: number }> = (answer) => {
         const job = readJob(answer);
         return job && { job, askedMs: retryAfterMs(answer.headers) };
       };
-      return within(options, async (deadline) => {
+      return timed(options, async (deadline) => {
         for (;;) {
           const { job, askedMs } = await transport.send({ path, read }, deadline);
           if (!isActive(job.jobStatus)) return job;

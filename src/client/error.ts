@@ -18,7 +18,8 @@ export interface Failure {
   readonly correlationId?: string | undefined;
   readonly retryAfter?: number | undefined;
   readonly problem?: ParsedProblem | undefined;
-  readonly likelyErrors?: readonly InputError[];
+  readonly errors?: readonly InputError[];
+  readonly storedRecordCount?: number | undefined;
   readonly cause?: unknown;
 }
 
@@ -38,8 +39,12 @@ export class EtlClientError extends Error {
   readonly problem: ParsedProblem | undefined;
   /** The bad input that the server named. */
   readonly errors: readonly InputError[];
-  /** Where it named none, what the default record rules find. The server's own rules may differ. */
-  readonly likelyErrors: readonly InputError[];
+  /** Whether there was more than it named. */
+  readonly errorsTruncated: boolean;
+  /** Where a syntax error is, in bytes from the start of the body. */
+  readonly offset: number | undefined;
+  /** After `etl_idempotency_key_reused`, how many records the key's own batch had. */
+  readonly storedRecordCount: number | undefined;
 
   constructor(failure: Failure, key?: string) {
     super(failure.message, failure.cause === undefined ? undefined : { cause: failure.cause });
@@ -52,8 +57,11 @@ export class EtlClientError extends Error {
     this.correlationId = failure.correlationId;
     this.retryAfter = failure.retryAfter;
     this.problem = failure.problem;
-    this.errors = failure.problem?.errors ?? [];
-    this.likelyErrors = failure.likelyErrors ?? [];
+    this.errors = failure.errors ?? failure.problem?.errors ?? [];
+    const { errors_truncated, offset } = failure.problem?.members ?? {};
+    this.errorsTruncated = errors_truncated === true;
+    this.offset = typeof offset === 'number' ? offset : undefined;
+    this.storedRecordCount = failure.storedRecordCount;
   }
 }
 brand(EtlClientError, 'EtlClientError');

@@ -1,14 +1,12 @@
 import type { Deadline } from '../internal/deadline.js';
 import { TimeLimitError } from '../internal/transient-error.js';
-import { parseProblem } from '../problems/parse.js';
-import { EtlProblem, type InputError } from '../problems/problem.js';
+import { type ParsedProblem, parseProblem } from '../problems/parse.js';
 import { retryAdvice, retryAfterMs } from '../problems/retry.js';
-import { readBatch } from '../records/batch.js';
 import type { Failure } from './error.js';
 import type { Answer } from './responses.js';
 
-/** Describes a response that is no success. `body` is what was sent. */
-export function refused({ status, headers, text }: Answer, body: string | undefined): Failure {
+/** Describes a response that is no success. */
+export function refused({ status, headers, text }: Answer): Failure {
   const problem = status >= 400 ? parseProblem(text) : undefined;
   const errorCode = problem?.errorCode ?? 'unexpected_response';
   const correlationId = headers.get('correlation-id') ?? problem?.correlationId;
@@ -22,32 +20,33 @@ export function refused({ status, headers, text }: Answer, body: string | undefi
     return { ...common, action: 'fix', message: `The answer was ${what}. Check the base URL and the credentials.` };
   }
 
-  const named = problem?.errors[0];
-  const likelyErrors = errorCode === 'etl_invalid_record' && !named && body ? applyRecordRules(body) : [];
-  const fault = named ?? likelyErrors[0];
   const message = [
     problem ? `${status} ${problem.errorCode ?? problem.type}:` : `${status}`,
     problem ? (problem.detail ?? problem.title) : withoutProblem(status),
-    !fault && errorCode === 'etl_invalid_record' && 'With extendedProblems on, the server would name the member.',
-    fault && `${named ? 'At' : 'Likely at'} fault: ${fault.pointer || 'the body'} (${fault.rule}).`,
+    problem && describeErrors(problem),
   ];
   const { action } = retryAdvice({ status, errorCode, keyed: true });
-  return { ...common, action, likelyErrors, message: message.filter(Boolean).join(' ') };
+  const count = headers.get('stored-record-count') ?? '';
+  return {
+    ...common,
+    action,
+    message: message.filter(Boolean).join(' '),
+    storedRecordCount: /^\d+$/.test(count) ? Number(count) : undefined,
+  };
+}
+
+function describeErrors({ errorCode, errors, members }: ParsedProblem): string {
+  const [first] = errors;
+  if (!first) return errorCode === 'etl_invalid_record' ? 'With extendedProblems on, the server would say where.' : '';
+  const place = first.pointer || (typeof members.offset === 'number' ? `byte ${members.offset}` : 'the body');
+  const others = `${members.errors_truncated ? 'over ' : ''}${errors.length - 1}`;
+  return `At fault: ${place} (${first.rule})${others === '0' ? '' : `, and ${others} more`}.`;
 }
 
 function withoutProblem(status: number): string {
   return status === 404
     ? 'from outside the API. The base URL must end in the base path, and the server must have turned this route on.'
     : 'without a problem body, from a gateway or a middleware in front of the API.';
-}
-
-function applyRecordRules(body: string): readonly InputError[] {
-  try {
-    readBatch(new TextEncoder().encode(body), {});
-    return [];
-  } catch (error) {
-    return error instanceof EtlProblem ? error.errors : [];
-  }
 }
 
 /** Describes an attempt that got no whole response. `headers` are those that arrived before it broke. */

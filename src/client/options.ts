@@ -1,7 +1,10 @@
 import { KEY_PROFILE } from '../idempotency/key.js';
 import { aFunction, anInteger, aText, isObject, matching, oneOf, rule } from '../internal/options.js';
+import { highestLimits, limitRules } from '../json/parse.js';
 import { type JobStatus, jobStatuses } from '../store/job-status.js';
 import type { EtlClientError } from './error.js';
+import type { LoadProgress } from './load/progress.js';
+import type { Rejection } from './responses.js';
 
 export type HeaderValues = Readonly<Record<string, string | undefined>> | Headers;
 
@@ -38,6 +41,30 @@ export interface KeyedOptions extends CallOptions {
   readonly key?: string | undefined;
 }
 
+/** Whether one bad record refuses its whole batch, or is left out of it. */
+export type OnInvalid = 'refuse' | 'skip';
+
+export interface BatchOptions extends KeyedOptions {
+  /** Default `refuse`. */
+  readonly onInvalid?: OnInvalid | undefined;
+}
+
+/** `timeoutMs` holds for each batch. A callback is waited for, and ends the load if it throws. */
+export interface LoadOptions<Item = unknown> extends CallOptions {
+  /** Names the load, such as `orders-2026-01-15`. The same label resumes, and a new one stores every record. */
+  readonly label: string;
+  /** Default `refuse`: the load stops at the first bad record. */
+  readonly onInvalid?: OnInvalid | undefined;
+  /** The most records in a request. Default 1,000. */
+  readonly batchSize?: number | undefined;
+  /** The most bytes in a request. Default 1,048,576. */
+  readonly batchBytes?: number | undefined;
+  /** Takes each skipped record, in order, instead of the result's `rejected`. */
+  readonly onRejected?: ((rejection: Rejection, record: Item) => unknown) | undefined;
+  /** Told after each batch. */
+  readonly onProgress?: ((progress: LoadProgress) => unknown) | undefined;
+}
+
 export interface WaitOptions extends CallOptions {
   /** The wait between two looks, unless the server asks for a longer one. Default 500. */
   readonly pollIntervalMs?: number | undefined;
@@ -50,7 +77,11 @@ export interface ListOptions extends CallOptions {
 }
 
 /** A longer timer would fire at once. */
-const aDuration = anInteger(1, 2 ** 31 - 1);
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const MIN_BATCH_BYTES = '[{}]'.length;
+
+const aDuration = anInteger(1, LONGEST_TIMER_MS);
+const onInvalid = oneOf('refuse', 'skip');
 
 export const clientRules = {
   baseUrl: (value: unknown) => (value instanceof URL ? undefined : aText(value)),
@@ -67,6 +98,16 @@ export const callRules = {
   timeoutMs: aDuration,
 };
 export const keyedRules = { ...callRules, key: matching(KEY_PROFILE, '16 to 128 characters of A-Z a-z 0-9 . _ : -') };
+export const batchRules = { ...keyedRules, onInvalid };
+export const loadRules = {
+  ...callRules,
+  label: matching(/\S/, 'a name for this load, such as "orders-2026-01-15"; the same one resumes it'),
+  onInvalid,
+  batchSize: limitRules.maxBatchRecords,
+  batchBytes: anInteger(MIN_BATCH_BYTES, highestLimits.maxPayloadBytes),
+  onRejected: aFunction,
+  onProgress: aFunction,
+};
 export const waitRules = { ...callRules, pollIntervalMs: aDuration };
 export const listRules = { ...callRules, status: oneOf(...jobStatuses), pageSize: anInteger(1, 100) };
 

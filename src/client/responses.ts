@@ -1,4 +1,6 @@
 import { isObject } from '../internal/options.js';
+import type { JsonObject } from '../json/exact-number.js';
+import { readJsonArray } from '../json/parse.js';
 import type { JobStatus, JobView } from '../store/job-status.js';
 
 /** A response that was read to its end. */
@@ -10,6 +12,27 @@ export interface Answer {
 
 /** Gives `undefined` for a 2xx that is not the API's, such as a login page. Throws for one that was cut short. */
 export type Reader<T> = (answer: Answer) => T | undefined;
+
+/** A record that was left out. `pointer` and `rule` are there where the cause is known. */
+export interface Rejection {
+  readonly index: number;
+  readonly pointer?: string;
+  readonly rule?: string;
+}
+
+export interface ProcessResult {
+  /** One for each accepted record, in order. */
+  readonly ids: string[];
+  /** The others, in order. */
+  readonly rejected: Rejection[];
+  /** The target's receipt, if it gave one. A number that a double would change is an `ExactNumber`. */
+  readonly result?: JsonObject;
+  /** Whether an earlier request had stored the batch. That may be an attempt of this call whose answer was lost. */
+  readonly replayed: boolean;
+}
+
+/** With `rejected` and `result` once it has `SUCCEEDED`, on a server that gives receipts. */
+export type JobWithReceipt = JobView & Partial<Pick<ProcessResult, 'rejected' | 'result'>>;
 
 export interface SubmittedJob {
   readonly jobRecordId: string;
@@ -45,11 +68,22 @@ export async function receive({ status, headers, body, ok }: Response): Promise<
   return { status, headers, text: text + decoder.decode() };
 }
 
-export const wasReplayed = ({ headers }: Answer): boolean => headers.get('idempotency-replayed') === 'true';
+const wasReplayed = ({ headers }: Answer): boolean => headers.get('idempotency-replayed') === 'true';
 
-/** Reads one id for each of `count` records. */
-export function readIds({ status, headers, text }: Answer, count: number): string[] | undefined {
-  if (status !== 200 || /html/i.test(headers.get('content-type') ?? '')) return undefined;
+/** Reads what became of each of `count` records. A server that ignores the query answers with lines of text. */
+export function readProcessed(answer: Answer, count: number): ProcessResult | undefined {
+  if (answer.status !== 200 || /html/i.test(answer.headers.get('content-type') ?? '')) return undefined;
+  const body = answer.text.startsWith('{') ? readJson(answer) : { ids: readLines(answer, count), rejected: [] };
+  if (!isObject(body) || !Array.isArray(body.ids) || !Array.isArray(body.rejected)) return undefined;
+  const { ids, rejected, result } = body;
+  const isInOrder = rejected.every(
+    (each, at) => Number.isInteger(each?.index) && each.index > (rejected[at - 1]?.index ?? -1) && each.index < count,
+  );
+  if (!isInOrder || ids.length + rejected.length !== count) return undefined;
+  return { ids, rejected, ...(isObject(result) && { result: result as JsonObject }), replayed: wasReplayed(answer) };
+}
+
+function readLines({ text }: Answer, count: number): string[] | undefined {
   const lines = text === '' ? [] : text.split('\n');
   if (lines.length === count && lines.every((line) => line.startsWith(LINE_PREFIX))) {
     return lines.map((line) => line.slice(LINE_PREFIX.length));
@@ -61,7 +95,7 @@ export function readIds({ status, headers, text }: Answer, count: number): strin
 
 function readJson({ headers, text }: Answer): unknown {
   try {
-    return JSON.parse(text);
+    return readJsonArray(new TextEncoder().encode(`[${text}]`)).elements[0];
   } catch {
     const wasJson = /json/i.test(headers.get('content-type') ?? '') && text.startsWith('{');
     if (wasJson) throw new Error('the response was cut short');
@@ -72,7 +106,7 @@ function readJson({ headers, text }: Answer): unknown {
 const namesJob = (body: unknown): boolean =>
   isObject(body) && typeof body.jobRecordId === 'string' && typeof body.jobStatus === 'string';
 
-export const readJob: Reader<JobView> = (answer) => {
+export const readJob: Reader<JobWithReceipt> = (answer) => {
   const body = readJson(answer);
   return namesJob(body) ? (body as JobView) : undefined;
 };

@@ -77,7 +77,7 @@ export class Transport {
       );
       const answer = await limit.race(receive(response));
       const value = response.ok ? call.read(answer) : undefined;
-      return value === undefined ? refused(answer, call.body) : { value };
+      return value === undefined ? refused(answer) : { value };
     } catch (cause) {
       return unanswered(cause, limit, response?.headers);
     } finally {

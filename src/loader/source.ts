@@ -2,12 +2,17 @@ import { hash, randomUUID } from 'node:crypto';
 import { type FileHandle, open, unlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { LoadStop } from './errors.js';
+import { pipeline, Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { BadFile } from './errors.js';
 
 const CHUNK_BYTES = 256 * 1024;
+const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
 /** A file that is read more than once, and gives the same bytes each time or stops. */
 export class Source {
+  /** How much of the file, as it is saved, the present pass has read. */
+  offset = 0;
   private readonly digests: string[] = [];
 
   private constructor(
@@ -37,19 +42,34 @@ export class Source {
     }
   }
 
-  /** Each chunk is valid until the next is asked for. */
-  async *chunks(): AsyncGenerator<Uint8Array> {
-    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    for (let number = 0, offset = 0; ; number++) {
-      const { bytesRead } = await this.file.read(buffer, 0, CHUNK_BYTES, offset);
+  /** The content of the file, unpacked if it is gzip. */
+  async *chunks(): AsyncGenerator<Buffer> {
+    const { buffer: start } = await this.file.read(Buffer.alloc(GZIP_MAGIC.length), 0, GZIP_MAGIC.length, 0);
+    if (!start.equals(GZIP_MAGIC)) return yield* this.savedChunks();
+
+    const gunzip = createGunzip({ chunkSize: CHUNK_BYTES });
+    try {
+      yield* pipeline(Readable.from(this.savedChunks(), { objectMode: false }), gunzip, () => {});
+    } catch (error) {
+      const { code, message } = error as NodeJS.ErrnoException;
+      throw code?.startsWith('Z_') ? new BadFile(`The gzip data is damaged or cut short (${message}).`) : error;
+    }
+    // zlib ends without a word at some of what can follow its data.
+    if (gunzip.bytesWritten < this.size) throw new BadFile('The file goes on after the end of its gzip data.');
+  }
+
+  private async *savedChunks(): AsyncGenerator<Buffer> {
+    this.offset = 0;
+    for (let number = 0; ; number++) {
+      const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, this.offset);
       const chunk = buffer.subarray(0, bytesRead);
       const digest = hash('sha256', chunk, 'base64');
       this.digests[number] ??= digest;
       if (this.digests[number] !== digest) {
-        throw new LoadStop('The file changed after it was checked. Run again when nothing is writing to it.');
+        throw new BadFile('The file changed after it was checked. Run again when nothing is writing to it.');
       }
       if (bytesRead === 0) return;
-      offset += bytesRead;
+      this.offset += bytesRead;
       yield chunk;
     }
   }

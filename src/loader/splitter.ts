@@ -1,134 +1,148 @@
-import { LoadStop, type Position, stopAt } from './errors.js';
+import { highestLimits } from '../json/parse.js';
+import { Byte, Cursor, isSpace, NEEDS_MORE } from './cursor.js';
+import { BadFile } from './errors.js';
 
-const TAB = 0x09;
-const NEWLINE = 0x0a;
-const RETURN = 0x0d;
-const SPACE = 0x20;
-const QUOTE = 0x22;
-const COMMA = 0x2c;
-const COLON = 0x3a;
-const OPEN_ARRAY = 0x5b;
-const BACKSLASH = 0x5c;
-const CLOSE_ARRAY = 0x5d;
-const OPEN_OBJECT = 0x7b;
-const CLOSE_OBJECT = 0x7d;
-
-const punctuation = new Set([QUOTE, COMMA, COLON, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT]);
+/** What stands in a file in the place of one record. */
+export interface Piece {
+  /** Where it starts, from 1. */
+  readonly line: number;
+  readonly bytes: Buffer;
+  /** Whether it has no white space outside of its strings. */
+  readonly isCompact: boolean;
+  /** Why its line is not one record. */
+  readonly fault: string | undefined;
+}
 
 /** What may come next outside a record, in the words of an error message. */
 const expectations = {
-  file: 'a JSON array or JSON Lines',
-  line: 'a record, which is a JSON object',
-  lineEnd: 'the end of the line, since JSON Lines has one record on each and no commas between them',
-  firstElement: 'a record, which is a JSON object, or "]"',
-  element: 'a record, which is a JSON object, after the comma',
+  file: 'a JSON array or JSON Lines. Convert CSV or any other format first, and remove any title',
+  line: 'a record',
+  indentedRecord: 'a record, which is a JSON object. The one before may have a bracket too many',
+  firstElement: 'a record or "]"',
+  element: 'a record after the comma',
   comma: '"," or "]" after a record',
   nothing: 'nothing after the "]" that ends the array',
 };
 
+const WRAPPED = 'If an object wraps the records, extract their array first';
+const NO_COMMAS = 'JSON Lines has one record on each line, and no commas between them';
+
 /**
- * Cuts a JSON array or JSON Lines into records without white space, holding one record at most. It checks what stands
- * between records, and leaves what is inside them to a parser.
+ * Cuts a JSON array, or objects that each start on a line of their own, into records. A broken record of one line ends
+ * with that line. Where one of several lines is broken, nobody can tell where the next begins, so the file is refused.
  */
 export class Splitter {
-  private readonly record: Uint8Array;
-  private length = 0;
   private expected: keyof typeof expectations = 'file';
-  private depth = 0;
-  private inString = false;
-  private escaped = false;
-  private afterSpace = false;
-  private index = 0;
+  private hasClosedRecord = false;
   private line = 1;
-  private recordLine = 1;
+  /** The bytes from the start of a record whose end has not been read. */
+  private held: Buffer[] = [];
+  private heldBytes = 0;
+  /** A long record is walked again only when twice as much of it is there, which keeps the cost linear. */
+  private walkAgainAt = 0;
 
-  /** The bytes that `onRecord` gets are valid only during the call. */
-  constructor(
-    maxRecordBytes: number,
-    private readonly onRecord: (bytes: Uint8Array, position: Position) => void,
-  ) {
-    this.record = new Uint8Array(maxRecordBytes);
-  }
+  /** Gives the records that end in this chunk. Without a chunk, the file has ended. */
+  split(chunk?: Buffer): Piece[] {
+    if (chunk) this.held.push(chunk);
+    this.heldBytes += chunk?.length ?? 0;
+    if (chunk && this.heldBytes < this.walkAgainAt) return [];
 
-  write(chunk: Uint8Array): void {
-    for (let at = 0; at < chunk.length; at++) {
-      const byte = chunk[at] as number;
-      if (this.inString) this.takeInString(byte);
-      else if (byte === NEWLINE) this.endLine();
-      else if (byte === SPACE || byte === TAB || byte === RETURN) this.afterSpace = true;
-      else if (this.depth > 0) this.takeInRecord(byte);
-      else this.takeBetweenRecords(byte);
+    const cursor = new Cursor(Buffer.concat(this.held), this.line, !chunk);
+    const pieces: Piece[] = [];
+    let settled = 0;
+    try {
+      while (cursor.skipSpace() !== undefined) {
+        [settled, this.line] = [cursor.at, cursor.line];
+        const piece = this.next(cursor);
+        if (piece) pieces.push(piece);
+        [settled, this.line] = [cursor.at, cursor.line];
+      }
+      if (/element|comma/i.test(this.expected)) throw this.stop('the file ends before the "]" of its array');
+    } catch (error) {
+      if (error !== NEEDS_MORE) throw error;
     }
-  }
-
-  end(): void {
-    if (this.depth > 0) throw this.stop('the record is not closed when the file ends.');
-    if (['firstElement', 'element', 'comma'].includes(this.expected)) {
-      throw this.stop('the file ends before the "]" of its array.');
+    this.held = [cursor.bytes.subarray(settled)];
+    this.heldBytes = cursor.bytes.length - settled;
+    this.walkAgainAt = Math.min(2 * this.heldBytes, highestLimits.maxPayloadBytes);
+    if (this.heldBytes > highestLimits.maxPayloadBytes) {
+      throw this.stop(`the record is not closed within 64 MiB. ${WRAPPED}`);
     }
+    return pieces;
   }
 
-  private takeInString(byte: number): void {
-    if (byte === NEWLINE) throw this.stop(`a string is not closed at the end of line ${this.line}.`);
-    this.keep(byte);
-    this.inString = this.escaped || byte !== QUOTE;
-    this.escaped = !this.escaped && byte === BACKSLASH;
-  }
-
-  private endLine(): void {
-    if (this.expected === 'lineEnd') {
-      if (this.depth > 0)
-        throw this.stop(
-          'the record is not closed on its line, as JSON Lines requires. If an object wraps the records, extract their array first.',
-        );
-      this.expected = 'line';
-    }
-    this.afterSpace = true;
-    this.line++;
-  }
-
-  private takeInRecord(byte: number): void {
-    // Dropping the space from `1 2` would turn bad syntax into another number.
-    if (this.afterSpace && !punctuation.has(byte) && !punctuation.has(this.record[this.length - 1] as number)) {
-      this.keep(SPACE);
-    }
-    this.afterSpace = false;
-    this.keep(byte);
-    if (byte === QUOTE) this.inString = true;
-    else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) this.depth++;
-    else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && --this.depth === 0) {
-      this.onRecord(this.record.subarray(0, this.length), { index: this.index++, line: this.recordLine });
-      this.length = 0;
-    }
-  }
-
-  private takeBetweenRecords(byte: number): void {
+  private next(cursor: Cursor): Piece | undefined {
     const { expected } = this;
-    const inLines = expected === 'file' || expected === 'line';
-    if (byte === OPEN_OBJECT && (inLines || expected === 'firstElement' || expected === 'element')) {
-      this.expected = inLines ? 'lineEnd' : 'comma';
-      this.recordLine = this.line;
-      this.takeInRecord(byte);
-    } else if (byte === OPEN_ARRAY && expected === 'file') this.expected = 'firstElement';
-    else if (byte === COMMA && expected === 'comma') this.expected = 'element';
-    else if (byte === CLOSE_ARRAY && (expected === 'comma' || expected === 'firstElement')) this.expected = 'nothing';
-    else if (expected === 'file') {
-      throw new LoadStop(`The file is not ${expectations.file}. Convert CSV or any other format first.`);
-    } else throw this.stop(`expected ${expectations[expected]}.`);
+    const byte = cursor.peek();
+    const isOutsideArray = expected === 'file' || expected === 'line' || expected === 'indentedRecord';
+    // A byte order mark. Files that were joined have one at the start of each.
+    if (isOutsideArray && byte === 0xef && cursor.peek(1) === 0xbb && cursor.peek(2) === 0xbf) cursor.at += 2;
+    else if (expected === 'line' || (isOutsideArray && byte === Byte.OpenObject)) return this.readLines(cursor);
+    else if (byte === Byte.OpenArray && expected === 'file') this.expected = 'firstElement';
+    else if (byte === Byte.Comma && expected === 'comma') this.expected = 'element';
+    else if (byte === Byte.CloseArray && /firstElement|comma/.test(expected)) this.expected = 'nothing';
+    else if (/element/i.test(expected) && !endsValue(byte)) return this.readElement(cursor);
+    else throw this.stop(`expected ${expectations[expected]}`);
+    cursor.at++;
+    return undefined;
   }
 
-  private keep(byte: number): void {
-    if (this.length === this.record.length) {
-      throw this.stop(`the record is larger than the ${this.length} bytes that --batch-bytes allows, or not closed.`);
+  private readElement(cursor: Cursor): Piece {
+    const start = cursor.at;
+    cursor.sawSpace = false;
+    cursor.walk();
+    this.walkFurtherLines(cursor);
+    this.expected = 'comma';
+    return this.pieceOf(cursor, start, cursor.at);
+  }
+
+  private readLines(cursor: Cursor): Piece {
+    const start = cursor.at;
+    const isObject = cursor.peek() === Byte.OpenObject;
+    cursor.sawSpace = false;
+    if (isObject) cursor.walk();
+
+    if (cursor.depth > 0) {
+      const lineEnd = cursor.at;
+      const next = cursor.skipSpace();
+      const isIndented = next !== undefined && cursor.bytes[cursor.at - 1] !== Byte.Newline;
+      if (cursor.inString || !(isIndented || next === Byte.Quote || next === Byte.Comma || next === Byte.CloseObject)) {
+        cursor.depth = 0;
+        this.expected = 'line';
+        return this.pieceOf(cursor, start, lineEnd, `the record is not closed on its line. ${WRAPPED}`);
+      }
+      this.walkFurtherLines(cursor);
     }
-    this.record[this.length++] = byte;
+
+    const isOneLine = cursor.line === this.line;
+    const extra = cursor.skipLine();
+    // A comma after the first record belongs to the file's format, and is no slip in one line.
+    if (isObject && extra && (!isOneLine || (extra === Byte.Comma && !this.hasClosedRecord)))
+      throw this.stop(NO_COMMAS);
+    this.hasClosedRecord ||= isObject;
+    this.expected = isOneLine ? 'line' : 'indentedRecord';
+    return this.pieceOf(cursor, start, cursor.at, extra && (isObject ? NO_COMMAS : 'the line is not a JSON object'));
   }
 
-  private stop(reason: string): LoadStop {
-    const line = this.depth > 0 ? this.recordLine : this.line;
-    return stopAt(
-      { index: this.expected === 'lineEnd' && this.depth === 0 ? this.index - 1 : this.index, line },
-      reason,
-    );
+  private walkFurtherLines(cursor: Cursor): void {
+    while (cursor.depth > 0 || cursor.inString) {
+      if (cursor.peek() === undefined) throw this.stop('the record is not closed when the file ends');
+      if (cursor.inString) throw this.stop(`a string is not closed at the end of line ${cursor.line}`);
+      cursor.sawSpace = true;
+      cursor.skipSpace();
+      cursor.walk();
+    }
+  }
+
+  private pieceOf({ bytes, sawSpace }: Cursor, start: number, end: number, fault?: string | 0): Piece {
+    let last = end;
+    while (isSpace(bytes[last - 1])) last--;
+    return { line: this.line, bytes: bytes.subarray(start, last), isCompact: !sawSpace, fault: fault || undefined };
+  }
+
+  private stop(reason: string): BadFile {
+    return new BadFile(`line ${this.line}: ${reason}.`);
   }
 }
+
+const endsValue = (byte: number | undefined): boolean =>
+  byte === Byte.Comma || byte === Byte.CloseArray || byte === Byte.CloseObject;

@@ -1,10 +1,11 @@
 import { runInNewContext } from 'node:vm';
 import { build } from 'esbuild';
+import { receipt } from 'etl-contract';
 import { createEtlClient, EtlClientError } from 'etl-contract/client';
 import { ExactNumber } from 'etl-contract/json';
 import { problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test, vi } from 'vitest';
-import { dropAnswer, gatewayTo } from '../support/gateway.js';
+import { dropAnswer, gatewayTo, withoutQuery } from '../support/gateway.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const ONE = [{ id: 'a' }];
@@ -30,7 +31,7 @@ const failureOf = (call) =>
 async function start({ faults = [], api, ...options } = {}) {
   const server = await serve({ jobListing: true, jobCancellation: true, ...api });
   const { baseUrl, requests } = await gatewayTo(server, (request) =>
-    (faults[request.number - 1] ?? request.forward)(request),
+    faults[request.number - 1] ? faults[request.number - 1](request) : request.forward(),
   );
   return { server, requests, client: createEtlClient({ baseUrl: `${baseUrl}/`, headers: TENANT, ...options }) };
 }
@@ -39,9 +40,17 @@ describe('process', () => {
   test('gives the ids, and replays only under the same key', async () => {
     const { client, server } = await start();
     const key = newKey();
-    expect(await client.process([{ id: 'a' }, { id: 'é b' }], { key })).toEqual({ ids: ['a', 'é b'], replayed: false });
-    expect(await client.process([{ id: 'a' }, { id: 'é b' }], { key })).toEqual({ ids: ['a', 'é b'], replayed: true });
-    expect(await client.process([])).toEqual({ ids: [], replayed: false });
+    expect(await client.process([{ id: 'a' }, { id: 'é b' }], { key })).toEqual({
+      ids: ['a', 'é b'],
+      rejected: [],
+      replayed: false,
+    });
+    expect(await client.process([{ id: 'a' }, { id: 'é b' }], { key })).toEqual({
+      ids: ['a', 'é b'],
+      rejected: [],
+      replayed: true,
+    });
+    expect(await client.process([])).toEqual({ ids: [], rejected: [], replayed: false });
     await client.process(ONE);
     await client.process(ONE);
     expect(server.rows).toHaveLength(4);
@@ -74,17 +83,40 @@ describe('process', () => {
     );
   });
 
-  test('applies the record rules only after a 422 that names no record', async () => {
-    const records = [{ id: 'a', sku: 1 }, { sku: 2 }];
-    expect((await (await start({ api: { recordId: 'sku' } })).client.process(records)).ids).toEqual(['1', '2']);
+  test('gives the receipt with every digit, and the skipped records', async () => {
+    const { client } = await start({ api: { target: () => receipt({ sum: 2n ** 64n }) } });
+    expect(await client.process([{}, ...ONE], { onInvalid: 'skip' })).toEqual({
+      ids: ['a'],
+      rejected: [{ index: 0 }],
+      result: { sum: new ExactNumber('18446744073709551616') },
+      replayed: false,
+    });
+  });
 
-    const fault = [{ pointer: '/1/id', rule: 'invalid_id' }];
-    const plain = await failureOf((await start()).client.process(records));
-    expect(plain).toMatchObject({ errorCode: 'etl_invalid_record', status: 422, errors: [], likelyErrors: fault });
-    expect(plain.message).toContain('Likely at fault: /1/id');
-    const extended = await failureOf((await start({ api: { extendedProblems: true } })).client.process(records));
-    expect(extended).toMatchObject({ errors: fault, likelyErrors: [] });
-    expect(extended.correlationId).toBe(extended.problem.members.correlation_id);
+  test('works with a server that ignores the query', async () => {
+    const { client } = await start({ faults: times(3, () => withoutQuery) });
+    expect(await client.process(ONE)).toEqual({ ids: ['a'], rejected: [], replayed: false });
+    expect((await client.process([], { onInvalid: 'skip' })).ids).toEqual([]);
+    await expect(client.process([{}], { onInvalid: 'skip' })).rejects.toMatchObject({ status: 422 });
+  });
+
+  test('passes on what the server says of a refusal, and guesses nothing', async () => {
+    const api = { recordId: 'sku', schema: { type: 'object', properties: { qty: { type: 'integer' } } } };
+    const bad = { sku: 'a', qty: 'x' };
+    const plain = await failureOf((await start({ api })).client.process([bad]));
+    expect(plain).toMatchObject({ errorCode: 'etl_invalid_record', errors: [], errorsTruncated: false });
+    expect(plain.message).not.toContain('/id');
+
+    const { client } = await start({ api: { ...api, extendedProblems: true } });
+    const many = await failureOf(client.process(times(21, () => bad)));
+    expect(many).toMatchObject({ errorsTruncated: true, correlationId: many.problem.members.correlation_id });
+    expect(many.message).toContain('At fault: /0/qty (type), and over 19 more.');
+    const broken = await failureOf(client.process('[{"é":x}]'));
+    expect(broken).toMatchObject({ offset: 7, message: expect.stringContaining('At fault: byte 7 (syntax).') });
+
+    const key = newKey();
+    await client.process([{ sku: 'a' }, { sku: 'b' }], { key });
+    await expect(client.process([], { key })).rejects.toMatchObject({ storedRecordCount: 2 });
   });
 });
 
@@ -99,6 +131,10 @@ describe('retries', () => {
     ['a timeout', silence],
     ['a body shorter than its length', cutShort('Content-Length: 25')],
     ['a body without a length that lacks a line', cutShort('Connection: close')],
+    [
+      'a receipt without its end',
+      () => ({ status: 200, headers: { 'content-type': 'application/json' }, body: '{"ids":["a"' }),
+    ],
     ['409 in progress', problem('etl_idempotency_request_in_progress')],
     ...[408, 429, 502, 503, 504, 520, 524].map((status) => [status, page(status)]),
   ])('%s, with the same key', async (_, fault) => {
@@ -115,6 +151,7 @@ describe('retries', () => {
     [409, 'own_code', problem('own_code', { status: 409, more: [1] })],
     ...[200, 403, 500, 525].map((status) => [status, 'unexpected_response', page(status)]),
     ...[302, 307].map((status) => [status, 'unexpected_response', page(status, { location: '/api/etl/process' })]),
+    [200, 'unexpected_response', () => ({ status: 200, body: '{"ids":[],"rejected":[]}' })],
     [200, 'unexpected_response', () => ({ status: 200, body: '' })],
   ])('never a %i %s', async (status, errorCode, fault) => {
     const { client, requests } = await start({ faults: [fault] });
@@ -132,7 +169,7 @@ describe('retries', () => {
     expect(error).toMatchObject({ errorCode: 'network_error', status: undefined, action: 'backoff' });
     expect(requests).toHaveLength(5);
     expect(delays.map((ms, index) => ms >= 100 * 2 ** index && ms <= 200 * 2 ** index)).toEqual(times(4, () => true));
-    expect(await client.process(ONE, { key: error.key })).toEqual({ ids: ['a'], replayed: true });
+    expect(await client.process(ONE, { key: error.key })).toEqual({ ids: ['a'], rejected: [], replayed: true });
     expect(server.rows).toHaveLength(1);
   });
 
@@ -210,6 +247,15 @@ describe('jobs', () => {
     await expect(client.getJob('a/b?c')).rejects.toMatchObject({ errorCode: 'etl_job_not_found' });
   });
 
+  test('skip bad records on request, and tell the outcome', async () => {
+    const { client, server } = await start({ api: { target: () => receipt({ sum: 2n ** 64n }) } });
+    const { jobRecordId } = await client.submitJob([{}, ...ONE], { onInvalid: 'skip' });
+    server.startWorker();
+    const outcome = { rejected: [{ index: 0 }], result: { sum: new ExactNumber('18446744073709551616') } };
+    expect(await client.waitForJob(jobRecordId)).toMatchObject(outcome);
+    expect(await client.getJob(jobRecordId)).toMatchObject(outcome);
+  });
+
   test('are cancelled with a key, and listed page by page', async () => {
     const { client, requests } = await start();
     const ids = [];
@@ -259,5 +305,6 @@ test('bundles for a browser with /problems, and runs on what an insecure page ha
   });
   const client = kit.createEtlClient({ baseUrl: '/api/etl', headers: TENANT });
   expect((await client.process(ONE)).ids).toEqual(['a']);
-  await expect(client.process([{}])).rejects.toMatchObject({ likelyErrors: [{ pointer: '/0/id' }] });
+  const loaded = await client.load(['{"id":"b"}', '{'], { label: 'first', onInvalid: 'skip' });
+  expect(loaded).toMatchObject({ accepted: 1, rejected: [{ index: 1, rule: 'syntax' }] });
 });

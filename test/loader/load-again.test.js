@@ -1,14 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { dropAnswer } from '../support/gateway.js';
+import { withoutQuery } from '../support/gateway.js';
 import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
 
 const RECORDS = numbered(50);
 const BY_TEN = ['--batch-size', 10];
 const stopped = (message) => ({ code: 1, stderr: expect.stringMatching(message) });
 
-describe('running again resumes', () => {
-  test.each([3, 8, 10])('after a kill during request %i', async (fatal) => {
+describe('the same label resumes', () => {
+  test.each([1, 3, 5])('after a kill during request %i', async (fatal) => {
     const { launch, load, rows } = await startLoading({}, async (request) => {
       if (request.number !== fatal) return request.forward();
       await request.forward();
@@ -20,23 +20,20 @@ describe('running again resumes', () => {
     expect(rows).toEqual(RECORDS);
   });
 
-  test.each([0, 1, 27, 49])('after record %i was refused and mended in a copy', async (index) => {
-    const { load, rows } = await startLoading({ schema: { type: 'object', properties: { n: { type: 'number' } } } });
+  test.each([
+    [0, false, 'the server refused it'],
+    [27, false, 'the server refused it'],
+    [1, true, '/n: the schema asks for another type'],
+    [49, true, '/n: the schema asks for another type'],
+  ])('after record %i was refused and mended, with extendedProblems %s', async (index, extendedProblems, cause) => {
+    const schema = { type: 'object', properties: { n: { type: 'number' } } };
+    const { load, rows } = await startLoading({ schema, extendedProblems });
     const broken = RECORDS.with(index, { id: 'bad', n: 'x' });
-    const refusal = stopped(`line ${index + 1} \\(index ${index}\\): the server refused.*etl_invalid_record`);
+    const refusal = stopped(`line ${index + 1} \\(index ${index}\\): ${cause}`);
     expect(await load(broken, ...BY_TEN)).toMatchObject(refusal);
     expect(await load(broken, ...BY_TEN)).toMatchObject(refusal);
     expect(rows).toEqual(RECORDS.slice(0, index));
     expect((await load(RECORDS, ...BY_TEN)).stdout).toContain(`${50 - index} stored, ${index} already stored`);
-    expect(rows).toEqual(RECORDS);
-  });
-
-  test('after a first record was refused and mended, although answers were lost', async () => {
-    const { load, rows } = await startLoading({}, (request) =>
-      [2, 5].includes(request.number) ? dropAnswer(request) : request.forward(),
-    );
-    expect(await load(RECORDS.with(0, { id: 7 }))).toMatchObject(stopped(/index 0.*likely invalid_id at \/id/));
-    expect((await load(RECORDS)).code).toBe(0);
     expect(rows).toEqual(RECORDS);
   });
 
@@ -57,6 +54,14 @@ describe('running again resumes', () => {
       expect((await load(RECORDS.slice(0, count), '--batch-size', size)).code).toBe(0);
       expect(rows).toEqual(RECORDS.slice(0, count));
     }
+  });
+
+  test('with larger batches, for one request more than the earlier run', async () => {
+    const { load, requests } = await startLoading();
+    await load(RECORDS, '--batch-size', 7);
+    requests.length = 0;
+    expect((await load(RECORDS)).stdout).toContain('0 stored, 50 already stored');
+    expect(requests.map(({ body }) => JSON.parse(body).length)).toEqual([50, 7, 7, 7, 7, 7, 7, 7, 1]);
   });
 
   test.each([{ maxBatchRecords: 7 }, { maxPayloadBytes: 150 }])('on a server with %j', async (limits) => {
@@ -82,58 +87,50 @@ describe('running again resumes', () => {
   });
 });
 
-describe('running again stops, and stores nothing, when', () => {
+describe('the same label stops at once, and stores nothing, when', () => {
   test.each([
-    ['a stored record was edited', RECORDS.with(25, { id: 'new' }), /line 21.*different batch/],
-    ['a record was inserted', RECORDS.toSpliced(25, 0, { id: 'new' }), /line 21.*different batch/],
-    ['the file was shortened', RECORDS.slice(0, 45), /line 41.*different batch/],
-    ['the first record was edited', RECORDS.with(0, { id: 'new' }), /earlier load.*--label/],
-    ['the first records were removed', RECORDS.slice(20), /earlier load/],
-    ['records were put in front', [...numbered(100, 'new'), ...RECORDS], /earlier load/],
-    ['the order was reversed', RECORDS.toReversed(), /earlier load/],
-  ])('%s', async (_, changed, message) => {
-    const { load, rows } = await startLoading();
+    ['a stored record was edited', RECORDS.with(25, { id: 'new' }), 21],
+    ['a record was inserted', RECORDS.toSpliced(25, 0, { id: 'new' }), 21],
+    ['the file was shortened', RECORDS.slice(0, 45), 41],
+    ['every record gained a member', RECORDS.map((record) => ({ ...record, note: null })), 1],
+    ['the first records were removed', RECORDS.slice(20), 1],
+    ['it is another file', numbered(100, 'new'), 1],
+  ])('%s', async (_, changed, line) => {
+    const { load, rows, requests } = await startLoading();
     await load(RECORDS, ...BY_TEN);
-    expect(await load(changed, ...BY_TEN)).toMatchObject(stopped(message));
-    expect(await load(changed, ...BY_TEN)).toMatchObject(stopped(message));
-    expect((await load(RECORDS, ...BY_TEN)).code).toBe(0);
+    requests.length = 0;
+    expect(await load(changed, ...BY_TEN)).toMatchObject(stopped(`: line ${line} .*other records.*new label`));
+    expect(requests.length).toBeLessThanOrEqual((line - 1) / 10 + 2);
     expect(rows).toEqual(RECORDS);
   });
 });
 
-test('a file whose records were all rewritten with sorted names and shorter numbers is still recognised', async () => {
+test('a new label stores every record, also of a file that equals an earlier one', async () => {
   const { load, rows } = await startLoading();
-  await load(RECORDS.map(({ id }) => `{"n":1.50,"id":"${id}"}`).join('\n'));
-  expect(await load(RECORDS.map(({ id }) => ({ id, n: 1.5 })))).toMatchObject(stopped(/different batch/));
-  expect(rows).toHaveLength(50);
+  const days = [5, 0, 5].map((stock) => [{ id: 'bolt', stock }]);
+  for (const [day, records] of days.entries()) expect((await load(records, '--label', `day-${day}`)).code).toBe(0);
+  expect(rows).toEqual(days.flat());
 });
 
-test('other files of the same name just load, also the new part of one that was stopped', async () => {
-  const { load, rows } = await startLoading();
-  const others = numbered(5, 'other');
-  await load(RECORDS);
-  expect((await load([...others, ...RECORDS])).code).toBe(1);
-  expect((await load(others)).code).toBe(0);
-  expect(rows).toEqual([...RECORDS, ...others]);
+test('a server that ignores the query resumes the same batches, and stops at others', async () => {
+  const { load, rows, requests } = await startLoading({}, withoutQuery);
+  await load(RECORDS.slice(0, 30), ...BY_TEN);
+  expect((await load(RECORDS, ...BY_TEN)).stdout).toContain('20 stored, 30 already stored');
+  requests.length = 0;
+  expect(await load(RECORDS)).toMatchObject(stopped(/Stored-Record-Count/));
+  expect(requests).toHaveLength(1);
+  expect(rows).toEqual(RECORDS);
 });
 
-test('a label starts a new load, which resumes and is bound to its records', async () => {
-  const { load, rows } = await startLoading();
-  await load(RECORDS);
-  expect((await load(RECORDS, '--label', 'again')).stdout).toContain('50 stored');
-  expect((await load(RECORDS, '--label', 'again')).stdout).toContain('50 already stored');
-  expect(await load(numbered(3, 'other'), '--label', 'again')).toMatchObject(stopped(/different batch/));
-  expect(rows).toEqual([...RECORDS, ...RECORDS]);
-});
-
-test('a file that changes after its check stops the load', async () => {
-  const file = save(RECORDS);
-  const { launch, rows } = await startLoading({}, ({ forward }) => {
-    writeFileSync(file, jsonLines(RECORDS.with(30, { id: 'xyz' })));
+test('a file that changes after its check stops the load before the changed part', async () => {
+  const records = numbered(3_000).map((record) => ({ ...record, text: 'x'.repeat(500) }));
+  const file = save(records);
+  const { launch, rows } = await startLoading({}, ({ forward, number }) => {
+    if (number === 1) writeFileSync(file, jsonLines(records.with(2_999, { id: 'xyz' })), { flag: 'r+' });
     return forward();
   });
-  expect(await launch([file]).result).toMatchObject(stopped(/file changed/));
-  expect(rows).toEqual([]);
+  expect(await launch([file, '--batch-size', 500]).result).toMatchObject(stopped(/file changed/));
+  expect(rows).toEqual(records.slice(0, 2_500));
 });
 
 test('a 500 names its batch and is not sent again', async () => {
@@ -145,12 +142,4 @@ test('a 500 names its batch and is not sent again', async () => {
     stdout: expect.stringContaining('20 stored, 0 already stored, 30 left'),
   });
   expect(batches()).toHaveLength(3);
-});
-
-test('a target that cannot take an empty batch needs a label', async () => {
-  const target = (records, { tx }) => records[0].id && tx.insert(records);
-  const { load, rows } = await startLoading({ target });
-  expect(await load(RECORDS)).toMatchObject(stopped(/empty batch.*--label/));
-  expect((await load(RECORDS, '--label', 'first')).code).toBe(0);
-  expect(rows).toEqual(RECORDS);
 });

@@ -1,4 +1,7 @@
+import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { receipt } from 'etl-contract';
 import { describe, expect, test } from 'vitest';
 import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
 
@@ -36,6 +39,10 @@ describe('a load', () => {
       `\uFEFF\r\n${a}\r\n  \r\n${b}\r\n`,
       `[${a},${b}]`,
       `[${spaced} ,\n${escaped}\n]\n`,
+      `${spaced}\n${escaped}\n`,
+      `\uFEFF${a}\n\uFEFF${b}\n`,
+      gzipSync(`[${a},${b}]`),
+      Buffer.concat([gzipSync(`${a}\n`), gzipSync(b)]),
     ]) {
       expect((await load(text)).code).toBe(0);
     }
@@ -52,7 +59,7 @@ describe('a load', () => {
   test('reads standard input, as the same load as the file', async () => {
     const { launch, load, rows } = await startLoading();
     const { child, result } = launch(['-']);
-    child.stdin.end(jsonLines(numbered(3)));
+    child.stdin.end(gzipSync(jsonLines(numbered(3))));
     expect((await result).code).toBe(0);
     expect((await load(numbered(3))).stdout).toContain('0 stored, 3 already stored');
     expect(rows).toEqual(numbered(3));
@@ -77,6 +84,32 @@ describe('a load', () => {
     expect((await run('--header', `@${save('X-Tenant: b\r\n')}`)).stdout).toContain('1 already stored');
   });
 
+  test('reads a header file again after a 401', async () => {
+    const headerFile = save('X-Tenant: a\nToken: 0\n');
+    let valid = 0;
+    const { load, rows } = await startLoading({}, ({ headers, forward }) => {
+      if (headers.token !== String(valid)) return { status: 401, body: '' };
+      writeFileSync(headerFile, `X-Tenant: a\nToken: ${++valid}\n`);
+      return forward();
+    });
+    expect((await load(numbered(3), '--batch-size', 1, '--header', `@${headerFile}`)).code).toBe(0);
+    expect(rows).toEqual(numbered(3));
+  });
+
+  test('needs no ids, and says what the target did', async () => {
+    const target = ({ length }) => receipt({ inserted: length - 3, updated: 1, unchanged: 2 });
+    const { load } = await startLoading({ recordId: false, target });
+    expect((await load('{"n":1}\n'.repeat(10), '--batch-size', 5)).stdout).toBe(
+      '10 records: 4 inserted, 2 updated, 4 unchanged, 0 already stored.\n',
+    );
+  });
+
+  test('needs a label, and shows one with a date', async () => {
+    const { launch, requests } = await startLoading();
+    const { code, stderr } = await launch([save(numbered(1))], { label: [] }).result;
+    expect([code, stderr, requests]).toEqual([2, expect.stringMatching(/--label \w+-\d{4}-\d\d-\d\d/), []]);
+  });
+
   test('draws a bar on a terminal', async () => {
     const { launch } = await startLoading();
     const nodeArgs = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
@@ -93,6 +126,7 @@ describe('a load', () => {
       [file, '--batch-size=0'],
       [file, '--label='],
       [file, '--header=x'],
+      [file, '--rejects', dirname(file)],
     ];
     for (const args of misuses) expect((await launch(args).result).code).toBe(2);
   });
@@ -101,7 +135,7 @@ describe('a load', () => {
 describe('a bad file is named before anything is sent', () => {
   const GOOD = '{"id":"a"}\n';
   test.each([
-    ['CSV', 'id,name\n1,a\n', /not a JSON array or JSON Lines.*CSV/],
+    ['CSV', 'id,name\n1,a\n', /expected a JSON array or JSON Lines.*CSV/],
     ['UTF-16', Buffer.from(`\uFEFF${GOOD}`, 'utf16le'), /not UTF-8.*UTF-16/],
     ['UTF-16 without a mark', Buffer.from(GOOD, 'utf16le'), /not UTF-8.*UTF-16/],
     ['Latin-1', Buffer.from(`${GOOD}{"id":"é"}`, 'latin1'), /line 2 \(index 1\).*not UTF-8/],
@@ -109,17 +143,20 @@ describe('a bad file is named before anything is sent', () => {
     ['NaN', '{"id":"a","n":NaN}', /not valid JSON.*NaN/],
     ['a space in a number', '[{"id":"a"},{"id":"b","n":1 2}]', /line 1 \(index 1\).*not valid JSON/],
     ['an escape outside a string', String.raw`{"id":"a","n":\u0031}`, /not valid JSON/],
-    ['a repeated name', '{"id":"a","\\u001b":1,"\\u001b":2}', /duplicate_member at \/\\u\{1b\}/],
-    ['U+0000', '{"id":"a","s":"\\u0000"}', /nul_character at \/s/],
+    ['a repeated name', '{"id":"a","\\u001b":1,"\\u001b":2}', /\/\\u\{1b\}: .*duplicate_member/],
+    ['U+0000', '{"id":"a","s":"\\u0000"}', /\/s: .*nul_character/],
     ['a cut line', `{"id":"b"\n${GOOD}`, /line 1 \(index 0\).*not closed on its line/],
-    ['a cut record', '[{"id":"a"},\n{"id":', /line 2 \(index 1\).*not closed/],
+    ['a cut record', '[{"id":"a"},\n{"id":', /line 2: .*not closed/],
     ['a cut array', '[{"id":"a"}', /ends before the "\]"/],
     ['a trailing comma', '[{"id":"a"},]', /after the comma/],
-    ['a missing comma', `[${GOOD}${GOOD}]`, /line 2 \(index 1\): expected ","/],
+    ['a missing comma', `[${GOOD}${GOOD}]`, /line 2: expected ","/],
     ['two arrays', '[{"id":"a"}]\n[]', /line 2.*nothing after/],
-    ['commas between lines', `{"id":"b"},\n${GOOD}`, /line 1 \(index 0\).*no commas/],
+    ['commas between lines', `{"id":"b"},\n${GOOD}`, /line 1: .*no commas/],
     ['a record that is no object', `${GOOD}7\n`, /line 2 \(index 1\).*JSON object/],
-    ['an endless string', `[${GOOD},{"id":"${'x'.repeat(3_000_000)}`, /line 2 \(index 1\).*--batch-bytes/],
+    ['cut gzip', gzipSync(GOOD).subarray(0, -4), /gzip data is damaged or cut short/],
+    ['text after gzip', Buffer.concat([gzipSync(GOOD), Buffer.from(`\0${GOOD}`)]), /after the end of its gzip/],
+    ['an endless string', gzipSync(`{"id":"${'x'.repeat(70_000_000)}`), /line 1: .*64 MiB/],
+    ['a large record', `[${GOOD},{"id":"${'x'.repeat(3_000_000)}"}]`, /line 2 \(index 1\).*--batch-bytes/],
   ])('%s', async (_, content, message) => {
     const { load, requests } = await startLoading();
     expect(await load(content)).toEqual({

@@ -15,8 +15,12 @@ export async function gatewayTo(server, handle = ({ forward }) => forward()) {
       const body = await text(request).catch(() => '');
       const seen = { method, url, headers, body, key: headers['idempotency-key'], at: performance.now() };
       const number = requests.push(seen);
-      async function forward() {
-        const answer = await fetch(server.origin + url, { method, headers, body: method === 'GET' ? undefined : body });
+      async function forward(path = url) {
+        const answer = await fetch(server.origin + path, {
+          method,
+          headers,
+          body: method === 'GET' ? undefined : body,
+        });
         return { status: answer.status, headers: Object.fromEntries(answer.headers), body: await answer.text() };
       }
       const answer = await handle({ ...seen, number, forward, response });
@@ -26,6 +30,9 @@ export async function gatewayTo(server, handle = ({ forward }) => forward()) {
   onTestFinished(close);
   return { origin, baseUrl: origin + server.api.settings.basePath, requests };
 }
+
+/** Makes the server one that knows no receipts. */
+export const withoutQuery = ({ forward, url }) => forward(url.split('?')[0]);
 
 /** Lets the server commit, and loses its answer. */
 export async function dropAnswer({ forward, response }) {

@@ -20,9 +20,9 @@ export async function startLoading(apiOptions, handle) {
   const server = await serve(apiOptions);
   const { baseUrl, requests } = await gatewayTo(server, handle);
 
-  function launch(args, { headers = 'X-Tenant: tenant-a', nodeArgs = [] } = {}) {
+  function launch(args, { headers = 'X-Tenant: tenant-a', nodeArgs = [], label = ['--label', 'first'] } = {}) {
     const env = { ...process.env, ETL_CONTRACT_HEADERS: headers };
-    const child = spawn(process.execPath, [...nodeArgs, CLI, 'load', '--url', baseUrl, ...args], { env });
+    const child = spawn(process.execPath, [...nodeArgs, CLI, 'load', '--url', baseUrl, ...label, ...args], { env });
     onTestFinished(() => child.kill('SIGKILL'));
     const ended = Promise.all([once(child, 'exit'), text(child.stdout), text(child.stderr)]);
     return { child, result: ended.then(([[code], stdout, stderr]) => ({ code, stdout, stderr })) };

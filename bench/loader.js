@@ -1,0 +1,78 @@
+import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { appendFileSync, mkdtempSync, rmSync, statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { interleave, median, printTable, ratio, whole } from './figures.js';
+import { startServer } from './processes.js';
+import { ordersJson } from './records.js';
+
+const BATCH_SIZE = 1_000;
+const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
+// The kernel's own figure, `maxRSS`, would include this process, from which the child was forked.
+const SHOW_PEAK = `data:text/javascript,import { readFileSync } from 'node:fs';
+  process.on('exit', () => console.error(/VmHWM:\\s*(\\d+)/.exec(readFileSync('/proc/self/status', 'utf8'))[1]))`;
+
+async function postReadyMade(url, batches) {
+  for (const body of batches) {
+    const headers = { 'idempotency-key': randomUUID(), 'content-type': 'application/json' };
+    const response = await fetch(`${url}/process`, { method: 'POST', headers, body });
+    assert.equal(response.status, 200, await response.text());
+  }
+}
+
+/** Gives the peak of the command's memory in bytes. */
+async function runLoader(url, file, ...flags) {
+  const args = ['--import', SHOW_PEAK, CLI, 'load', file, '--url', url, '--label', randomUUID(), ...flags];
+  return Number((await promisify(execFile)(process.execPath, args)).stderr) * 1024;
+}
+
+export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
+  const count = isBrief ? 100_000 : 1_000_000;
+  const folder = mkdtempSync(join(tmpdir(), 'etl-contract-bench-'));
+  const file = join(folder, 'orders.jsonl');
+  const server = await startServer({ contender: 'ours', databaseUrl });
+  try {
+    const batches = Array.from({ length: count / BATCH_SIZE }, (_, number) => {
+      const json = ordersJson(BATCH_SIZE, number + 1);
+      appendFileSync(file, `${json.slice(1, -1).replaceAll('},{', '}\n{')}\n`);
+      return Buffer.from(json);
+    });
+    const contenders = {
+      'ready-made batches': () => postReadyMade(server.url, batches),
+      load: () => runLoader(server.url, file),
+      'load --rejects': () => runLoader(server.url, file, '--rejects', join(folder, 'rejects.jsonl')),
+    };
+    await postReadyMade(server.url, batches.slice(0, 50));
+
+    const results = await interleave(Object.keys(contenders), rounds, async (name) => {
+      await pool.query('TRUNCATE orders; CHECKPOINT');
+      const start = performance.now();
+      const peakBytes = await contenders[name]();
+      const seconds = (performance.now() - start) / 1000;
+      assert.equal(Number((await pool.query('SELECT count(*) FROM orders')).rows[0].count), count);
+      return { seconds, peakBytes };
+    });
+    const seconds = (name) => results[name].map((each) => each.seconds);
+    printTable(
+      `Loading ${whole(count)} records, ${whole(statSync(file).size / 1e6)} MB of JSON Lines`,
+      ['Contender', 'Seconds', '× ready-made', 'Highest peak, MB'],
+      Object.entries(results).map(([name, runs]) => [
+        name,
+        median(seconds(name)).toFixed(1),
+        ...(runs[0].peakBytes
+          ? [
+              ratio(seconds(name), seconds('ready-made batches')),
+              whole(Math.max(...runs.map((run) => run.peakBytes)) / 1e6),
+            ]
+          : ['', '']),
+      ]),
+    );
+  } finally {
+    await server.stop();
+    rmSync(folder, { recursive: true });
+  }
+}

@@ -1,0 +1,9 @@
+// Unlike `crypto.subtle`, this is there on pages that are not served over https too.
+import { sha256 } from '@noble/hashes/sha2';
+import { bytesToHex } from '@noble/hashes/utils';
+
+const keyOf = (...parts: readonly (string | number)[]): string => `load:${bytesToHex(sha256(JSON.stringify(parts)))}`;
+
+/** Loads of earlier releases are found by these keys, so what goes into them must never change. */
+export const batchKey = (label: string, firstIndex: number): string =>
+  keyOf('batch', keyOf('label', label), firstIndex);

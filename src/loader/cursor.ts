@@ -1,0 +1,93 @@
+/** An enum, since the bundler inlines those, which the loop over every byte needs. */
+export enum Byte {
+  Newline = 0x0a,
+  Space = 0x20,
+  Quote = 0x22,
+  Comma = 0x2c,
+  OpenArray = 0x5b,
+  Backslash = 0x5c,
+  CloseArray = 0x5d,
+  OpenObject = 0x7b,
+  CloseObject = 0x7d,
+}
+
+export const isSpace = (byte: number | undefined): boolean =>
+  byte === Byte.Space || byte === Byte.Newline || byte === 0x09 || byte === 0x0d;
+
+/** Thrown where the next step depends on bytes that have not been read yet. */
+export const NEEDS_MORE = new Error('More of the file is needed');
+
+/** Walks over a part of a file. It follows strings and brackets, and leaves all other syntax to a parser. */
+export class Cursor {
+  at = 0;
+  /** How many brackets are open. */
+  depth = 0;
+  /** Whether the last walk ended inside a string. */
+  inString = false;
+  /** Whether a walk has met white space outside of strings. */
+  sawSpace = false;
+
+  constructor(
+    readonly bytes: Buffer,
+    public line: number,
+    private readonly isEndOfFile: boolean,
+  ) {}
+
+  /** Gives `undefined` at the end of the file. */
+  peek(ahead = 0): number | undefined {
+    const byte = this.bytes[this.at + ahead];
+    if (byte === undefined && !this.isEndOfFile) throw NEEDS_MORE;
+    return byte;
+  }
+
+  /** Moves to the next byte that is not white space, and gives it. */
+  skipSpace(): number | undefined {
+    for (; isSpace(this.peek()); this.at++) if (this.bytes[this.at] === Byte.Newline) this.line++;
+    return this.peek();
+  }
+
+  /** Moves to the end of the line, and gives the first byte on the way that is not white space. */
+  skipLine(): number | undefined {
+    while (this.peek() !== Byte.Newline && isSpace(this.peek())) this.at++;
+    const first = this.peek();
+    if (first === Byte.Newline) return undefined;
+    const end = this.bytes.indexOf(Byte.Newline, this.at);
+    if (end < 0 && !this.isEndOfFile) throw NEEDS_MORE;
+    this.at = end < 0 ? this.bytes.length : end;
+    return first;
+  }
+
+  /** Moves to the end of the value, or of its line if that comes first. */
+  walk(): void {
+    const { bytes } = this;
+    const { length } = bytes;
+    let { at, depth } = this;
+    let inString = false;
+    for (; at < length; at++) {
+      let byte = bytes[at] as number;
+      if (byte === Byte.Quote) {
+        while (++at < length) {
+          byte = bytes[at] as number;
+          if (byte === Byte.Quote || byte === Byte.Newline) break;
+          if (byte === Byte.Backslash && bytes[at + 1] !== Byte.Newline) at++;
+        }
+        inString = at >= length || byte !== Byte.Quote;
+        if (inString) break;
+      } else if (byte <= Byte.Space) {
+        if (byte === Byte.Newline) break;
+        this.sawSpace = true;
+      } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
+        depth++;
+      } else if (byte === Byte.CloseObject || byte === Byte.CloseArray) {
+        if (depth > 0) at += --depth === 0 ? 1 : 0;
+        if (depth === 0) break;
+      } else if (byte === Byte.Comma && depth === 0) {
+        break;
+      }
+    }
+    if (at >= length && !this.isEndOfFile) throw NEEDS_MORE;
+    this.at = Math.min(at, length);
+    this.depth = depth;
+    this.inString = inString;
+  }
+}
