@@ -1,3 +1,4 @@
+import { jsonSchemaOf } from '../records/standard-schema.js';
 import type { RecordId } from '../records/types.js';
 import { embedSchema } from './embed-schema.js';
 import type { NamedSchemas, Reference, Schema } from './named-schemas.js';
@@ -33,8 +34,9 @@ export function record({ settings: { schema, recordId } }: Subject, named: Named
     const identified = { type: 'object', ...idMember(recordId) };
     // Generated types allow further members only where the schema says so.
     const open = { ...identified, additionalProperties: true };
-    if (!schema) return { description: RECORD_RULES, ...open };
-    const allOf = ['required' in identified ? identified : open, embedSchema(schema, named)];
+    const described = schema && jsonSchemaOf(schema);
+    if (!described) return { description: RECORD_RULES, ...open };
+    const allOf = ['required' in identified ? identified : open, embedSchema(described, named)];
     return { description: RECORD_RULES, allOf };
   });
 }

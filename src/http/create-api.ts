@@ -3,7 +3,7 @@ import { type BatchCalls, createBatchCalls } from '../ingest/from-code.js';
 import { createMaintenance, type Maintenance } from '../ingest/maintenance.js';
 import { type EtlApiOptions, resolveSettings, type Settings } from '../ingest/settings.js';
 import type { JsonObject } from '../json/exact-number.js';
-import type { AnyContext, AsJson, RecordOf } from '../records/types.js';
+import type { AnyContext, AsJson, OutputOf, RecordOf } from '../records/types.js';
 import { handle } from './handle.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 import { createMatcher, type Route, type RouteDefinition, routesOf } from './routes.js';
@@ -22,7 +22,11 @@ export interface EtlApi<Context = any> extends BatchCalls<Context>, Maintenance 
 }
 
 type InputOf<Schema> = [Schema] extends [never] ? JsonObject : RecordOf<Schema>;
-type RowOf<Schema, Out> = [Out] extends [never] ? InputOf<Schema> : AsJson<Out>;
+type RowOf<Schema, Out> = [Out] extends [never]
+  ? [OutputOf<Schema>] extends [never]
+    ? InputOf<Schema>
+    : AsJson<OutputOf<Schema>>
+  : AsJson<Out>;
 
 /** Builds the framework-free API. Mount it with one of the adapters. */
 export function createEtlApi<Tx, const Schema extends object = never, Out extends object = never, Context = AnyContext>(

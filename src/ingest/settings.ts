@@ -13,7 +13,7 @@ import {
 import type { JsonObject } from '../json/exact-number.js';
 import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
-import { compileSchema, type SchemaCheck } from '../records/schema.js';
+import { aSchema, compileSchema, type SchemaRules } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
@@ -29,7 +29,7 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
   readonly target: Target<NoInfer<Row>, NoInfer<Tx>, Context>;
   /** Wraps every call of the target and of its `check`, inside the transaction. */
   readonly around?: Around<NoInfer<Tx>, Context>;
-  /** A JSON Schema for one record. */
+  /** A JSON Schema or a Standard Schema, such as one of Zod, for one record. */
   readonly schema?: object;
   readonly transform?: Transform<NoInfer<In>, Out, Context>;
   readonly recordId?: RecordId;
@@ -69,9 +69,9 @@ type WithoutDefault = 'around' | 'schema' | 'transform' | 'recordId' | 'onJobDue
 /** The options of an API, checked and with their defaults. */
 export interface Settings
   extends Required<Omit<EtlApiOptions, WithoutDefault | 'retry'>>,
-    Pick<EtlApiOptions, WithoutDefault> {
+    Pick<EtlApiOptions, WithoutDefault>,
+    SchemaRules {
   readonly retry: Required<RetryOptions>;
-  readonly checkSchema: SchemaCheck | undefined;
   /** The built-in problems and the owner's, by code. */
   readonly problems: ReadonlyMap<string, ProblemDefinition>;
 }
@@ -84,7 +84,7 @@ const rules = {
   store: aStore,
   target: aFunction,
   around: aFunction,
-  schema: anObject,
+  schema: aSchema,
   transform: aFunction,
   recordId: rule(
     'a member name, a function or false',
@@ -143,7 +143,7 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     ...settings,
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
-    checkSchema: options.schema && compileSchema(options.schema),
+    ...compileSchema(options.schema),
     problems,
   });
 }

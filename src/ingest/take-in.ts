@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { digestPayload, hashOwner } from '../idempotency/digest.js';
 import type { Turn } from '../internal/fair-queue.js';
 import { EtlProblem } from '../problems/problem.js';
-import { type Batch, checkBatch } from '../records/batch.js';
+import { type Batch, checkBatch, reshapesRecords } from '../records/batch.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../store/key-store.js';
 import { accessOf, type Call } from './call.js';
 import { Delivery } from './delivery.js';
@@ -61,14 +61,14 @@ async function readAndWrite(
   const { identity, keyHash, body, onInvalid } = request;
 
   // A committed key outranks every fault of the body but its size. The write finds such a key by itself, so the ledger
-  // is asked apart only for a refused body, and before a transform, which a replay should not run again.
+  // is asked apart only for a refused body, and before a transform or Standard Schema, which a replay should not run.
   let digest = '';
   let batch: Batch;
   let hasAsked = false;
   try {
     const bytes = body.decode ? await body.decode() : body.bytes;
     if (keyHash) digest = digestPayload(bytes);
-    hasAsked = settings.transform !== undefined;
+    hasAsked = reshapesRecords(settings);
     const known = hasAsked && (await findKey(call, request));
     if (known) return compare(known, digest);
     if (body.fault) throw body.fault;

@@ -3,9 +3,9 @@ import { joinElements, splitElements } from '../json/elements.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { type JsonArray, readJsonArray } from '../json/parse.js';
 import { Findings } from './findings.js';
-import { transformRecords } from './reshape.js';
+import type { SchemaCheck } from './json-schema.js';
+import { reshape, type Step } from './reshape.js';
 import { ContentRules, idError, idOf } from './rules.js';
-import type { SchemaCheck } from './schema.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
 /** Records that have passed every rule, with the same values as JSON text and as its bytes. */
@@ -25,6 +25,7 @@ export interface RecordRules {
   readonly maxBatchRecords?: number | undefined;
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
+  readonly schemaStep?: Step | undefined;
   readonly transform?: Transform | undefined;
 }
 
@@ -36,10 +37,13 @@ export interface CheckRequest {
   readonly deadline: Deadline;
 }
 
+/** Whether the owner's code makes new records of those that are sent. */
+export const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean => !!(schemaStep || transform);
+
 /** Parses a body, and applies the contract's rules and the owner's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  if (!rules.transform) return readBatch(body, rules, request.onInvalid);
-  return request.deadline.race(reshapeBatch(body, rules, rules.transform, request));
+  if (!reshapesRecords(rules)) return readBatch(body, rules, request.onInvalid);
+  return request.deadline.race(reshapeBatch(body, rules, request));
 }
 
 export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInvalid = 'refuse'): Batch {
@@ -50,20 +54,15 @@ export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInv
 }
 
 /** The results go through JSON and the rules again, so that the target gets the same from a request as from a job. */
-async function reshapeBatch(
-  body: Uint8Array,
-  rules: RecordRules,
-  transform: Transform,
-  request: CheckRequest,
-): Promise<Batch> {
+async function reshapeBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Promise<Batch> {
   const findings = new Findings(request.onInvalid);
   const sent = readJsonArray(body, rules.maxBatchRecords);
   const ids = checkRecords(sent, rules, findings);
-  // The owner's code does not run for a batch that is refused already.
-  findings.conclude();
+  const good = [...sent.elements.entries()].filter(([index]) => ids[index] !== '');
+  const results = await reshape(good, stepsOf(rules, request), findings, request.deadline);
 
-  const { indexes, json } = await transformRecords(sent.elements as JsonObject[], ids, transform, request, findings);
-  const reshaped = readJsonArray(new TextEncoder().encode(json));
+  const reshaped = readJsonArray(new TextEncoder().encode(`[${results.map(([, text]) => text).join(',')}]`));
+  const indexes = results.map(([index]) => index);
   const content = new ContentRules(reshaped);
   for (const [at, index] of indexes.entries()) {
     const errors = content.check(at);
@@ -72,6 +71,16 @@ async function reshapeBatch(
   const rejected = findings.conclude();
   for (const { index } of rejected) ids[index] = '';
   return toBatch(reshaped, ids, rejected, (at) => ids[indexes[at] as number] !== '');
+}
+
+function stepsOf({ schemaStep, transform }: RecordRules, request: CheckRequest): Step[] {
+  const steps = schemaStep ? [schemaStep] : [];
+  if (!transform) return steps;
+  const caller = request.caller();
+  return [
+    ...steps,
+    { rule: 'transform', run: (record, index) => transform(record as JsonObject, { ...caller, index }) },
+  ];
 }
 
 /** Gives the id of each good record, and an empty one for the others. */

@@ -1,36 +1,47 @@
+// The owner's code that makes a new record of each one sent: a Standard Schema, then the transform.
+import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
-import { isJsonObject, type JsonObject } from '../json/exact-number.js';
+import { isJsonObject } from '../json/exact-number.js';
 import { stringifyElement } from '../json/stringify.js';
 import { EtlProblem, refusal } from '../problems/problem.js';
-import type { CheckRequest } from './batch.js';
 import type { Findings } from './findings.js';
-import type { Transform } from './types.js';
 
-/** Applies the owner's transform to each record that has an id. Gives the results, and their indexes in the request. */
-export async function transformRecords(
-  records: readonly JsonObject[],
-  ids: readonly string[],
-  transform: Transform,
-  request: CheckRequest,
+export interface Step {
+  /** The rule of a refusal that names none. */
+  readonly rule: string;
+  /** Gives what becomes of a record, or a promise of it. It refuses one by throwing `etl_invalid_record`. */
+  run(record: unknown, index: number): unknown;
+}
+
+/** Records with their indexes in the request. */
+export type Indexed<T = unknown> = (readonly [index: number, record: T])[];
+
+/** Runs each step over the records that are left, and gives the last one's results as JSON text. */
+export async function reshape(
+  sent: Indexed,
+  steps: readonly Step[],
   findings: Findings,
-): Promise<{ indexes: number[]; json: string }> {
-  const caller = request.caller();
-  const indexes: number[] = [];
-  const texts: string[] = [];
-
-  for (let index = 0; index < records.length; index++) {
-    if (ids[index] === '') continue;
-    request.deadline.check();
-    try {
-      const result = transform(records[index] as JsonObject, { ...caller, index });
-      texts.push(printRecord(isThenable(result) ? await result : result));
-      indexes.push(index);
-    } catch (error) {
-      if (!(error instanceof EtlProblem) || error.errorCode !== 'etl_invalid_record') throw error;
-      findings.add(index, error.errors.length > 0 ? error.errors : [{ pointer: '', rule: 'transform' }], error.cause);
+  deadline: Deadline,
+): Promise<Indexed<string>> {
+  let records = sent;
+  for (const step of steps) {
+    // The owner's code does not run for a batch that is refused already.
+    findings.conclude();
+    const results: Indexed = [];
+    for (const [index, record] of records) {
+      deadline.check();
+      try {
+        let result = step.run(record, index);
+        if (isThenable(result)) result = await result;
+        results.push([index, step === steps.at(-1) ? printRecord(result) : result]);
+      } catch (error) {
+        if (!(error instanceof EtlProblem) || error.errorCode !== 'etl_invalid_record') throw error;
+        findings.add(index, error.errors.length > 0 ? error.errors : [{ pointer: '', rule: step.rule }], error.cause);
+      }
     }
+    records = results;
   }
-  return { indexes, json: `[${texts.join(',')}]` };
+  return records as Indexed<string>;
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -39,7 +50,7 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 function printRecord(record: unknown): string {
   if (!isJsonObject(record)) {
-    throw new UsageError('A transform must return an object, or throw an EtlProblem to refuse');
+    throw new UsageError('A transform or schema must give an object, or throw an EtlProblem to refuse');
   }
   try {
     return stringifyElement(record);

@@ -45,20 +45,33 @@ type WithExactNumbers<T> = T extends number
     ? { [Name in keyof T]: WithExactNumbers<T[Name]> }
     : T;
 
-/** The record type of a schema that is written inline or `as const`; `JsonObject` for any other. */
-export type RecordOf<Schema> = Schema extends JSONSchema
+/** The output of a Standard Schema, and `never` for a JSON Schema. */
+export type OutputOf<Schema> = '$schema' extends keyof Schema
+  ? never
+  : Schema extends { readonly '~standard': { readonly types?: { readonly output: infer Output } | undefined } }
+    ? unknown extends Output
+      ? JsonObject
+      : Output
+    : never;
+
+/** The record type of a Standard Schema, or of a JSON Schema that is written inline or `as const`; else `JsonObject`. */
+export type RecordOf<Schema> = [OutputOf<Schema>] extends [never] ? DescribedBy<Schema> : OutputOf<Schema>;
+
+type DescribedBy<Schema> = Schema extends JSONSchema
   ? FromSchema<Schema> extends infer Shape extends object
     ? WithExactNumbers<Shape>
     : JsonObject
   : JsonObject;
 
-/** What a transform's result looks like once it has been stored as JSON and read back, as the target sees it. */
+/** What the result of a transform or Standard Schema looks like once it has been stored as JSON and read back, as the target sees it. */
 export type AsJson<T> = JsonValue extends T
   ? T
-  : T extends ExactNumber | bigint
-    ? number | ExactNumber
-    : T extends { toJSON(): infer Json }
-      ? Json
-      : T extends object
-        ? { [Name in keyof T]: AsJson<T[Name]> }
-        : T;
+  : T extends string | number | boolean
+    ? T
+    : T extends ExactNumber | bigint
+      ? number | ExactNumber
+      : T extends { toJSON(): infer Json }
+        ? Json
+        : T extends object
+          ? { [Name in keyof T]: AsJson<T[Name]> }
+          : T;

@@ -75,7 +75,13 @@ test('ships the contract as data, each file under its own subpath', async () => 
 });
 
 test('record types flow from the schema or transform into the target', async () => {
-  const folder = await project('typed', [...Object.keys(manifest.peerDependencies), '@types']);
+  const folder = await project('typed', [
+    ...Object.keys(manifest.peerDependencies),
+    '@types',
+    'arktype',
+    'valibot',
+    'zod',
+  ]);
   for (const file of ['use.mts', 'use.cts']) cpSync('test/package/consumer.ts', join(folder, file));
   const flags = ['--strict', '--noEmit', '--skipLibCheck', '--module', 'nodenext'];
   expect(await tool('tsc', [...flags, 'use.mts', 'use.cts'], folder)).toBe('');

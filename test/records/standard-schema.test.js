@@ -1,0 +1,144 @@
+import { toStandardJsonSchema } from '@valibot/to-json-schema';
+import { type } from 'arktype';
+import { createEtlApi, ExactNumber, memoryStore } from 'etl-contract';
+import { stringify } from 'etl-contract/json';
+import * as v from 'valibot';
+import { describe, expect, test, vi } from 'vitest';
+import { z } from 'zod';
+import { contractOf } from '../support/openapi.js';
+import { newKey, serve } from '../support/serve.js';
+
+const named = (errors) => errors.map(({ pointer, rule }) => `${pointer} ${rule}`);
+const documentTakes = (api, record) =>
+  contractOf(api).faults(['components', 'schemas', 'Batch'], [record]).length === 0;
+
+const valibotOrder = v.object({
+  id: v.string(),
+  qty: v.optional(v.number(), 1),
+  'a/b': v.optional(v.array(v.string())),
+});
+
+describe.each([
+  [
+    'Zod',
+    z.object({ id: z.string(), qty: z.number().default(1), 'a/b': z.array(z.string()).optional() }),
+    ['invalid_type', 'invalid_type'],
+  ],
+  ['Valibot', toStandardJsonSchema(valibotOrder), ['number', 'string']],
+  ['ArkType', type({ id: 'string', qty: 'number = 1', 'a/b?': 'string[]', '+': 'delete' }), ['domain', 'domain']],
+])('%s', (_, schema, [notNumber, notString]) => {
+  test('gives its output to the target, as records and as text', async () => {
+    const target = vi.fn();
+    const { process } = await serve({ schema, target });
+    expect((await process([{ id: 'a', other: true }])).text).toBe('Processed: a');
+    const json = '[{"id":"a","qty":1}]';
+    expect(target.mock.calls).toEqual([[JSON.parse(json), expect.objectContaining({ json })]]);
+  });
+
+  test('points at what it refuses, and keeps its messages for onError', async () => {
+    const { process, post, rows, reports } = await serve({ schema, extendedProblems: true });
+    const batch = [{ id: 'a', qty: 'secret' }, { id: 'b' }, { id: 'c', 'a/b': ['x', 7] }];
+    const expected = [`/0/qty ${notNumber}`, `/2/a~1b/1 ${notString}`];
+    const { json, text } = await process(batch);
+    expect([named(json.errors), rows]).toEqual([expected, []]);
+    expect(text).not.toContain('secret');
+    expect(reports[0].cause[0].message).toMatch(/number/);
+
+    expect(named((await post('/process?onInvalid=skip', batch)).json.rejected)).toEqual(expected);
+    expect(rows).toEqual([{ id: 'b', qty: 1 }]);
+  });
+
+  test('takes a double that was printed at length, and no number that it would round', async () => {
+    const { process, rows } = await serve({ schema });
+    const statusOf = async (qty) => [qty, (await process(`[{"id":"a","qty":${qty}}]`)).status];
+    for (const qty of ['37.774929999999998', '0.1000000000000000055511', '9.9999999999999992e+22']) {
+      expect(await statusOf(qty)).toEqual([qty, 200]);
+    }
+    expect(rows.map(({ qty }) => qty)).toEqual([37.77493, 0.1, 1e23]);
+    const exact = ['1533947986218845197', '1533947986218845184', '99999999999999.99', '90071992547409.91'];
+    for (const qty of [...exact, '37.774929999999999', '1e400', '1e-400', `0.${'1'.repeat(200)}`]) {
+      expect(await statusOf(qty)).toEqual([qty, 422]);
+    }
+  });
+
+  test('describes its input in the OpenAPI document', async () => {
+    const { api } = await serve({ schema });
+    expect([documentTakes(api, { id: 'a' }), documentTakes(api, { id: 'a', qty: '1' })]).toEqual([true, false]);
+  });
+});
+
+test.each([
+  ['Zod', (isKnown) => z.object({ sku: z.string().refine(isKnown) })],
+  ['Valibot', (isKnown) => v.objectAsync({ sku: v.pipeAsync(v.string(), v.checkAsync(isKnown)) })],
+])('an async check of %s runs once, not for a replay, and may fail', async (_, schemaWith) => {
+  const isKnown = vi.fn(async (sku) => (sku === 'down' ? Promise.reject(new Error('No catalog')) : sku === 'known'));
+  const { process, rows } = await serve({ schema: schemaWith(isKnown), recordId: false });
+  const key = newKey();
+  await process([{ sku: 'known' }], { key });
+  expect((await process([{ sku: 'known' }], { key })).replayed).toBe('true');
+  expect(isKnown).toHaveBeenCalledOnce();
+  expect([(await process([{ sku: 'other' }])).status, (await process([{ sku: 'down' }])).status]).toEqual([422, 500]);
+  expect(rows).toEqual([{ sku: 'known' }]);
+});
+
+test('a transform gets the output as it is, and only once the whole batch has passed', async () => {
+  const schema = z.object({ at: z.coerce.date() });
+  const transform = vi.fn(({ at }, { index }) => ({ year: at.getUTCFullYear(), index }));
+  const { process, post, rows } = await serve({ schema, transform, recordId: false });
+  const batch = [{ at: 'soon' }, { at: '2026-05-01' }];
+  expect((await process(batch)).status).toBe(422);
+  expect(transform).not.toHaveBeenCalled();
+  await post('/process?onInvalid=skip', batch);
+  expect(rows).toEqual([{ year: 2026, index: 1 }]);
+});
+
+test('a job stores the output, through JSON and the rules', async () => {
+  const schema = z.object({ at: z.coerce.date(), cut: z.string().transform((text) => text.slice(0, 1)) });
+  const { post, submit, startWorker, waitFor, rows } = await serve({ schema, recordId: false });
+  expect((await post('/jobs', [{ at: 0, cut: '😀' }], { key: newKey() })).status).toBe(422);
+  startWorker();
+  await waitFor(await submit([{ at: 0, cut: 'ab' }]), 'SUCCEEDED');
+  expect(rows).toEqual([{ at: '1970-01-01T00:00:00.000Z', cut: 'a' }]);
+});
+
+test('the ways to take a long number keep every digit', async () => {
+  const schema = z.object({
+    big: z.array(z.coerce.bigint()).readonly(),
+    text: z.coerce.string(),
+    exact: z.union([z.number(), z.instanceof(ExactNumber)]),
+  });
+  const { process, rows } = await serve({ schema, recordId: false });
+  const [n, next] = ['1533947986218845197', '-1533947986218845198'];
+  await process(`[{"big":[${n},${next},7],"text":${n},"exact":${n}}]`);
+  expect(stringify(rows)).toBe(`[{"big":[${n},${next},7],"text":"${n}","exact":${n}}]`);
+});
+
+test('a schema of any other library needs only what the standard asks for', async () => {
+  const results = [{ issues: [{ message: 'No', path: [{ key: 'a' }, 0], code: 'was "secret"' }] }, { issues: [] }];
+  const schema = { '~standard': { version: 1, vendor: 'own', validate: () => results.shift() } };
+  const { process } = await serve({ schema, recordId: false, extendedProblems: true });
+  expect(named((await process([{}, {}])).json.errors)).toEqual(['/0/a/0 schema', '/1 schema']);
+});
+
+test('the document leaves open what a schema cannot describe', async () => {
+  const { api } = await serve({ schema: z.object({ at: z.coerce.date(), qty: z.number() }) });
+  const takes = (record) => documentTakes(api, { id: 'a', ...record });
+  expect([takes({ at: '2026-05-01', qty: 1 }), takes({ at: '2026-05-01', qty: '1' })]).toEqual([true, false]);
+
+  const plain = (await serve({ schema: valibotOrder })).api;
+  expect([documentTakes(plain, { id: 'a', qty: '1' }), documentTakes(plain, {})]).toEqual([true, false]);
+});
+
+test('what z.toJSONSchema returns stays a JSON Schema', async () => {
+  const schema = z.toJSONSchema(z.object({ id: z.string(), qty: z.number().default(1) }), { io: 'input' });
+  const { process, rows } = await serve({ schema });
+  await process([{ id: 'a', other: true }]);
+  expect(rows).toEqual([{ id: 'a', other: true }]);
+});
+
+test.each([
+  [z.array(z.object({})), /one record, not the batch/],
+  [() => true, /a JSON Schema or a Standard Schema/],
+])('a wrong schema is refused at creation (%#)', (schema, message) => {
+  expect(() => createEtlApi({ name: 'a', store: memoryStore(), target() {}, schema })).toThrow(message);
+});
