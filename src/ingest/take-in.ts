@@ -74,7 +74,7 @@ async function readAndWrite(
     if (body.fault) throw body.fault;
     batch = await checkBatch(bytes, settings, { onInvalid, deadline, caller: () => callerOf(identity) });
   } catch (error) {
-    const isTooLarge = error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
+    const isTooLarge = !digest && error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
     const known = !hasAsked && !isTooLarge && (await findKey(call, request));
     if (known) return compare(known, digest);
     throw error;

@@ -53,6 +53,8 @@ export interface JsonArray {
   readonly bytes: Uint8Array;
   /** How many objects and arrays were built. */
   readonly containers: number;
+  /** About how many characters the numbers gain when they are written without exponents. */
+  readonly growth: number;
   /** At least one for each element that has any. */
   readonly unstorable: Unstorable[];
 }
@@ -81,7 +83,7 @@ export function readJsonArray(body: Uint8Array, maxElements = Infinity, text = d
   const { unstorable } = scan;
   if (census.sawPrototypeName) findPoisoned(elements, unstorable);
   for (const { place, literal } of scan.inexact) containerOf(place, elements)[place.step] = new ExactNumber(literal);
-  return { elements, text, bytes, containers: scan.containers, unstorable };
+  return { elements, text, bytes, containers: scan.containers, growth: scan.growth, unstorable };
 }
 
 function decode(bytes: Uint8Array): string {

@@ -1,5 +1,5 @@
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
-import { MAX_NUMBER_LENGTH, parseDecimal } from './decimal.js';
+import { MAX_NUMBER_EXPONENT, MAX_NUMBER_LENGTH, parseDecimal } from './decimal.js';
 import { fitsDouble } from './exact-number.js';
 import { type Place, pointerOf } from './place.js';
 
@@ -55,6 +55,8 @@ export class Scan {
   /** How many members the text has in all. The parsed value has fewer if a name is repeated. */
   members = 0;
   containers = 0;
+  /** The sum of the exponents, without their signs: about how much longer the numbers are when written out. */
+  growth = 0;
   readonly inexact: { readonly place: Place; readonly literal: string }[] = [];
   readonly unstorable: Unstorable[] = [];
 
@@ -79,13 +81,13 @@ export class Scan {
       const byte = bytes[at] as number;
       if (byte === Byte.Quote) {
         const start = at;
-        let suspect = false;
+        let needsCheck = false;
         for (at++; ; at += 2) {
           at = skipPlainText(words, length, at);
           if (bytes[at] !== Byte.Backslash) break;
-          suspect ||= bytes[at + 1] === Byte.LetterU && mayBeUnstorable(bytes, at + 2);
+          needsCheck ||= bytes[at + 1] === Byte.LetterU && mayBeUnstorable(bytes, at + 2);
         }
-        if (suspect) this.checkString(start, at + 1, depth);
+        if (needsCheck) this.checkString(start, at + 1, depth);
       } else if (byte === Byte.Colon) {
         members++;
         if (namesAt) this.checkName(namesAt, depth);
@@ -96,13 +98,14 @@ export class Scan {
         if (depth === 1 && index >= maxElements) throw new EtlProblem('etl_batch_too_large');
       } else if (byte <= Byte.Nine && (byte >= Byte.Zero || byte === Byte.Minus)) {
         const start = at;
-        let hasExponent = false;
+        let exponentAt = 0;
         for (at++; at < length; at++) {
           const inner = bytes[at] as number;
-          if ((inner | Byte.LowerCaseBit) === Byte.LetterE) hasExponent = true;
+          if ((inner | Byte.LowerCaseBit) === Byte.LetterE) exponentAt = at + 1;
           else if (inner > Byte.Nine || inner === Byte.Comma || inner <= Byte.Quote) break;
         }
-        if (hasExponent || at - start > ALWAYS_EXACT_LENGTH) this.checkNumber(start, at, depth);
+        if (exponentAt > 0) this.addGrowth(exponentAt, at);
+        if (exponentAt > 0 || at - start > ALWAYS_EXACT_LENGTH) this.checkNumber(start, at, depth);
         at--;
       } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
         if (++depth > MAX_DEPTH) throw refusal('etl_invalid_json', 'too_deep', `/${itemIndexAt[1]}`);
@@ -139,6 +142,13 @@ export class Scan {
     else if (INTEGER.test(literal) || !fitsDouble(value, double)) {
       this.inexact.push({ place: this.placeAt(depth), literal });
     }
+  }
+
+  private addGrowth(start: number, end: number): void {
+    let power = 0;
+    for (let at = start; at < end; at++) power = power * 10 + Math.max(0, (this.bytes[at] as number) - Byte.Zero);
+    // A larger one is the fault of its own record.
+    if (power <= MAX_NUMBER_EXPONENT) this.growth += power;
   }
 
   private checkName(namesAt: Set<string | number>[], depth: number): void {

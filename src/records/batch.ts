@@ -2,11 +2,15 @@ import type { Deadline } from '../internal/deadline.js';
 import { joinElements, splitElements } from '../json/elements.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { type JsonArray, readJsonArray } from '../json/parse.js';
+import { EtlProblem } from '../problems/problem.js';
 import { Findings } from './findings.js';
 import type { SchemaCheck } from './json-schema.js';
 import { reshape, type Step } from './reshape.js';
 import { ContentRules, idError, idOf } from './rules.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
+
+/** How many times the byte limit a batch may gain when its numbers are written out. */
+const MAX_GROWTH = 4;
 
 /** Records that have passed every rule, with the same values as JSON text and as its bytes. */
 export interface Batch {
@@ -22,6 +26,7 @@ export interface Batch {
 }
 
 export interface RecordRules {
+  readonly maxPayloadBytes?: number | undefined;
   readonly maxBatchRecords?: number | undefined;
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
@@ -48,7 +53,7 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
 
 export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInvalid = 'refuse'): Batch {
   const findings = new Findings(onInvalid);
-  const sent = readJsonArray(body, rules.maxBatchRecords);
+  const sent = readWithinLimits(body, rules);
   const ids = checkRecords(sent, rules, findings);
   return toBatch(sent, ids, findings.conclude(), (index) => ids[index] !== '');
 }
@@ -56,12 +61,12 @@ export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInv
 /** The results go through JSON and the rules again, so that the target gets the same from a request as from a job. */
 async function reshapeBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Promise<Batch> {
   const findings = new Findings(request.onInvalid);
-  const sent = readJsonArray(body, rules.maxBatchRecords);
+  const sent = readWithinLimits(body, rules);
   const ids = checkRecords(sent, rules, findings);
   const good = [...sent.elements.entries()].filter(([index]) => ids[index] !== '');
   const results = await reshape(good, stepsOf(rules, request), findings, request.deadline);
 
-  const reshaped = readJsonArray(new TextEncoder().encode(`[${results.map(([, text]) => text).join(',')}]`));
+  const reshaped = readWithinLimits(new TextEncoder().encode(`[${results.map(([, text]) => text).join(',')}]`), rules);
   const indexes = results.map(([index]) => index);
   const content = new ContentRules(reshaped);
   for (const [at, index] of indexes.entries()) {
@@ -71,6 +76,16 @@ async function reshapeBatch(body: Uint8Array, rules: RecordRules, request: Check
   const rejected = findings.conclude();
   for (const { index } of rejected) ids[index] = '';
   return toBatch(reshaped, ids, rejected, (at) => ids[indexes[at] as number] !== '');
+}
+
+/** PostgreSQL prints `1e1000` with every digit, so a small batch could make rows too large to read back or dump. */
+function readWithinLimits(bytes: Uint8Array, { maxPayloadBytes = Infinity, maxBatchRecords }: RecordRules): JsonArray {
+  const array = readJsonArray(bytes, maxBatchRecords);
+  if (array.growth <= MAX_GROWTH * maxPayloadBytes) return array;
+  const cause = new RangeError(
+    `The exponents of the batch's numbers add up to over ${MAX_GROWTH} times maxPayloadBytes`,
+  );
+  throw new EtlProblem('etl_payload_too_large', { cause });
 }
 
 function stepsOf({ schemaStep, transform }: RecordRules, request: CheckRequest): Step[] {

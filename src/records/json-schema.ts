@@ -1,11 +1,10 @@
-import { Ajv, type ErrorObject } from 'ajv';
-import { Ajv2019 } from 'ajv/dist/2019.js';
-import { Ajv2020 } from 'ajv/dist/2020.js';
-import ajvFormats from 'ajv-formats';
+import type { ErrorObject } from 'ajv';
 import { compareDecimals, type Decimal, isMultipleOf, parseDecimal } from '../json/decimal.js';
 import type { JsonObject } from '../json/exact-number.js';
-import { type InputError, pointerTo } from '../problems/problem.js';
+import type { InputError } from '../problems/problem.js';
 import { StandIns } from './stand-ins.js';
+import { UniqueItems } from './unique-items.js';
+import { createValidator, describeError, PatternOverflow } from './validator.js';
 
 /** Gives the errors of a bad record, with pointers into it. */
 export type SchemaCheck = (record: JsonObject) => InputError[] | undefined;
@@ -23,57 +22,51 @@ const INT64_MAX = decimal('9223372036854775807');
 
 /** Compiles a JSON Schema for one record. It never coerces, fills in or removes anything. */
 export function compileJsonSchema(schema: object): SchemaCheck {
+  if ('$async' in schema) throw new Error('$async is not supported');
   let standIns = new StandIns();
+  let uniqueItems = new UniqueItems();
   const exact = (value: number): Decimal => standIns.exact(value) ?? decimal(value);
 
-  const ajv = createAjv(schema);
+  const ajv = createValidator(schema);
+  function replaceNumeric(keyword: string, holds: (value: number, operand: number, exactly: Decimal) => boolean): void {
+    const compile = (operand: number) => {
+      const exactly = decimal(operand);
+      return (value: number) => holds(value, operand, exactly);
+    };
+    ajv.removeKeyword(keyword).addKeyword({ keyword, type: 'number', schemaType: 'number', errors: false, compile });
+  }
   for (const [keyword, holds] of Object.entries(bounds)) {
-    replaceKeyword(ajv, keyword, (limit) => (value) => {
+    replaceNumeric(keyword, (value, limit, exactLimit) => {
       const behind = standIns.exact(value);
-      return holds(behind ? compareDecimals(behind, decimal(limit)) : value - limit);
+      return holds(behind ? compareDecimals(behind, exactLimit) : value - limit);
     });
   }
-  replaceKeyword(ajv, 'multipleOf', (step) => (value) => isMultipleOf(exact(value), decimal(step)));
+  replaceNumeric('multipleOf', (value, _, step) => isMultipleOf(exact(value), step));
   ajv.addFormat('int64', {
     type: 'number',
     validate: (value: number) =>
-      Number.isInteger(value) &&
-      compareDecimals(exact(value), INT64_MIN) >= 0 &&
-      compareDecimals(exact(value), INT64_MAX) <= 0,
+      Number.isSafeInteger(value) ||
+      (Number.isInteger(value) &&
+        compareDecimals(exact(value), INT64_MIN) >= 0 &&
+        compareDecimals(exact(value), INT64_MAX) <= 0),
+  });
+  ajv.removeKeyword('uniqueItems').addKeyword({
+    keyword: 'uniqueItems',
+    type: 'array',
+    schemaType: 'boolean',
+    errors: false,
+    validate: (isWanted: boolean, items: unknown[]) => !isWanted || uniqueItems.holdsFor(items),
   });
 
-  if ('$async' in schema) throw new Error('$async is not supported');
   const validate = ajv.compile(schema);
   return (record) => {
     standIns = new StandIns();
-    return validate(standIns.replaceIn(record)) ? undefined : [describe(validate.errors?.at(-1) as ErrorObject)];
+    uniqueItems = new UniqueItems();
+    try {
+      return validate(standIns.replaceIn(record)) ? undefined : [describeError(validate.errors?.at(-1) as ErrorObject)];
+    } catch (error) {
+      if (error instanceof PatternOverflow) return [{ pointer: '', rule: 'too_long_for_pattern' }];
+      throw error;
+    }
   };
-}
-
-function createAjv(schema: object): Ajv {
-  const dialect = '$schema' in schema ? String(schema.$schema) : '';
-  const Dialect = dialect.includes('draft-07') ? Ajv : dialect.includes('2019-09') ? Ajv2019 : Ajv2020;
-  const ajv = new Dialect({
-    ownProperties: true,
-    strictTypes: false,
-    strictTuples: false,
-    allowMatchingProperties: true,
-  });
-  ajvFormats.default(ajv);
-
-  // A misspelt keyword stays an error, but the annotations that OpenAPI allows are not.
-  const annotations = JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g) ?? [];
-  ajv.addVocabulary([...new Set(['$anchor', 'example', ...annotations])]);
-  return ajv;
-}
-
-function replaceKeyword(ajv: Ajv, keyword: string, compile: (operand: number) => (value: number) => boolean): void {
-  ajv.removeKeyword(keyword).addKeyword({ keyword, type: 'number', schemaType: 'number', errors: false, compile });
-}
-
-function describe({ instancePath, keyword, params }: ErrorObject): InputError {
-  const steps = instancePath.split('/').slice(1);
-  const member = params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
-  const names = steps.map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
-  return { pointer: pointerTo(...names, ...(member === undefined ? [] : [member])), rule: keyword };
 }

@@ -1,0 +1,78 @@
+// Ajv, set up so that no record within the limits costs much more than its size.
+import { Ajv, type CodeKeywordDefinition, type ErrorObject } from 'ajv';
+import { Ajv2019 } from 'ajv/dist/2019.js';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import ajvFormats from 'ajv-formats';
+import { type InputError, pointerTo } from '../problems/problem.js';
+import { linearFormats } from './formats.js';
+
+export function createValidator(schema: object): Ajv {
+  const dialect = '$schema' in schema ? String(schema.$schema) : '';
+  const Dialect = dialect.includes('draft-07') ? Ajv : dialect.includes('2019-09') ? Ajv2019 : Ajv2020;
+  const ajv = new Dialect({
+    ownProperties: true,
+    strictTypes: false,
+    strictTuples: false,
+    allowMatchingProperties: true,
+    code: { process: fenceNames, regExp: Object.assign(compilePattern, { code: 'new RegExp' }) },
+  });
+  ajvFormats.default(ajv);
+  for (const [name, format] of Object.entries(linearFormats)) ajv.addFormat(name, format);
+  forgetMisses(ajv.getKeyword('contains') as CodeKeywordDefinition);
+
+  // A misspelt keyword stays an error, but the annotations that OpenAPI allows are not.
+  const annotations = JSON.stringify(schema).match(/(?<=")x-[\w-]+(?=":)/g) ?? [];
+  ajv.addVocabulary([...new Set(['$anchor', 'example', ...annotations])]);
+  return ajv;
+}
+
+/** `contains` would keep an error for each item that it passes over, and under a `$ref` copy them all each time. */
+function forgetMisses(contains: CodeKeywordDefinition): void {
+  const { code } = contains;
+  contains.code = (context) => {
+    const checkItem = context.subschema.bind(context);
+    context.subschema = (item, valid) => {
+      const result = checkItem(item, valid);
+      context.reset();
+      return result;
+    };
+    code(context);
+  };
+}
+
+/** Thrown where a text is too long for one of the owner's patterns, so that there is no verdict. */
+export class PatternOverflow extends Error {}
+
+function compilePattern(source: string, flags: string): { test(text: string): boolean; toString(): string } {
+  const pattern = new RegExp(source, flags);
+  return {
+    test(text) {
+      try {
+        return pattern.test(text);
+      } catch (error) {
+        throw error instanceof RangeError ? new PatternOverflow() : error;
+      }
+    },
+    // Ajv tells patterns apart by this.
+    toString: () => String(pattern),
+  };
+}
+
+/**
+ * Ajv's code escapes a member's name anew for the path of each value below it, which is quadratic under a long name.
+ * This has it put the name between two U+0000 instead, which no record that gets this far holds.
+ */
+function fenceNames(code: string, { meta }: { meta?: boolean } = {}): string {
+  // The paths of a meta-schema are for the developer to read.
+  if (meta) return code;
+  return code.replace(/(\w+)\.replace\(\/~\/g, "~0"\)\.replace\(\/\\\/\/g, "~1"\)/g, '"\\0" + $1 + "\\0"');
+}
+
+export function describeError({ instancePath, keyword, params }: ErrorObject): InputError {
+  const names = Array.from(
+    instancePath.matchAll(/\/(?:\0([^\0]*)\0|([^/]*))/g),
+    ([, fenced, escaped = '']) => fenced ?? escaped.replaceAll('~1', '/').replaceAll('~0', '~'),
+  );
+  const member = params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
+  return { pointer: pointerTo(...names, ...(member === undefined ? [] : [member])), rule: keyword };
+}
