@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
-import { type LintOptions, type LintResult, lintContract } from '../lint/index.js';
+import type { LintOptions, LintResult } from '../lint/index.js';
 import { isNamedBy, lintRules } from '../lint/rules.js';
 import { EXIT_FAILED, printable } from './terminal.js';
 
@@ -38,11 +38,13 @@ export function addLintCommand(program: Command): void {
     .option('--allow-relative-type', 'the same as --skip type.relative')
     .option('--json', 'print the result as JSON')
     .addHelpText('after', `\nIt fails when:\n${rules.join('\n')}`)
-    .action(({ json, allowRelativeType, skip = [], ...paths }: Flags, command: Command) => {
+    .action(async ({ json, allowRelativeType, skip = [], ...paths }: Flags, command: Command) => {
       if (paths.baseline && !paths.catalog) command.error('error: --baseline needs the --catalog to compare it with');
       if (Object.keys(paths).length === 0) {
         command.error('error: give at least one of --catalog, --openapi, --schema-dir and --examples');
       }
+      // Loaded only here, since its validator and YAML parser would cost every other command time and memory.
+      const { lintContract } = await import('../lint/index.js');
       const result = lintContract({ ...paths, skip: allowRelativeType ? [...skip, 'type.relative'] : skip });
       console.log(json ? JSON.stringify(result, null, 2) : linesOf(result).map(printable).join('\n'));
       if (!result.ok) process.exitCode = EXIT_FAILED;

@@ -1,9 +1,9 @@
 import { type EtlClient, EtlLoadError, type LoadProgress, type Rejection } from '../client/index.js';
 import { TOO_LARGE } from '../client/load/backlog.js';
-import { findFaults } from '../client/load/check.js';
+import { faultIn } from '../client/load/check.js';
 import { noProgress } from '../client/load/progress.js';
 import { BadFile } from './errors.js';
-import { causeOf, type FileRecord, placeOf, readPieces, recordOf } from './records.js';
+import { arrayOf, causeOf, type FileRecord, placeOf, readPieces, recordOf } from './records.js';
 import type { RejectsFile } from './rejects.js';
 import type { Source } from './source.js';
 import type { Piece } from './splitter.js';
@@ -65,15 +65,16 @@ export class FileLoad {
   }
 
   private checkRecords(pieces: readonly Piece[], firstIndex: number): void {
-    const records = pieces.map(recordOf);
-    const faults = findFaults(records.map(({ text }) => text));
     const maxBytes = this.options.batchBytes - '[]'.length;
-    for (const [offset, record] of records.entries()) {
-      const isTooLarge = record.piece.bytes.length > maxBytes && Buffer.byteLength(record.text) > maxBytes;
-      const fault = isTooLarge ? TOO_LARGE : faults.get(offset);
+    // Nothing is sent during the check, so the usual case spares the work of making each record's text.
+    const isPlain = pieces.every(({ bytes, fault }) => !fault && bytes.length <= maxBytes);
+    if (isPlain && !faultIn(arrayOf(pieces), pieces.length)) return;
+
+    for (const [offset, record] of pieces.map(recordOf).entries()) {
+      const fault = Buffer.byteLength(record.text) > maxBytes ? TOO_LARGE : faultIn(`[${record.text}]`, 1);
       if (!fault) continue;
-      const cause = causeOf(record, fault);
-      throw new BadFile(`${placeOf(record, firstIndex + offset)}: ${cause}. Mend it, or set it aside with --rejects.`);
+      const place = placeOf(record, firstIndex + offset);
+      throw new BadFile(`${place}: ${causeOf(record, fault)}. Mend it, or set it aside with --rejects.`);
     }
   }
 

@@ -37,6 +37,19 @@ export function recordOf(piece: Piece): FileRecord {
   }
 }
 
+/** The pieces as they stand, in one JSON array. */
+export function arrayOf(pieces: readonly Piece[]): Buffer {
+  const size = pieces.reduce((sum, { bytes }) => sum + bytes.length + ','.length, '['.length);
+  const array = Buffer.alloc(Math.max(size, '[]'.length), ',');
+  let at = array.write('[');
+  for (const { bytes } of pieces) {
+    array.set(bytes, at);
+    at += bytes.length + ','.length;
+  }
+  array.write(']', array.length - 1);
+  return array;
+}
+
 export const placeOf = ({ piece }: FileRecord, index: number): string => `line ${piece.line} (index ${index})`;
 
 /** Says what is wrong with a record, given what the client or the server found. */

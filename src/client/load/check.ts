@@ -10,18 +10,19 @@ const SYNTAX: InputError = { pointer: '', rule: 'syntax' };
  */
 export function findFaults(texts: readonly string[]): Map<number, InputError> {
   const faults = new Map<number, InputError>();
-  if (!faultIn(texts)) return faults;
+  if (!faultIn(`[${texts.join(',')}]`, texts.length)) return faults;
   for (const [offset, text] of texts.entries()) {
-    const fault = faultIn([text]);
+    const fault = faultIn(`[${text}]`, 1);
     if (fault) faults.set(offset, fault);
   }
   return faults;
 }
 
-function faultIn(texts: readonly string[]): InputError | undefined {
+/** The first fault of a batch that should have `count` records. */
+export function faultIn(batch: string | Uint8Array, count: number): InputError | undefined {
   try {
-    const records = parseJsonArray(`[${texts.join(',')}]`);
-    if (records.length !== texts.length) return SYNTAX;
+    const records = parseJsonArray(batch);
+    if (records.length !== count) return SYNTAX;
     return records.every(isJsonObject) ? undefined : { pointer: '', rule: 'not_an_object' };
   } catch (error) {
     if (!(error instanceof EtlProblem)) throw error;
