@@ -1,6 +1,8 @@
 /** An enum, since the bundler inlines those, which the loop over every byte needs. */
 export enum Byte {
+  Tab = 0x09,
   Newline = 0x0a,
+  Return = 0x0d,
   Space = 0x20,
   Quote = 0x22,
   Comma = 0x2c,
@@ -12,7 +14,7 @@ export enum Byte {
 }
 
 export const isSpace = (byte: number | undefined): boolean =>
-  byte === Byte.Space || byte === Byte.Newline || byte === 0x09 || byte === 0x0d;
+  byte === Byte.Space || byte === Byte.Newline || byte === Byte.Tab || byte === Byte.Return;
 
 /** Thrown where the next step depends on bytes that have not been read yet. */
 export const NEEDS_MORE = new Error('More of the file is needed');
@@ -79,8 +81,11 @@ export class Cursor {
       } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
         depth++;
       } else if (byte === Byte.CloseObject || byte === Byte.CloseArray) {
-        if (depth > 0) at += --depth === 0 ? 1 : 0;
+        // At depth 0 the bracket is that of the array around a number or a word.
         if (depth === 0) break;
+        if (--depth > 0) continue;
+        at++;
+        break;
       } else if (byte === Byte.Comma && depth === 0) {
         break;
       }

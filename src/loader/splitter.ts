@@ -113,14 +113,19 @@ export class Splitter {
       this.walkFurtherLines(cursor);
     }
 
+    if (cursor.peek() === Byte.Return && cursor.peek(1) === Byte.OpenObject) {
+      throw this.stop('the lines end in CR alone. Save the file with LF or CRLF');
+    }
     const isOneLine = cursor.line === this.line;
     const extra = cursor.skipLine();
+    const hasExtra = extra !== undefined;
     // A comma after the first record belongs to the file's format, and is no slip in one line.
-    if (isObject && extra && (!isOneLine || (extra === Byte.Comma && !this.hasClosedRecord)))
+    if (isObject && hasExtra && (!isOneLine || (extra === Byte.Comma && !this.hasClosedRecord)))
       throw this.stop(NO_COMMAS);
+    const fault = isObject ? NO_COMMAS : 'the line is not a JSON object';
     this.hasClosedRecord ||= isObject;
     this.expected = isOneLine ? 'line' : 'indentedRecord';
-    return this.pieceOf(cursor, start, cursor.at, extra && (isObject ? NO_COMMAS : 'the line is not a JSON object'));
+    return this.pieceOf(cursor, start, cursor.at, hasExtra ? fault : undefined);
   }
 
   private walkFurtherLines(cursor: Cursor): void {
@@ -133,10 +138,10 @@ export class Splitter {
     }
   }
 
-  private pieceOf({ bytes, sawSpace }: Cursor, start: number, end: number, fault?: string | 0): Piece {
+  private pieceOf({ bytes, sawSpace }: Cursor, start: number, end: number, fault?: string): Piece {
     let last = end;
     while (isSpace(bytes[last - 1])) last--;
-    return { line: this.line, bytes: bytes.subarray(start, last), isCompact: !sawSpace, fault: fault || undefined };
+    return { line: this.line, bytes: bytes.subarray(start, last), isCompact: !sawSpace, fault };
   }
 
   private stop(reason: string): BadFile {

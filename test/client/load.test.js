@@ -146,7 +146,7 @@ test('runs over growing parts, with any limits, store each good record once and 
 test('every record rule of the manual is put into words', () => {
   const manual = readFileSync(new URL('../../docs/problems.md', import.meta.url), 'utf8');
   const [, section] = /^### `etl_invalid_record`$(.*?)^### /ms.exec(manual);
-  const rules = section.match(/^\|[^|]*/gm).flatMap((cell) => cell.match(/(?<=`)\w+(?=`)/g) ?? []);
+  const rules = section.match(/^\|[^|]*/gm).flatMap((cell) => cell.split('such as')[0].match(/(?<=`)\w+(?=`)/g) ?? []);
   expect(rules).toContain('unknown_member');
   const unknown = describeFault({ rule: 'x' }).replace('(x)', '');
   expect(rules.filter((rule) => describeFault({ rule }).startsWith(unknown))).toEqual([]);

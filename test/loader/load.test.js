@@ -151,6 +151,8 @@ describe('a bad file is named before anything is sent', () => {
     ['a trailing comma', '[{"id":"a"},]', /after the comma/],
     ['a missing comma', `[${GOOD}${GOOD}]`, /line 2: expected ","/],
     ['two arrays', '[{"id":"a"}]\n[]', /line 2.*nothing after/],
+    ['CR alone', '{"id":"a"}\r{"id":"b"}\r', /CR alone/],
+    ['a NUL byte after a record', '{"id":"a"}\0\n', /line 1 .*one record on each line/],
     ['commas between lines', `{"id":"b"},\n${GOOD}`, /line 1: .*no commas/],
     ['a record that is no object', `${GOOD}7\n`, /line 2 \(index 1\).*JSON object/],
     ['cut gzip', gzipSync(GOOD).subarray(0, -4), /gzip data is damaged or cut short/],

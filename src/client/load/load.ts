@@ -25,17 +25,19 @@ export async function load<Item>(
   const sender = new Sender(post, backlog, label, onInvalid, { records: batchSize, bytes: batchBytes });
   let progress = noProgress;
 
-  // The source may take as long as it likes, unless the signal aborts.
-  const fill = (): Promise<void> =>
+  // The source of the records may take as long as it likes, unless the signal aborts.
+  const unlessAborted = <T>(step: Promise<T>): Promise<T> =>
     within(LONGEST_TIMER_MS, signal, (deadline) =>
-      deadline.race(backlog.fill(sender.limits)).catch((error) => {
+      deadline.race(step).catch((error) => {
         throw deadline.reason ? new EtlLoadError(interrupted(deadline.reason), 1, progress) : error;
       }),
     );
 
   try {
-    for (await fill(); backlog.length > 0; await fill()) {
-      const outcome = await sender.sendNext();
+    for (;;) {
+      await unlessAborted(backlog.fill(sender.limits));
+      if (backlog.length === 0) return { ...progress, rejected };
+      const outcome = await unlessAborted(sender.sendNext());
       if ('failure' in outcome) throw new EtlLoadError(outcome.failure, outcome.count, progress);
 
       const entries = backlog.take(outcome.ids.length + outcome.rejected.length);
@@ -46,7 +48,6 @@ export async function load<Item>(
       progress = advance(progress, outcome);
       await onProgress?.(progress);
     }
-    return { ...progress, rejected };
   } finally {
     backlog.close();
   }
