@@ -21,6 +21,7 @@ const ruleWords: Readonly<Record<string, string>> = {
   required: 'the schema requires this member',
   type: 'the schema asks for another type',
   schema: 'it does not fit the schema',
+  too_long_for_pattern: "the text is too long for the schema's pattern",
   transform: "the server's transform refused it",
   not_json: 'it holds a value that JSON cannot, such as NaN or an invalid date',
   invalid_amount: 'it is not a decimal amount',

@@ -74,6 +74,17 @@ test.each([
   expect(await client.load(numbered(5), { label })).toMatchObject({ alreadyStored: 5, inserted: 0, unchanged: 0 });
 });
 
+test('resumes past a record that the server finds too large only under a new key, unless it was changed', async () => {
+  const { client, rows } = await start({ maxPayloadBytes: 1_000 });
+  const records = ['{"id":"a"}', `{"id":"b","n":[${Array(50).fill('1e1000')}]}`, '{"id":"c"}'];
+  const options = { label, onInvalid: 'skip' };
+  for (const _ of [1, 2]) {
+    expect((await client.load(records, options)).rejected).toMatchObject([{ index: 1, rule: 'record_too_large' }]);
+  }
+  await expect(client.load(records.with(1, '{"id":"b"}'), options)).rejects.toMatchObject({ action: 'conflict' });
+  expect(rows).toEqual([{ id: 'a' }, { id: 'c' }]);
+});
+
 test('reads one batch ahead and no further, and closes its source after a failure', async () => {
   const { opened, open } = gate();
   const { client } = await start({}, () => opened.then(() => ({ status: 403, body: '' })));

@@ -1,6 +1,7 @@
 import { stringify } from '../../json/stringify.js';
 import type { InputError } from '../../problems/problem.js';
 import { findFaults } from './check.js';
+import { digestOf } from './keys.js';
 
 export interface Limits {
   readonly records: number;
@@ -113,8 +114,13 @@ export class Backlog {
   }
 }
 
-export function refuse(entry: Entry, fault: InputError): Entry {
-  return Object.assign(entry, { text: PLACEHOLDER, bytes: PLACEHOLDER.length, fault });
+function refuse(entry: Entry, fault: InputError, text = PLACEHOLDER): Entry {
+  return Object.assign(entry, { text, bytes: text.length, fault });
+}
+
+/** Only the server finds such a record, so its placeholder tells a later run which one it was. */
+export function refuseAsTooLarge(entry: Entry): void {
+  refuse(entry, TOO_LARGE, `"${digestOf(entry.text).slice(0, 16)}"`);
 }
 
 /** As a batch, with its brackets and commas. */

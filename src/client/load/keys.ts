@@ -2,7 +2,9 @@
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 
-const keyOf = (...parts: readonly (string | number)[]): string => `load:${bytesToHex(sha256(JSON.stringify(parts)))}`;
+export const digestOf = (text: string): string => bytesToHex(sha256(text));
+
+const keyOf = (...parts: readonly (string | number)[]): string => `load:${digestOf(JSON.stringify(parts))}`;
 
 /** Loads of earlier releases are found by these keys, so what goes into them must never change. */
 export const batchKey = (label: string, firstIndex: number): string =>

@@ -4,7 +4,7 @@ import { EtlClientError, type Failure } from '../error.js';
 import { describeFault, recordIndexOf } from '../faults.js';
 import type { OnInvalid } from '../options.js';
 import type { ProcessResult } from '../responses.js';
-import { type Backlog, bytesOf, type Limits, refuse, TOO_LARGE } from './backlog.js';
+import { type Backlog, bytesOf, type Limits, refuseAsTooLarge } from './backlog.js';
 import { batchKey } from './keys.js';
 
 /** Sends the JSON text of `count` records. */
@@ -106,8 +106,14 @@ export class Sender {
     this.earlierLength = length < backlog.fit(this.limits) ? length : Infinity;
     const outcome = length === tried ? reused : await this.send(length);
     if (!isReused(outcome)) return outcome instanceof EtlClientError ? stop(outcome, length) : outcome;
-    const wasSkipping = this.onInvalid !== 'skip' && !((await this.send(length, 'skip')) instanceof EtlClientError);
-    return stop(reused, length, wasSkipping ? SKIPPED : CHANGED);
+
+    // The same records may still be behind it: that run may have skipped some, or found the first too large.
+    const isSkipping = this.onInvalid === 'skip';
+    if (isSkipping && !backlog.at(0).fault) refuseAsTooLarge(backlog.at(0));
+    const skipped = await this.send(length, 'skip');
+    if (skipped instanceof EtlClientError)
+      return isReused(skipped) ? stop(reused, length, CHANGED) : stop(skipped, length);
+    return isSkipping ? skipped : stop(reused, length, SKIPPED);
   }
 
   /** Makes the next try smaller after a refusal, until the batch is taken or one record is left to blame. */
@@ -118,9 +124,8 @@ export class Sender {
       if (error.errorCode === 'etl_batch_too_large') this.limits = { ...limits, records: length >> 1 };
       else this.limits = { ...limits, bytes: bytesOf(backlog.front(length)) * 0.9 };
     } else if (error.status === 413 && !backlog.at(0).fault) {
-      if (this.onInvalid !== 'skip')
-        return stop(error, 1, `its ${backlog.at(0).bytes} bytes are too many for the server`);
-      refuse(backlog.at(0), TOO_LARGE);
+      if (this.onInvalid !== 'skip') return stop(error, 1, 'it has too many bytes for the server');
+      refuseAsTooLarge(backlog.at(0));
     } else if (error.status === 422 && length > 1) {
       const offset = (named && recordIndexOf(named)) ?? length;
       this.refusal = { end: backlog.index + Math.min(offset + 1, length), isNamed: offset < length };
