@@ -21,8 +21,9 @@ export class Findings {
 
   /** The records to leave out so far, in order. Throws where they refuse the batch. */
   conclude(): readonly Rejection[] {
+    if (this.found.length === 0) return [];
     const errors = this.found.toSorted((a, b) => a.index - b.index);
-    if (this.onInvalid === 'skip' || errors.length === 0) return errors;
+    if (this.onInvalid === 'skip') return errors;
     throw new EtlProblem('etl_invalid_record', { errors, cause: this.cause });
   }
 }

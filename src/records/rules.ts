@@ -32,13 +32,14 @@ function ownId(record: JsonObject, recordId: Exclude<RecordId, false>): unknown 
 /** Checks that the elements of a batch are objects that are safe to store, and whose names differ in more than case. */
 export class ContentRules {
   private readonly elements: readonly unknown[];
-  private readonly unstorable: InputError[][] = [];
+  private readonly unstorable: InputError[][] | undefined;
   /** The names of the last record that passed. Most records repeat them and need no second look. */
   private passed: readonly string[] = [];
 
   constructor({ elements, unstorable }: JsonArray) {
     this.elements = elements;
     for (const { index, pointer, rule } of unstorable) {
+      this.unstorable ??= [];
       this.unstorable[index] ??= [];
       this.unstorable[index].push({ pointer: pointer.slice(`/${index}`.length), rule });
     }
@@ -48,7 +49,7 @@ export class ContentRules {
   check(index: number): InputError[] | undefined {
     const record = this.elements[index];
     if (!isJsonObject(record)) return [{ pointer: '', rule: 'not_an_object' }];
-    return this.unstorable[index] ?? (this.hasPassedNames(record) ? undefined : this.checkNames(record));
+    return this.unstorable?.[index] ?? (this.hasPassedNames(record) ? undefined : this.checkNames(record));
   }
 
   private checkNames(record: JsonObject): InputError[] | undefined {
