@@ -18,10 +18,12 @@ export function expressMiddleware<Context>(
 
     const etlRequest = toEtlRequest({
       target: splitTarget(request.originalUrl),
+      strippedPrefix: options.strippedPrefix,
       headers: request.headers,
       body: request,
       principal: () => options.principal(request, response),
-      remedy: 'Mount expressMiddleware() before express.json() and any other body parser.',
+      remedy:
+        'Mount expressMiddleware() before express.json(), or keep the bytes in req.rawBody (in NestJS, with rawBody: true).',
     });
     api
       .handle(route, etlRequest)

@@ -34,6 +34,7 @@ export function fastifyPlugin<Context>(
       route,
       toEtlRequest({
         target,
+        strippedPrefix: options.strippedPrefix,
         headers: isDecoded ? { ...request.headers, 'content-encoding': undefined } : request.headers,
         body: payload,
         principal: () => options.principal(request),

@@ -26,7 +26,7 @@ export function fetchHandler<Rest extends unknown[] = [], Context = AnyContext>(
 
     const upload = new Upload(request);
     const { status, headers, body } = await api.handle(route, {
-      path: url.pathname,
+      path: (options.strippedPrefix ?? '') + url.pathname,
       query: url.search.slice(1),
       header: (name) => request.headers.get(name) ?? undefined,
       principal: () => options.principal(request, ...rest),

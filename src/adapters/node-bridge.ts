@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
 import type { BodySink, EtlRequest, EtlResponse } from '../http/messages.js';
@@ -18,6 +19,7 @@ export function splitTarget(url = ''): RequestTarget {
 
 interface NodeRequest {
   readonly target: RequestTarget;
+  readonly strippedPrefix: string | undefined;
   readonly headers: IncomingHttpHeaders;
   readonly body: Readable;
   principal(): unknown;
@@ -25,20 +27,32 @@ interface NodeRequest {
   readonly remedy: string;
 }
 
-export function toEtlRequest({ target, headers, body, principal, remedy }: NodeRequest): EtlRequest {
+export function toEtlRequest(request: NodeRequest): EtlRequest {
+  const { target, strippedPrefix = '', headers, body, principal, remedy } = request;
+  let isDecoded = false;
   return {
-    path: target.path,
+    path: strippedPrefix + target.path,
     query: target.query,
-    header: (name) => headers[name]?.toString(),
+    header: (name) => (isDecoded && name === 'content-encoding' ? undefined : headers[name]?.toString()),
     principal,
     readBody(sink) {
-      // A body is never rebuilt from parsed JSON: digits and repeated names would already be lost.
-      if (body.readableDidRead || body.readableEnded || body.readableEncoding) {
-        throw new UsageError(`The request body was read before etl-contract got it. ${remedy}`);
-      }
-      return pump(body, sink);
+      if (!(body.readableDidRead || body.readableEnded || body.readableEncoding)) return pump(body, sink);
+      const bytes = keptBytes(body);
+      if (!bytes) throw new UsageError(`The request body was read before etl-contract got it. ${remedy}`);
+      // Express's parsers decompress but leave the header, and other readers do neither. Compressed data is not UTF-8.
+      isDecoded = isUtf8(bytes);
+      sink.data(bytes);
+      sink.end();
+      return () => {};
     },
   };
+}
+
+/** A body is never rebuilt from parsed JSON or from text: digits, repeated names or bad bytes would be lost by then. */
+function keptBytes(request: object): Uint8Array | undefined {
+  const { rawBody } = request as { rawBody?: unknown };
+  const kept = rawBody instanceof Uint8Array ? rawBody : (request as { body?: unknown }).body;
+  return kept instanceof Uint8Array ? kept : undefined;
 }
 
 function pump(body: Readable, sink: BodySink): () => void {

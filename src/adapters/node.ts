@@ -18,10 +18,11 @@ export function nodeHandler<Context>(api: EtlApi<Context>, options: NodeOptions<
 
     const etlRequest = toEtlRequest({
       target,
+      strippedPrefix: options.strippedPrefix,
       headers: request.headers,
       body: request,
       principal: () => options.principal(request),
-      remedy: 'Call the handler before anything reads the request.',
+      remedy: 'Call the handler before anything reads the request, or keep the bytes in req.rawBody.',
     });
     api
       .handle(route, etlRequest)

@@ -6,6 +6,8 @@ import type { AnyContext } from '../records/types.js';
 export interface AdapterOptions<Arguments extends unknown[], Context = AnyContext> {
   /** Says who is calling. The host authenticates; this only reads the result. */
   readonly principal: (...request: Arguments) => Principal<Context> | PromiseLike<Principal<Context>>;
+  /** A path that the host or a proxy has cut off, such as the `basePath` of Next.js. Links get it back. */
+  readonly strippedPrefix?: string;
 }
 
 export interface PrefixOption {
@@ -13,7 +15,8 @@ export interface PrefixOption {
   readonly prefix?: string;
 }
 
-export const prefixRules = { prefix: matching(/^(\/[^/?#]+)*$/, 'empty, or a path such as /v1') };
+const aPrefix = matching(/^(\/[^/?#]+)*$/, 'empty, or a path such as /v1');
+export const prefixRules = { prefix: aPrefix };
 
 export function checkAdapter(
   caller: string,
@@ -23,7 +26,7 @@ export function checkAdapter(
 ): void {
   if (typeof api?.handle !== 'function')
     throw new TypeError(`${caller}: the first argument must come from createEtlApi`);
-  checkOptions(caller, options, { principal: aFunction, ...rules }, ['principal']);
+  checkOptions(caller, options, { principal: aFunction, strippedPrefix: aPrefix, ...rules }, ['principal']);
 }
 
 /** The part of `path` after `prefix`, or an empty path that matches no route. */

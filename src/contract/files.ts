@@ -50,7 +50,7 @@ export function contractFiles(): ContractFiles {
     const path = `schemas/v1/${name}.json`;
     return [path, standalone(path, body, subject)];
   });
-  const openApi = documentOf(subject, {
+  const openApi = documentOf([subject], {
     license: { name: 'MIT', identifier: 'MIT' },
     securityScheme: { type: 'http', scheme: 'bearer', description: 'The host authenticates, and may use another way.' },
   });

@@ -3,18 +3,21 @@ export type Reference = { readonly $ref: string };
 
 /** The named schemas of one document. Each is added when it is first referred to, so that none is unused. */
 export class NamedSchemas {
-  readonly byName = new Map<string, Schema>();
   private readonly names = new Map<unknown, string>();
 
-  /** `prefix` is the pointer to where the document keeps them. */
-  constructor(private readonly prefix: string) {}
+  /** `prefix` is the pointer to where the document keeps them. Several APIs share `byName`, each under its `label`. */
+  constructor(
+    private readonly prefix: string,
+    private readonly label = '',
+    readonly byName = new Map<string, Schema>(),
+  ) {}
 
   /** `identity` tells apart schemas that want the same name. The later ones get a number. */
   refer(wanted: string, build: () => Schema, identity: unknown = wanted): Reference {
     let name = this.names.get(identity);
     if (name === undefined) {
-      name = wanted;
-      for (let count = 2; this.byName.has(name); count++) name = `${wanted}${count}`;
+      name = this.label + wanted;
+      for (let count = 2; this.byName.has(name); count++) name = `${this.label}${wanted}${count}`;
       // Taken before it is built, since a schema may refer to itself.
       this.names.set(identity, name);
       this.byName.set(name, {});

@@ -1,7 +1,7 @@
 import type { EtlApi } from '../http/create-api.js';
 import { aText, checkOptions, isObject, rule } from '../internal/options.js';
 import { commonHeaders, commonParameters } from './headers.js';
-import { NamedSchemas } from './named-schemas.js';
+import { NamedSchemas, pascalCase, type Schema } from './named-schemas.js';
 import { pathsOf, SECURITY_SCHEME } from './paths.js';
 import type { Subject } from './subject.js';
 
@@ -62,34 +62,62 @@ const DESCRIPTION =
   'Retry-safe batch ingestion: a batch with an Idempotency-Key is stored exactly once. A failure is an RFC 9457 ' +
   'problem. Retry only those of the class `backoff`, with the same key and body.';
 
-/** The OpenAPI 3.1 document of one API: its routes, limits, record schema and problems. */
-export function openApiFor(api: EtlApi, options: OpenApiOptions = {}): OpenApiDocument {
-  if (!Array.isArray(api?.routes)) throw new TypeError('openApiFor: the first argument must come from createEtlApi');
+/** The OpenAPI 3.1 document of one API, or of an array of them: routes, limits, record schemas and problems. */
+export function openApiFor(apis: EtlApi | readonly EtlApi[], options: OpenApiOptions = {}): OpenApiDocument {
+  const all = [apis].flat();
+  if (all.length === 0 || !all.every((api) => Array.isArray(api?.routes))) {
+    throw new TypeError('openApiFor: the first argument must come from createEtlApi, or be an array of such');
+  }
   checkOptions('openApiFor', options, rules);
-  return documentOf({ settings: api.settings, routes: api.routes, isGeneric: false }, options);
+  const subjects = all.map(({ settings, routes }) => ({ settings, routes, isGeneric: false }));
+  return documentOf(Array.isArray(apis) ? labelled(subjects) : subjects, options);
 }
 
-export function documentOf(subject: Subject, options: OpenApiOptions): OpenApiDocument {
-  const { name, wwwAuthenticate } = subject.settings;
+export function documentOf(subjects: readonly Subject[], options: OpenApiOptions): OpenApiDocument {
   const {
-    title = name,
+    title = subjects.map(({ settings }) => settings.name).join(', '),
     version = '1.0.0',
     servers = [{ url: '/' }],
-    securityScheme = { type: 'http', scheme: wwwAuthenticate.replace(/[ ,].*/, '').toLowerCase() },
+    securityScheme = { type: 'http', scheme: sharedScheme(subjects) },
     license,
   } = options;
-  const named = new NamedSchemas('#/components/schemas/');
+  const schemas = new Map<string, Schema>();
+  const paths: Record<string, object> = {};
+  for (const subject of subjects) {
+    const own = pathsOf(subject, new NamedSchemas('#/components/schemas/', subject.label, schemas));
+    const taken = Object.keys(own).find((path) => path in paths);
+    if (taken) throw new TypeError(`openApiFor: two APIs have the path ${taken}; give each its own "basePath"`);
+    Object.assign(paths, own);
+  }
   const document = {
     openapi: '3.1.0',
     info: { title, version, description: DESCRIPTION, license },
     servers,
-    paths: pathsOf(subject, named),
+    paths,
     components: {
-      schemas: Object.fromEntries(named.byName),
+      schemas: Object.fromEntries(schemas),
       headers: commonHeaders,
       parameters: commonParameters,
       securitySchemes: { [SECURITY_SCHEME]: securityScheme },
     },
   };
   return JSON.parse(JSON.stringify(document));
+}
+
+function labelled(subjects: readonly Subject[]): Subject[] {
+  const labels = new Set<string>();
+  return subjects.map((subject) => {
+    const wanted = pascalCase(subject.settings.name).replace(/^(?![a-z])/i, 'Api');
+    let label = wanted;
+    for (let count = 2; labels.has(label); count++) label = `${wanted}${count}`;
+    labels.add(label);
+    return { ...subject, label };
+  });
+}
+
+function sharedScheme(subjects: readonly Subject[]): string | undefined {
+  const schemes = new Set(subjects.map(({ settings }) => settings.wwwAuthenticate.replace(/[ ,].*/, '').toLowerCase()));
+  if (schemes.size > 1)
+    throw new TypeError('openApiFor: the APIs differ in "wwwAuthenticate"; give a "securityScheme"');
+  return [...schemes][0];
 }

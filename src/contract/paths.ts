@@ -4,7 +4,7 @@ import { PROBLEM_MEDIA_TYPE } from '../problems/render.js';
 import { always, commonParameters, parameter, text } from './headers.js';
 import { processBatch, submitJob } from './intake-operations.js';
 import { cancelJob, getJob, listJobs } from './job-operations.js';
-import type { NamedSchemas } from './named-schemas.js';
+import { type NamedSchemas, pascalCase } from './named-schemas.js';
 import { type DescribeOperation, jsonResponse } from './operation.js';
 import { problemResponses } from './problem-responses.js';
 import { hostNotFound, problemDescription } from './problem-schemas.js';
@@ -72,7 +72,8 @@ function operationOf({ name, path }: RouteDefinition, subject: Subject, named: N
   const credentials = { [SECURITY_SCHEME]: [] };
   const isOptional = subject.isGeneric && option !== undefined;
   return {
-    operationId: name,
+    operationId: subject.label ? subject.label + pascalCase(name) : name,
+    ...(subject.label && { tags: [subject.settings.name] }),
     summary,
     description: isOptional ? `Optional: a server has this route only with \`${option}\`. ${description}` : description,
     ...(isOptional && { 'x-optional': true }),

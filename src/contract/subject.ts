@@ -10,6 +10,8 @@ export interface Subject {
   readonly routes: readonly RouteDefinition[];
   /** Whether it stands for every server, so that what an owner may choose is left open. */
   readonly isGeneric: boolean;
+  /** Begins the names of its operations and schemas, in a document that it shares with other APIs. */
+  readonly label?: string;
   /** Whether it leaves out what only a request with `receipt` or `onInvalid` can get. */
   readonly isWithoutReceipts?: boolean;
 }

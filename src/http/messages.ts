@@ -11,7 +11,7 @@ export interface EtlRequest {
   readonly path: string;
   /** The query without its `?`. */
   readonly query: string;
-  /** Takes a name in lower case. Repeated lines are joined with commas. */
+  /** Takes a name in lower case. Repeated lines are joined with commas. `content-encoding` is asked after the body is read. */
   header(name: string): string | undefined;
   /** Asks the host who is calling. */
   principal(): unknown;

@@ -85,6 +85,39 @@ test.each([false, true])('has the problems of the owner, with extendedProblems %
   ]);
 });
 
+describe('several APIs in one document', () => {
+  const withMember = (name, member) =>
+    create({
+      name,
+      basePath: `/${member}`,
+      schema: { type: 'object', required: [member], properties: { [member]: { type: 'number' } } },
+    });
+
+  test('keep their own operations and schemas, whatever their names', async () => {
+    const apis = [withMember('orders', 'a'), withMember('Orders!', 'b'), withMember('주문', 'c')];
+    const document = openApiFor(apis, { license: { name: 'MIT', identifier: 'MIT' } });
+    const idOf = (member) => document.paths[`/${member}/process`].post.operationId;
+    expect(['a', 'b', 'c'].map(idOf)).toEqual(['OrdersProcess', 'Orders2Process', 'ApiProcess']);
+    expect(await redoclyFindings(document)).toEqual([]);
+    const source = `
+      import type { paths } from './api';
+      type Body<Path extends '/a/process' | '/b/process'> = paths[Path]['post']['requestBody']['content']['application/json'];
+      export const good: [Body<'/a/process'>, Body<'/b/process'>] = [[{ id: 'x', a: 1 }], [{ id: 'x', b: 1 }]];
+      export const bad: Body<'/b/process'> = [{ id: 'x', b: 'one' }];`;
+    expect(await typeErrors(document, source)).toEqual([
+      expect.stringContaining("Type 'string' is not assignable to type 'number'"),
+    ]);
+  });
+
+  test('must not share a path, and need one security scheme', () => {
+    expect(() => openApiFor([create(), create({ name: 'stock' })])).toThrow(/"basePath"/);
+    expect(() => openApiFor([create(), create({ basePath: '', wwwAuthenticate: 'Basic' })])).toThrow(
+      /"securityScheme"/,
+    );
+    expect(() => openApiFor([])).toThrow(TypeError);
+  });
+});
+
 describe('with everything configured', () => {
   const api = create({
     ...{ basePath: '', recordId: 'no', catalogs: [billing], extendedProblems: true, allowAnonymous: true },
