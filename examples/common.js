@@ -10,5 +10,8 @@ await pool.query('CREATE TABLE IF NOT EXISTS orders (data jsonb NOT NULL)');
 export const port = Number(process.env.PORT ?? 3000);
 export const host = '127.0.0.1';
 
-const tenants = new Map([['Bearer demo-token', 'demo-tenant']]);
+const tenants = new Map([
+  ['Bearer demo-token', 'demo-tenant'],
+  ['Bearer other-token', 'other-tenant'],
+]);
 export const tenantOf = (authorization) => tenants.get(authorization);

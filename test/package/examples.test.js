@@ -19,7 +19,8 @@ test('the curl lines of npm start show a write, a replay and a finished job', as
 
 describe.runIf(hasPostgres)('the example', () => {
   const db = useDatabase('postgres');
-  const servers = readdirSync('examples').filter((file) => !['common.js', 'demo.js'].includes(file));
+  const others = ['common.js', 'demo.js', 'consumer.js', 'payments.js', 'row-level-security.js'];
+  const servers = readdirSync('examples').filter((file) => file.endsWith('.js') && !others.includes(file));
 
   test.each(servers)('%s stores a batch and a job once, with every digit', async (file) => {
     const example = await startProgram(`examples/${file}`, { env: { DATABASE_URL: db.url } });

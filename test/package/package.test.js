@@ -87,6 +87,14 @@ test('record types flow from the schema or transform into the target', async () 
   expect(await tool('tsc', [...flags, 'use.mts', 'use.cts'], folder)).toBe('');
 }, 120_000);
 
+test('a module can export its API with declarations on, and the other build takes what it has made', async () => {
+  const folder = await project('declared', ['express', 'fastify', 'pg', '@types']);
+  cpSync('test/package/exports-its-api.ts', join(folder, 'exports-its-api.cts'));
+  cpSync('test/package/uses-other-build.ts', join(folder, 'uses-other-build.mts'));
+  const flags = ['--strict', '--declaration', '--outDir', 'out', '--skipLibCheck', '--module', 'nodenext'];
+  expect(await tool('tsc', [...flags, 'uses-other-build.mts'], folder)).toBe('');
+}, 120_000);
+
 describe.runIf(hasPostgres)('the code in the README', () => {
   const db = useDatabase('postgres');
 
