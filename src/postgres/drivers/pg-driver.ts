@@ -2,14 +2,14 @@ import type { Deadline } from '../../internal/deadline.js';
 import type { Driver, Session } from './driver.js';
 import type { PostgresTx } from './guarded-tx.js';
 import { PreparedStatements } from './pg-prepared.js';
-import { openSession, type PgClient } from './pg-session.js';
+import { openSession, type PgClient, type PgListener } from './pg-session.js';
 
 /** What the store needs of a `pg` pool, or of a wrapper around one. */
 export interface PgPool {
   /** Called once for each transaction, in the async context of its request or worker. */
   connect(): Promise<PgClient>;
   /** With it, the store keeps a connection that dies while idle from ending the process. */
-  on?(event: 'error' | 'acquire', listener: (subject: never) => void): unknown;
+  on?(event: 'error' | 'acquire', listener: PgListener): unknown;
   /** Without `max`, the store uses at most 10 connections at once. */
   readonly options?: { readonly max?: number | undefined };
 }

@@ -9,6 +9,9 @@ interface Notice {
   readonly routine?: string;
 }
 
+// biome-ignore lint/suspicious/noExplicitAny: as in the types of EventEmitter
+export type PgListener = (...facts: any[]) => void;
+
 /** What the store needs of a client from a `pg` pool, or of a wrapper around one. */
 export interface PgClient {
   /** Must pass its arguments on to `pg` as they are, also an object with a `submit` method. */
@@ -16,8 +19,8 @@ export interface PgClient {
   query(config: any, values?: any): unknown;
   /** With `true`, the connection must be closed. */
   release(discard?: boolean): void;
-  on(event: 'error' | 'notice', listener: (event: never) => void): unknown;
-  off(event: 'error' | 'notice', listener: (event: never) => void): unknown;
+  on(event: 'error' | 'notice', listener: PgListener): unknown;
+  off(event: 'error' | 'notice', listener: PgListener): unknown;
   /** With it, statements are prepared where no pooler is in between. */
   readonly processID?: number | null;
   /** With it, a connection to a database that has gone silent is closed at once. */
