@@ -20,7 +20,16 @@ export type { ProblemDefinition } from './problems/catalog.js';
 export { defineCatalog, type OwnCatalog } from './problems/define-catalog.js';
 export { EtlProblem, type InputError } from './problems/problem.js';
 export { mightyEtlTransform } from './records/mighty-etl.js';
-export type { AnyContext, OnInvalid, RecordOf, Rejection, Transform, TransformContext } from './records/types.js';
+export type { SchemaCheck } from './records/schema.js';
+export type {
+  AnyContext,
+  OnInvalid,
+  RecordId,
+  RecordOf,
+  Rejection,
+  Transform,
+  TransformContext,
+} from './records/types.js';
 export { CommitInDoubtError, TargetFailureError } from './store/errors.js';
 export type { JobStatus, JobView } from './store/job-status.js';
 export type {
