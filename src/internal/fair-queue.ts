@@ -4,7 +4,7 @@ import type { Deadline } from './deadline.js';
 const OPEN_TURNS = 0.8;
 const OPEN_BYTES = 0.75;
 
-/** A body above this size may weigh far more once it is parsed. */
+/** A body above this size may weigh far more once it is parsed. A smaller one always fits as a caller's first. */
 const LARGE_BYTES = 65_536;
 
 export interface Turn {
@@ -83,7 +83,7 @@ export class FairQueue {
 
   protected fits(turnsHeld: number, bytes: number): boolean {
     return turnsHeld === 0
-      ? this.turns < this.maxTurns && this.bytes + bytes <= this.maxBytes
+      ? this.turns < this.maxTurns && (bytes <= LARGE_BYTES || this.bytes + bytes <= this.maxBytes)
       : this.turns < this.openTurns && this.bytes + bytes <= this.openBytes;
   }
 

@@ -1,0 +1,58 @@
+import { memoryStore } from 'etl-contract';
+import { expect, test } from 'vitest';
+import { gate, newKey, serve, times } from '../support/serve.js';
+
+/** The target holds every batch but those of `quiet` until `finish` opens. */
+async function start(options) {
+  const [running, finish] = [[], gate()];
+  const target = (_, { principal }) => principal !== 'quiet' && running.push(principal) && finish.opened;
+  const server = await serve({ target, ...options });
+  const send = (principal, batch = []) => server.api.process(batch, { principal, key: newKey() });
+  return { ...server, running, finish, send };
+}
+
+test.each([
+  ['turns', { maxConcurrentRequests: 10 }],
+  ['connections', { store: { ...memoryStore(), pool: { size: 10 } } }],
+])('busy principals leave a fifth of the %s to newcomers', async (_, options) => {
+  const { running, finish, send } = await start(options);
+  const busy = [...times(20, () => send('a')), ...times(20, () => send('b'))];
+  await expect.poll(() => running).toEqual([...times(8, () => 'a'), 'b']);
+  await send('quiet');
+  finish.open();
+  expect(await Promise.all(busy)).toHaveLength(40);
+});
+
+test('two APIs on one pool leave a connection to a newcomer', async () => {
+  const pool = { size: 5 };
+  const [one, two] = await Promise.all(times(2, () => start({ store: { ...memoryStore(), pool } })));
+  const busy = [one, two].flatMap(({ send }) => times(3, () => send('a')));
+  await two.send('quiet');
+  expect(one.running.length + two.running.length).toBe(4);
+  for (const { finish } of [one, two]) finish.open();
+  await Promise.all(busy);
+});
+
+test('batches that weigh far more than their bytes do not hold up a small one', async () => {
+  const { running, finish, send } = await start();
+  const heavy = JSON.stringify([{ id: 'a', v: times(340_000, () => ({})) }]);
+  const busy = ['a', 'b'].map((principal) => send(principal, heavy));
+  await expect.poll(() => running).toEqual(['a', 'b']);
+  expect((await send('quiet').finally(finish.open)).replayed).toBe(false);
+  await Promise.all(busy);
+});
+
+test('under lasting overload, refusals fall on the principal with the most requests', async () => {
+  const { finish, send } = await start({ maxConcurrentRequests: 2 });
+  const outcome = (principal) =>
+    send(principal).then(
+      () => `${principal} ok`,
+      ({ status }) => `${principal} ${status}`,
+    );
+  const early = [...times(10, () => outcome('heavy')), ...times(2, () => outcome('light'))];
+  await new Promise((resolve) => setTimeout(resolve, 600));
+  const late = ['heavy', 'light', 'quiet'].map(outcome);
+  finish.open();
+  expect(await Promise.all(late)).toEqual(['heavy 503', 'light ok', 'quiet ok']);
+  expect(new Set(await Promise.all(early))).toEqual(new Set(['heavy ok', 'heavy 503', 'light ok']));
+});
