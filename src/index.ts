@@ -20,7 +20,6 @@ export type { ProblemDefinition } from './problems/catalog.js';
 export { defineCatalog, type OwnCatalog } from './problems/define-catalog.js';
 export { EtlProblem, type InputError } from './problems/problem.js';
 export { mightyEtlTransform } from './records/mighty-etl.js';
-export type { SchemaCheck } from './records/schema.js';
 export type {
   AnyContext,
   OnInvalid,

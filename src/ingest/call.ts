@@ -1,4 +1,6 @@
 import { Deadline } from '../internal/deadline.js';
+import type { RecordRules } from '../records/batch.js';
+import { compileSchema } from '../records/schema.js';
 import { Admission } from './admission.js';
 import { type RequestEvent, requestEvents } from './events.js';
 import type { Identity } from './principal.js';
@@ -9,6 +11,7 @@ import type { Access } from './store-access.js';
 /** What the requests of one API share. */
 export interface Engine {
   readonly settings: Settings;
+  readonly recordRules: RecordRules;
   readonly admission: Admission;
   readonly runningKeys: RunningKeys;
 }
@@ -17,7 +20,8 @@ export function createEngine(settings: Settings): Engine {
   // A parsed batch takes several times its size, so far fewer bytes may be worked on than may be held.
   const maxBytes = Math.max(12 * 1_048_576, 4 * settings.maxPayloadBytes);
   const admission = new Admission(settings.maxConcurrentRequests, maxBytes);
-  return { settings, admission, runningKeys: new RunningKeys() };
+  const recordRules = { ...settings, ...compileSchema(settings.schema) };
+  return { settings, recordRules, admission, runningKeys: new RunningKeys() };
 }
 
 /** One request, over HTTP or from code, from its arrival to its event. */

@@ -13,7 +13,7 @@ import {
 import type { JsonObject } from '../json/exact-number.js';
 import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
-import { aSchema, compileSchema, type SchemaRules } from '../records/schema.js';
+import { aSchema } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
@@ -69,8 +69,7 @@ type WithoutDefault = 'around' | 'schema' | 'transform' | 'recordId' | 'onJobDue
 /** The options of an API, checked and with their defaults. */
 export interface Settings
   extends Required<Omit<EtlApiOptions, WithoutDefault | 'retry'>>,
-    Pick<EtlApiOptions, WithoutDefault>,
-    SchemaRules {
+    Pick<EtlApiOptions, WithoutDefault> {
   readonly retry: Required<RetryOptions>;
   /** The built-in problems and the owner's, by code. */
   readonly problems: ReadonlyMap<string, ProblemDefinition>;
@@ -143,7 +142,6 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     ...settings,
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
-    ...compileSchema(options.schema),
     problems,
   });
 }

@@ -57,7 +57,7 @@ async function readAndWrite(
   onKeyHeld: (() => void) | undefined,
 ): Promise<Intake> {
   const { engine, deadline } = call;
-  const { settings } = engine;
+  const { settings, recordRules } = engine;
   const { identity, keyHash, body, onInvalid } = request;
 
   // A committed key outranks every fault of the body but its size. The write finds such a key by itself, so the ledger
@@ -68,11 +68,11 @@ async function readAndWrite(
   try {
     const bytes = body.decode ? await body.decode() : body.bytes;
     if (keyHash) digest = digestPayload(bytes);
-    hasAsked = reshapesRecords(settings);
+    hasAsked = reshapesRecords(recordRules);
     const known = hasAsked && (await findKey(call, request));
     if (known) return compare(known, digest);
     if (body.fault) throw body.fault;
-    batch = await checkBatch(bytes, settings, { onInvalid, deadline, caller: () => callerOf(identity) });
+    batch = await checkBatch(bytes, recordRules, { onInvalid, deadline, caller: () => callerOf(identity) });
   } catch (error) {
     const isTooLarge = !digest && error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
     const known = !hasAsked && !isTooLarge && (await findKey(call, request));
