@@ -28,7 +28,6 @@ const ruleWords: Readonly<Record<string, string>> = {
 
   unknown_member: 'the table has no column for this member',
   missing_key: "the table's key needs this member",
-  duplicate_key: 'another record of its batch has the same key',
   column_not_null: 'the column needs a value',
   column_type: "the column's type does not take this value",
   column_range: "the value is outside the column's range",

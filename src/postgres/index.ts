@@ -7,3 +7,4 @@ export { type Migration, migrations, type SchemaOptions } from './schema/migrati
 export { type PostgresStore, pgliteStore, postgresStore } from './store.js';
 export type { TableTargetOptions } from './table/options.js';
 export { type TableTarget, tableTarget } from './table/target.js';
+export type { TableCounts } from './table/write.js';

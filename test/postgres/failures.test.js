@@ -165,7 +165,10 @@ describe.each(engines)('on %s', (engine) => {
 
   test('a constraint that fails at COMMIT is a plain failure', async () => {
     const table = await db.createTable('data jsonb UNIQUE DEFERRABLE INITIALLY DEFERRED');
-    const { process, reports } = await serve({ store: db.store, target: tableTarget({ table, jsonColumn: 'data' }) });
+    const { process, reports } = await serve({
+      store: db.store,
+      target: (_, { tx, json }) => tx.query(`INSERT INTO ${table} SELECT jsonb_array_elements($1)`, [json]),
+    });
     for (const key of [newKey(), undefined]) await process([...ONE, ...ONE], { key });
     expect(reports.map(({ errorCode, cause }) => [errorCode, cause.code])).toEqual(
       times(2, () => ['etl_target_failure', '23505']),

@@ -56,6 +56,12 @@ export function sqlStateOf(error: unknown): string | undefined {
   return databaseErrorIn(error)?.code;
 }
 
+/** The first text that a database error, however an ORM has dressed it, has under one of these names. */
+export function detailOf(error: unknown, ...names: string[]): string | undefined {
+  const details = unwrap(error).flatMap((layer) => names.map((name) => layer[name]));
+  return details.find((detail) => typeof detail === 'string');
+}
+
 /** Wraps a database error, however an ORM has dressed it, as transient or final. Gives `undefined` for any other. */
 export function classify(error: unknown): Error | undefined {
   if (error instanceof EtlProblem || error instanceof TransientError || error instanceof TargetFailureError)
@@ -70,6 +76,11 @@ export function classify(error: unknown): Error | undefined {
   return TRANSIENT.test(found.code) && !isMalformed
     ? new TransientError(`SQLSTATE ${found.code}`, { cause: error })
     : new TargetFailureError(`SQLSTATE ${found.code}`, { cause: error });
+}
+
+/** Whether the database itself refused, so that neither waiting nor another connection would help. */
+export function isRefusedByDatabase(error: unknown): boolean {
+  return classify(error) instanceof TargetFailureError && !spoilsConnection(error);
 }
 
 export function lostConnection(cause: unknown): TransientError {

@@ -10,7 +10,7 @@ export interface Statement {
   /** Worth preparing: it runs for every write, and one plan suits all its values. */
   readonly isHot?: boolean;
   /** Called as soon as this statement has succeeded, while later ones of its batch may still run. */
-  readonly onDone?: () => void;
+  readonly onDone?: (() => void) | undefined;
 }
 
 /** Values as PostgreSQL prints them, untouched by the type parsers of the host's pool. */

@@ -1,12 +1,14 @@
 import type { Deadline } from '../../internal/deadline.js';
+import { directWorkOf } from '../../store/built-in.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { KeyStore, NewKey, Work } from '../../store/key-store.js';
-import { provesRollback, sqlStateOf } from '../drivers/classify.js';
-import { MADE_READ_ONLY } from '../schema/codes.js';
+import { isRefusedByDatabase, provesRollback, sqlStateOf } from '../drivers/classify.js';
+import { KEY_TAKEN, MADE_READ_ONLY } from '../schema/codes.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import { RELEASE, restoreSettings, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
+import { shortcutFor } from './shortcut.js';
 import { readKey, takeKey, underKey } from './take-key.js';
 
 export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
@@ -34,12 +36,44 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     }
   }
 
+  /** Gives the result, or `undefined` if the work has yet to run. */
+  async function commitByShortcut(
+    connection: Connection<Tx>,
+    key: NewKey | undefined,
+    work: Work<Tx>,
+    deadline: Deadline,
+  ): Promise<string | undefined> {
+    const shortcut = shortcutFor(work, { schema: db.schema, keyHash: key?.hash });
+    if (!shortcut) return undefined;
+    const { statement, result } = shortcut;
+    const first = key
+      ? { ...takeKey(db, key, false, deadline, result), onDone: directWorkOf(work)?.onKeyHeld }
+      : db.limitTime(deadline.remainingMs);
+    try {
+      const [, , reply] = await connection.send([BEGIN, first, statement, ...(key ? [COMMIT] : [])], deadline);
+      if (!key) await commitWithoutKey(connection, deadline);
+      return result ?? (reply?.rows[0]?.[0] as string);
+    } catch (error) {
+      if (error instanceof CommitInDoubtError || sqlStateOf(error) === KEY_TAKEN || !isRefusedByDatabase(error))
+        throw error;
+      return undefined;
+    }
+  }
+
   return {
     once: (key, work, deadline) =>
-      underKey(db, key, deadline, (connection) => commitWithKey(connection, key, work, deadline)),
+      underKey(
+        db,
+        key,
+        deadline,
+        async (connection) =>
+          (await commitByShortcut(connection, key, work, deadline)) ?? commitWithKey(connection, key, work, deadline),
+      ),
 
     transact: (work, deadline) =>
       db.use(deadline, async (connection) => {
+        const byShortcut = await commitByShortcut(connection, undefined, work, deadline);
+        if (byShortcut !== undefined) return byShortcut;
         await connection.send([BEGIN, db.limitTime(deadline.remainingMs)], deadline);
         const result = await connection.run(work, deadline);
         await commitWithoutKey(connection, deadline);

@@ -7,14 +7,14 @@ export const keysV2 = (s: string): string => `
 ALTER TABLE ${s}.keys ADD mark text, ADD result text;
 
 CREATE FUNCTION ${s}.insert_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_mark text,
-  key_response text, key_names_job boolean) RETURNS text LANGUAGE plpgsql AS $etl$
+  key_response text, key_names_job boolean, key_result text) RETURNS text LANGUAGE plpgsql AS $etl$
 DECLARE
   -- An assignment is far cheaper than PERFORM.
   ignored text := ${s}.limit_time(timeout_ms);
 BEGIN
   IF pg_try_advisory_xact_lock(${s}.lock_id(key_hash)) THEN
-    INSERT INTO ${s}.keys (hash, digest, api, mark, response, names_job)
-    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job)
+    INSERT INTO ${s}.keys (hash, digest, api, mark, response, names_job, result)
+    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job, key_result)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN RETURN NULL; END IF;
   END IF;

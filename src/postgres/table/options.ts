@@ -8,7 +8,14 @@ interface CommonOptions {
   /** Gets the principal's id. No record can set it. */
   readonly principalColumn?: string;
   /** What to do with a record whose key, the columns of a unique index, is already in the table. */
-  readonly onConflict?: { readonly key: readonly string[]; readonly action: 'skip' | 'update' };
+  readonly onConflict?: {
+    readonly key: readonly string[];
+    readonly action: 'skip' | 'update';
+    /** With `update`: a row changes only for a record that has a greater value for this column. */
+    readonly newerBy?: string;
+  };
+  /** The IANA zone, such as `Europe/Berlin`, of times that have no offset. Without it, `timestamptz` refuses them. */
+  readonly timeZone?: string;
 }
 
 interface JsonColumnOptions extends CommonOptions {
@@ -32,10 +39,11 @@ export interface TablePlan {
   readonly table: string;
   readonly jsonColumn: string | undefined;
   readonly principalColumn: string | undefined;
-  /** The member that feeds each column. Beside a `jsonColumn`, only the key's columns are fed. */
+  /** The member that feeds each column. Beside a `jsonColumn`, only the columns of `onConflict` are fed. */
   readonly members: ReadonlyMap<string, string>;
   readonly refusesExtras: boolean;
   readonly onConflict: CommonOptions['onConflict'];
+  readonly timeZone: string | undefined;
 }
 
 const isNameList = (names: unknown): boolean =>
@@ -56,13 +64,28 @@ const rules = {
   ignoreExtraMembers: aBoolean,
   principalColumn: aName,
   onConflict: anObject,
+  timeZone: rule('UTC or an IANA time zone, such as Europe/Berlin', isTimeZone),
 };
 
-const conflictRules = { key: rule('a list of distinct column names', isNameList), action: oneOf('skip', 'update') };
+const conflictRules = {
+  key: rule('a list of distinct column names', isNameList),
+  action: oneOf('skip', 'update'),
+  newerBy: aName,
+};
 
 function isQualified(table: unknown): boolean {
   const parts = typeof table === 'string' ? table.split('.') : [];
   return parts.length === 2 && parts.every(isName);
+}
+
+/** PostgreSQL would read a name without a slash, such as CET, as an abbreviation with a fixed offset. */
+function isTimeZone(zone: unknown): boolean {
+  if (typeof zone !== 'string' || !(zone === 'UTC' || zone.includes('/'))) return false;
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone: zone }));
+  } catch {
+    return false;
+  }
 }
 
 function refuseIf(isWrong: unknown, message: string): void {
@@ -71,14 +94,15 @@ function refuseIf(isWrong: unknown, message: string): void {
 
 export function planTable(options: TableTargetOptions): TablePlan {
   checkOptions('tableTarget', options, rules, ['table']);
-  const { table, schema, jsonColumn, columns, principalColumn, onConflict } = options;
+  const { table, schema, jsonColumn, columns, principalColumn, onConflict, timeZone } = options;
   const { ignoreExtraMembers } = options as ColumnsOptions;
   refuseIf(!jsonColumn === !columns, 'give either "jsonColumn" or "columns"');
   refuseIf(jsonColumn && ignoreExtraMembers !== undefined, '"ignoreExtraMembers" goes with "columns"');
   if (onConflict) checkOptions('tableTarget (onConflict)', onConflict, conflictRules, ['key', 'action']);
 
   const recordKey = onConflict?.key.filter((column) => column !== principalColumn) ?? [];
-  const fed = columns ?? recordKey;
+  const newerBy = onConflict?.newerBy;
+  const fed = columns ?? (newerBy ? [...recordKey, newerBy] : recordKey);
   const members = new Map<string, string>(Array.isArray(fed) ? fed.map((name) => [name, name]) : Object.entries(fed));
   refuseIf(
     principalColumn && (members.has(principalColumn) || principalColumn === jsonColumn),
@@ -93,9 +117,22 @@ export function planTable(options: TableTargetOptions): TablePlan {
       !recordKey.every((column) => members.has(column) && column !== jsonColumn) || recordKey.length === 0,
       'the key of "onConflict" must name columns that members feed',
     );
+    refuseIf(newerBy && onConflict.action !== 'update', '"newerBy" goes with the action "update"');
+    refuseIf(
+      newerBy && (!members.has(newerBy) || newerBy === jsonColumn || onConflict.key.includes(newerBy)),
+      '"newerBy" must name a column that a member feeds, outside the key',
+    );
   }
 
   const path = schema ? [schema, table] : isQualified(table) ? table.split('.') : [table];
   const refusesExtras = columns !== undefined && !ignoreExtraMembers;
-  return { table: path.map(quote).join('.'), jsonColumn, principalColumn, members, refusesExtras, onConflict };
+  return {
+    table: path.map(quote).join('.'),
+    jsonColumn,
+    principalColumn,
+    members,
+    refusesExtras,
+    onConflict,
+    timeZone,
+  };
 }

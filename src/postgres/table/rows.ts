@@ -1,74 +1,114 @@
-import { UsageError } from '../../internal/usage-error.js';
-import type { JsonObject } from '../../json/exact-number.js';
-import { stringify } from '../../json/stringify.js';
-import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
-import { converterFor, Misfit } from './convert.js';
-import type { ColumnType } from './describe.js';
-import type { TablePlan } from './options.js';
+import { randomBytes } from 'node:crypto';
+import { joinElements, splitElements } from '../../json/elements.js';
+import type { JsonValue } from '../../json/exact-number.js';
+import { MAX_INPUT_ERRORS } from '../../problems/problem.js';
+import type { DirectCall } from '../../store/built-in.js';
+import type { FedColumn, Table } from './table.js';
+import { Misfit } from './values/misfit.js';
+import { findSpellings, type Spellings } from './values/spellings.js';
 
-/** A column's text, `null` for NULL, or `MISSING` where the record has no such member. */
-export type Cell = string | null | typeof MISSING;
-export const MISSING = false;
+export type Input = Omit<DirectCall, 'callee'>;
 
-/** A column that is written. The principal's column and the JSON column have no member. */
-export interface Column {
-  readonly name: string;
-  readonly type: ColumnType;
-  readonly member: string | undefined;
+/** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
+export type Cell = string | null | undefined;
+
+/** Why a record cannot be stored. */
+export interface Fault {
+  readonly rule: string;
+  readonly member?: string | undefined;
+  readonly cause?: unknown;
 }
 
-/** A batch as the table will get it. `cells` has a row for each record, in the order of `columns`. */
-export interface Rows {
-  readonly columns: readonly Column[];
-  readonly cells: readonly (readonly Cell[])[];
-}
+/** Records as the table will get them. A record's position is its index in the input. */
+export class Rows {
+  /** By the place of a fed column, and then by position. */
+  readonly cells: Cell[][];
+  /** The first fault of each record that has one, by position. */
+  readonly faults = new Map<number, Fault>();
+  /** Ends the separator and the null marker of a list of cells, so that no cell holds either. */
+  readonly markSuffix: string;
+  private spellings: Spellings | undefined;
+  private elements: Uint8Array[] | undefined;
 
-/** Throws `etl_invalid_record` for what the table would refuse or change. */
-export function toRows(
-  plan: TablePlan,
-  typeOf: (column: string) => ColumnType,
-  records: readonly JsonObject[],
-  principal: string | undefined,
-): Rows {
-  const { jsonColumn, principalColumn, onConflict } = plan;
-  const fed = [...plan.members]
-    .map(([name, member]) => ({ name, member, type: typeOf(name) }))
-    // Beside a JSON column, a generated key column takes its value from there.
-    .filter(({ type }) => !(jsonColumn && type.generated))
-    .map((column) => ({ ...column, convert: converterFor(column.type), isKey: onConflict?.key.includes(column.name) }));
-  const unfed = [jsonColumn, principalColumn].flatMap((name) =>
-    name ? { name, type: typeOf(name), member: undefined } : [],
-  );
-  const principalCells = principalColumn ? [principalCell(typeOf(principalColumn), principal)] : [];
-  const listed = new Set(plan.members.values());
-  const errors: InputError[] = [];
+  constructor(
+    readonly table: Table,
+    readonly input: Input,
+  ) {
+    const { records, json } = input;
+    const { fed, plan } = table;
+    // The marks are control characters, which JSON can only have as escapes.
+    this.markSuffix = fed.length > 0 && json.includes('\\u001') ? randomBytes(9).toString('base64') : '';
+    this.cells = fed.map(() => new Array<Cell>(records.length));
+    if (fed.length === 0) return;
 
-  const toCell = (record: JsonObject, index: number, { member, convert, isKey }: (typeof fed)[number]): Cell => {
-    const value = Object.hasOwn(record, member) ? record[member] : undefined;
-    const cell = value === undefined ? MISSING : value === null ? null : convert(value);
-    const rule = cell instanceof Misfit ? cell.rule : isKey && typeof cell !== 'string' && 'missing_key';
-    if (rule) errors.push({ pointer: pointerTo(index, member), rule });
-    return cell as Cell;
-  };
-
-  const cells: Cell[][] = [];
-  for (const [index, record] of records.entries()) {
-    const extra = plan.refusesExtras ? Object.keys(record).find((name) => !listed.has(name)) : undefined;
-    if (extra !== undefined) errors.push({ pointer: pointerTo(index, extra), rule: 'unknown_member' });
-    const row = fed.map((column) => toCell(record, index, column));
-    if (jsonColumn) row.push(stringify(record));
-    row.push(...principalCells);
-    cells.push(row);
-    if (errors.length >= MAX_INPUT_ERRORS) break;
+    const required = fed.filter((column) => column.isKey || (column.isNotNull && table.isPlain));
+    for (let position = 0; position < records.length && !this.hasEnoughFaults; position++) {
+      const record = records[position] as Input['records'][number];
+      for (const member of Object.keys(record)) {
+        const columns = table.fedByMember.get(member);
+        if (columns) for (const column of columns) this.fill(column, position, record[member] as JsonValue);
+        else if (plan.refusesExtras) this.blame(position, { rule: 'unknown_member', member });
+      }
+      for (const column of required) this.require(column, position);
+    }
   }
-  if (errors.length > 0) throw new EtlProblem('etl_invalid_record', { errors });
-  return { columns: [...fed, ...unfed], cells };
-}
 
-/** A principal that the column would change could come to share rows with another. */
-function principalCell(type: ColumnType, principal: string | undefined): Cell {
-  const cell = principal === undefined ? null : converterFor(type)(principal);
-  if (cell instanceof Misfit)
-    throw new UsageError(`tableTarget: a principal does not fit its column (${type.declared})`);
-  return cell;
+  /** A refusal shows only so many, and one more tells that there are others. */
+  get hasEnoughFaults(): boolean {
+    return this.faults.size > MAX_INPUT_ERRORS && this.input.onInvalid !== 'skip';
+  }
+
+  /** Two spellings of one number are two principals, but would be one value in the column. */
+  get fitsPrincipal(): boolean {
+    const { principal } = this.input;
+    return principal === undefined || (this.table.principalColumn?.convert(principal) ?? principal) === principal;
+  }
+
+  /** The positions of the records that have no fault so far. */
+  sound(): number[] {
+    const positions: number[] = [];
+    for (let at = 0; at < this.input.records.length; at++) if (!this.faults.has(at)) positions.push(at);
+    return positions;
+  }
+
+  blame(position: number, fault: Fault): void {
+    if (!this.faults.has(position)) this.faults.set(position, fault);
+  }
+
+  cellsOf(column: FedColumn): Cell[] {
+    return this.cells[column.at] as Cell[];
+  }
+
+  /** The JSON array of the records at these positions, which are in order. */
+  json(positions: readonly number[]): Uint8Array {
+    const { bytes, records } = this.input;
+    if (positions.length === records.length) return bytes;
+    this.elements ??= splitElements(bytes);
+    return joinElements(positions.map((position) => this.elements?.[position] as Uint8Array));
+  }
+
+  private fill(column: FedColumn, position: number, value: JsonValue): void {
+    const isSpelt = column.keepsSpelling && (typeof value === 'number' || typeof value === 'object');
+    const cell = value === null ? null : column.convert(value, isSpelt ? this.written(position, column) : undefined);
+    if (cell instanceof Misfit) this.blame(position, { rule: cell.rule, member: column.member });
+    else this.cellsOf(column)[position] = cell;
+  }
+
+  private written(position: number, { member }: FedColumn): string | undefined {
+    this.spellings ??= findSpellings(this.input.bytes);
+    return this.spellings[position]?.get(member);
+  }
+
+  private require(column: FedColumn, position: number): void {
+    const cell = this.cellsOf(column)[position];
+    if (typeof cell === 'string') return;
+    const { table } = this;
+    if (column.isKey && (cell === undefined || column.isNotNull || !table.keyIndexes[0]?.matchesNulls)) {
+      this.blame(position, { rule: 'missing_key', member: column.member });
+    }
+    const hasOtherSource = column.fallback !== null || column.isIdentity || table.plan.onConflict?.action === 'update';
+    if (column.isNotNull && (cell === null || !hasOtherSource)) {
+      this.blame(position, { rule: 'column_not_null', member: column.member });
+    }
+  }
 }

@@ -1,22 +1,133 @@
-import { quote } from '../identifier.js';
-import type { Column, Rows } from './rows.js';
+// The SQL that turns parameters into typed rows. Each column travels as one list, which PostgreSQL splits far faster
+// than it parses JSON.
+import type { Parameter } from '../drivers/driver.js';
+import { literal } from '../identifier.js';
+import { type ColumnFacts, isDomain } from './describe.js';
+import { collated, defaultOf, evaluate, type Values } from './expressions.js';
+import type { Cell, Rows } from './rows.js';
+import type { Shape } from './shape.js';
+import { assertion, PLACE, stampOf } from './stamp.js';
+import type { FedColumn, Table } from './table.js';
+import { losslessTest, valueOfText } from './values/convert.js';
 
-/**
- * A subquery over the parameter `$1`, which is `cells` as JSON. Each column comes under its own name and type.
- * `etl_position` counts rows from 0, and `etl_cells` is the raw row.
- */
-export function sourceOf({ columns }: Rows): string {
-  const values = columns.map((column, at) => `${typed(column, cellText(at))} AS ${quote(column.name)}`);
-  return `(SELECT ${values.join(', ')}, (etl_number - 1)::integer AS etl_position, etl_cells FROM ${CELLS})`;
+/** Gives a parameter for the records at some positions. */
+export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;
+
+const SEPARATOR = '\x1f';
+const NULL_MARK = '\x1e';
+
+/** A subquery for records of one shape, to be called `sent`. It numbers them from 0 in `etl_number`. */
+export class Source {
+  readonly binders: Binder[] = [];
+  readonly sql: string;
+  /** SQL for the number of records. */
+  readonly count: string;
+  /** The fed columns that only some of the records have. `etl_has` has a bit for each. */
+  readonly mixed: readonly FedColumn[];
+  private marks: string | undefined;
+  private readonly principal: string | undefined;
+
+  constructor(
+    readonly table: Table,
+    readonly shape: Shape,
+    /** Set where the statement may call the functions of the store. */
+    private readonly storeSchema?: string,
+  ) {
+    const { jsonColumn, principalColumn } = table;
+    this.mixed = table.fed.filter((column) => shape.presence[column.at] === 'some');
+    this.count = shape.isSingle ? '1' : `${this.parameter((_, positions) => String(positions.length))}::integer`;
+    const lists = [`${shape.isSingle ? '0' : `generate_series(0, ${this.count} - 1)`} AS etl_number`];
+    const typed = ['etl_number'];
+    const tests: string[] = [];
+
+    for (const column of table.fed.filter(({ at }) => shape.presence[at] !== 'none')) {
+      const name = `c${column.at}`;
+      lists.push(`${this.list((rows, position) => rows.cellsOf(column)[position])} AS ${name}`);
+      typed.push(`${valueOfText(column, name)} AS ${name}`);
+      const test = losslessTest(column, name);
+      if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'a column would change a value'));
+    }
+    if (this.mixed.length > 0) {
+      const bits = (rows: Rows, position: number): string =>
+        this.mixed.map((column) => (rows.cellsOf(column)[position] === undefined ? 0 : 1)).join('');
+      lists.push(`${this.list(bits)}::varbit AS etl_has`);
+      typed.push('etl_has');
+    }
+    if (jsonColumn) {
+      const type = jsonColumn.scalar === 'jsonb' ? 'jsonb' : 'json';
+      lists.push(
+        `${type}_array_elements(${this.parameter((rows, positions) => rows.json(positions))}::${type}) AS etl_json`,
+      );
+      typed.push(`etl_json::${jsonColumn.unmodified} AS etl_json`);
+    }
+    if (principalColumn) {
+      const principal = this.parameter(({ input }) => input.principal);
+      this.principal = `(SELECT ${valueOfText(principalColumn, principal)})`;
+      const test = principalTest(principalColumn, principal);
+      if (test) tests.push(assertion(`(SELECT ${test}) IS NOT FALSE`, 'the principal is misspelt'));
+    }
+    this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')}) AS texts
+      WHERE ${[this.stampTest(), ...tests].join(' AND ')})`;
+  }
+
+  parameter(binder: Binder): string {
+    return `$${this.binders.push(binder)}::text`;
+  }
+
+  bind(rows: Rows, positions: readonly number[]): Parameter[] {
+    return this.binders.map((binder) => binder(rows, positions));
+  }
+
+  /** The value that a record gives a column. `otherwise` is SQL for when it gives none. */
+  given(column: ColumnFacts, otherwise: string): string {
+    const { plan } = this.table;
+    if (column.name === plan.jsonColumn) return 'sent.etl_json';
+    if (column.name === plan.principalColumn) return this.principal as string;
+    const fed = this.table.fedColumn(column.name);
+    if (!fed || this.shape.presence[fed.at] === 'none') return otherwise;
+    const bit = this.mixed.indexOf(fed);
+    return bit < 0
+      ? `sent.c${fed.at}`
+      : `CASE get_bit(sent.etl_has, ${bit}) WHEN 1 THEN sent.c${fed.at} ELSE ${otherwise} END`;
+  }
+
+  /** The row that a record would insert. */
+  readonly proposed: Values = (name) => {
+    const column = this.table.column(name);
+    const { generatedFrom, fallback } = column;
+    const value = generatedFrom
+      ? evaluate(fallback as string, generatedFrom, this.proposed)
+      : this.given(column, defaultOf(column));
+    return collated(`(${value})::${column.underlying}`, column.collation);
+  };
+
+  private list(cellAt: (rows: Rows, position: number) => Cell): string {
+    if (this.shape.isSingle) return this.parameter((rows, [position]) => cellAt(rows, position as number));
+    this.marks ??= [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix)).join(', ');
+    const list = this.parameter((rows, positions) => {
+      const nullMark = NULL_MARK + rows.markSuffix;
+      return positions.map((position) => cellAt(rows, position) ?? nullMark).join(SEPARATOR + rows.markSuffix);
+    });
+    return `unnest(string_to_array(${list}, ${this.marks}))`;
+  }
+
+  private stampTest(): string {
+    const { plan, facts } = this.table;
+    const table = `${literal(plan.table)}::regclass`;
+    // A change to a domain does not make PostgreSQL plan again.
+    const stamp =
+      this.storeSchema && !facts.columns.some(isDomain)
+        ? `${this.storeSchema}.ask_when_planned(${table}, ${literal(`SELECT ${stampOf('$1')}`)})`
+        : stampOf(table);
+    // A prepared statement would go on with its table even after a new one has come before it in the search path.
+    const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${this.parameter(() => facts.place)}
+      AND ${stamp} = ${this.parameter(() => facts.stamp)}`;
+    return `(SELECT ${assertion(isSame, 'the table has changed and will be read again (nothing is wrong)')})`;
+  }
 }
 
-const CELLS = 'jsonb_array_elements($1::text::jsonb) WITH ORDINALITY AS etl_row (etl_cells, etl_number)';
-
-export const isMissing = (at: number): string => `etl_cells -> ${at} = 'false'`;
-
-const cellText = (at: number): string => `(nullif(etl_cells -> ${at}, 'false') #>> '{}')`;
-
-/** Domains are left to the assignment, so that a missing member is not held to their constraints. */
-function typed({ type }: Column, text: string): string {
-  return `${text}::${type.underlying}${type.collation ? ` COLLATE ${type.collation}` : ''}`;
+/** SQL for whether a principal's id is spelt as its column prints it. */
+export function principalTest(column: ColumnFacts, id: string): string | undefined {
+  if (/^(text|varchar|int[248])$/.test(column.scalar)) return undefined;
+  return `${valueOfText(column, id)}::${column.underlying}::text = ${id}`;
 }

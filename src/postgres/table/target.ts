@@ -1,22 +1,41 @@
-import { UsageError } from '../../internal/usage-error.js';
-import type { JsonObject } from '../../json/exact-number.js';
+import { processWide } from '../../internal/process-wide.js';
+import { TransientError } from '../../internal/transient-error.js';
+import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
-import { EtlProblem } from '../../problems/problem.js';
-import type { TargetContext } from '../../store/target.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
-
-import { checkKeys, checkPrincipal, keyedSource, probeValues } from './checks.js';
-import { describeTable } from './describe.js';
+import { EtlProblem, pointerTo } from '../../problems/problem.js';
+import type { OnInvalid } from '../../records/types.js';
+import { appendingTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
+import { receipt } from '../../store/receipt.js';
+import { classify } from '../drivers/classify.js';
+import type { Statement } from '../drivers/driver.js';
+import { statementsOf } from '../drivers/statements-of.js';
+import { type Sender, shortcuts } from '../keys/shortcut.js';
+import { refusalOf } from './blame.js';
+import { insertStatement, insertsAll } from './insert.js';
+import { KnownTables } from './known-tables.js';
 import { planTable, type TablePlan, type TableTargetOptions } from './options.js';
-import { type Rows, toRows } from './rows.js';
-import { insertRows, upsertRows } from './write.js';
+import { type Input, Rows } from './rows.js';
+import { Tries } from './savepoints.js';
+import type { Table } from './table.js';
+import { allAtOnce, checkValues, countsFrom, deferredChecks, type TableCounts, writeCarefully } from './write.js';
 
-type Context = Omit<TargetContext<PostgresTx>, 'context'>;
+/** What `tableTarget` uses of a target's context. */
+interface Context {
+  readonly tx: SqlTx;
+  readonly principal: string | undefined;
+  readonly onInvalid?: OnInvalid;
+}
+
+type Having<Method extends string> = Method extends string ? Record<Method, unknown> : never;
+
+/** The transaction of any PostgreSQL store, known by the method with which its library runs SQL. */
+type SqlTx = Having<'query' | '$queryRaw' | 'execute' | 'executeQuery' | 'raw' | 'unsafe'>;
 
 export interface TableTarget {
-  (records: object[], context: Context): Promise<unknown>;
-  readonly check: (records: object[], context: Context) => Promise<void>;
+  (records: readonly object[], context: Context): Promise<TableCounts>;
+  /** Absent where it would have nothing to check: with `jsonColumn` alone. */
+  readonly check?: (records: readonly object[], context: Context) => Promise<void>;
 }
 
 /**
@@ -25,43 +44,108 @@ export interface TableTarget {
  */
 export function tableTarget(options: TableTargetOptions): TableTarget {
   const plan = planTable(options);
-  const { onConflict } = plan;
+  const tables = new KnownTables(plan);
 
-  const write = async (records: object[], context: Context): Promise<void> => {
-    if (records.length === 0) return;
-    const { rows, source } = await checkRows(plan, records, context);
-    // Where every column is in the key, there is nothing to update.
-    if (onConflict?.action === 'update' && rows.columns.some(({ name }) => !onConflict.key.includes(name)))
-      await upsertRows(context.tx, plan, source, rows);
-    else await insertRows(context.tx, plan, rows);
-  };
-  const check = async (records: object[], context: Context): Promise<void> => {
-    if (records.length > 0) await checkRows(plan, records, context);
-  };
-  return Object.assign(write, { check });
-}
+  async function write(records: readonly object[], context: Context): Promise<TableCounts> {
+    if (records.length === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
+    const direct = directCallOf(context, write);
+    const input = checkPrincipal(plan, direct ?? copyOf(records, context));
+    // A calling target may yet write what a deferred constraint waits for.
+    const closing = (table: Table) => (direct ? deferredChecks(table) : []);
 
-function sqlTx(tx: PostgresTx): PostgresTx {
-  if (typeof tx?.query !== 'function') throw new UsageError('tableTarget needs postgresStore or pgliteStore');
-  return tx;
-}
-
-async function checkRows(
-  plan: TablePlan,
-  records: object[],
-  { tx, principal }: Context,
-): Promise<{ rows: Rows; source: string }> {
-  // A null in the key would conflict with nothing.
-  if (plan.onConflict && plan.principalColumn && principal === undefined) {
-    throw new EtlProblem('etl_idempotency_principal_required');
+    return inTurn(context.tx, async (tries) => {
+      const quick = inOneStatement(input);
+      if (quick) {
+        const { replies } = await tries.attempt([quick.statement, ...closing(quick.rows.table)]);
+        if (replies) return receipt(countsFrom(quick.rows, replies));
+      }
+      const table = await tables.read(tries.run, input.principal);
+      return receipt(
+        await orRefuse(tries, table, input, records, (rows) => writeCarefully(tries, rows, closing(rows.table))),
+      );
+    });
   }
-  const typeOf = await describeTable(sqlTx(tx), plan.table);
-  // Records from a calling target may hold a Date, a bigint or undefined.
-  const asJson = readJsonArray(Buffer.from(stringify(records))).elements as JsonObject[];
-  const rows = toRows(plan, typeOf, asJson, principal);
-  if (plan.principalColumn && principal) await checkPrincipal(tx, typeOf(plan.principalColumn), principal);
-  await probeValues(tx, rows);
-  const source = keyedSource(rows, plan.onConflict?.key ?? [], typeOf);
-  if (plan.onConflict) await checkKeys(tx, source, plan.onConflict.key, rows);
-  return { rows, source };
+
+  /** The statement that writes the whole batch, if the table is as it was and no record is bad. */
+  function inOneStatement(input: Input, sender?: Sender): { rows: Rows; statement: Statement } | undefined {
+    const guess = tables.guess(input.principal);
+    const rows = guess && new Rows(guess, input);
+    const positions = rows && allAtOnce(rows);
+    return positions && { rows, statement: insertStatement(rows, positions, sender) };
+  }
+
+  shortcuts.set(write, (call, sender) => {
+    const quick = call.records.length > 0 && !lacksPrincipal(plan, call) && inOneStatement(call, sender);
+    if (!quick) return undefined;
+    const { rows, statement } = quick;
+    return { statement, result: insertsAll(rows.table) ? JSON.stringify(countsFrom(rows, [])) : undefined };
+  });
+
+  async function check(records: readonly object[], context: Context): Promise<void> {
+    if (records.length === 0) return;
+    const input = checkPrincipal(plan, directCallOf(context, check) ?? copyOf(records, context));
+    await inTurn(context.tx, async (tries) => {
+      const table = await tables.confirm(tries.run, input.principal);
+      await orRefuse(tries, table, input, records, (rows) => checkValues(tries, rows));
+    });
+  }
+
+  /** A failure or refusal leaves nothing written, and stands only if the table has not changed meanwhile. */
+  async function orRefuse<T>(
+    tries: Tries,
+    table: Table,
+    input: Input,
+    records: readonly object[],
+    work: (rows: Rows) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await tries.atomically(async () => {
+        const rows = new Rows(table, input);
+        const result = await work(rows);
+        if (rows.faults.size > 0) throw refusalOf(rows.faults, records);
+        return result;
+      });
+    } catch (error) {
+      if (classify(error) instanceof TransientError) throw error;
+      const fresh = await tables.read(tries.run, input.principal);
+      if (fresh.description === table.description) throw error;
+      return orRefuse(tries, fresh, input, records, work);
+    }
+  }
+
+  if (!plan.onConflict) appendingTargets.add(write);
+  return plan.members.size > 0 || plan.principalColumn ? Object.assign(write, { check }) : write;
+}
+
+/** A null in the key would conflict with nothing. */
+const lacksPrincipal = ({ onConflict, principalColumn }: TablePlan, { principal }: Input): boolean =>
+  onConflict !== undefined && principalColumn !== undefined && principal === undefined;
+
+function checkPrincipal(plan: TablePlan, input: Input): Input {
+  if (lacksPrincipal(plan, input)) throw new EtlProblem('etl_idempotency_principal_required');
+  return input;
+}
+
+/** Records from a calling target may hold a Date, a bigint or undefined, and have passed no rule. */
+function copyOf(records: readonly object[], { principal, onInvalid = 'refuse' }: Context): Input {
+  const json = stringify(records);
+  const { elements, bytes, unstorable } = readJsonArray(Buffer.from(json), Infinity, json);
+  const others = elements.flatMap((each, at) =>
+    isJsonObject(each) ? [] : { pointer: pointerTo(at), rule: 'not_an_object' },
+  );
+  if (unstorable.length + others.length > 0) throw refuseRecords(records, [...unstorable, ...others]);
+  return { records: elements as JsonObject[], json, bytes, principal, onInvalid };
+}
+
+const lastCalls = processWide('table-calls', () => new WeakMap<object, Promise<unknown>>());
+
+/** Calls on one transaction run one after another, or the savepoints of one would undo the rows of another. */
+function inTurn<T>(tx: object, call: (tries: Tries) => Promise<T>): Promise<T> {
+  const tries = new Tries(statementsOf(tx));
+  const start = (): Promise<T> => call(tries);
+  const result = lastCalls.get(tx)?.then(start, start) ?? start();
+  lastCalls.set(tx, result);
+  const leave = (): unknown => lastCalls.get(tx) === result && lastCalls.delete(tx);
+  result.then(leave, leave);
+  return result;
 }

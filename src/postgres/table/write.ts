@@ -1,80 +1,109 @@
-import { UsageError } from '../../internal/usage-error.js';
-import { TargetFailureError } from '../../store/errors.js';
-import type { PostgresTx } from '../drivers/guarded-tx.js';
-import { quote } from '../identifier.js';
-import type { TablePlan } from './options.js';
-import { type Cell, MISSING, type Rows } from './rows.js';
-import { isMissing, sourceOf } from './source.js';
+// A batch is nearly always one statement. Where that cannot be, or fails, the careful way finds out why.
+import type { Reply, Statement } from '../drivers/driver.js';
+import { literal } from '../identifier.js';
+import { faultFrom, forgetKnockOnFaults } from './blame.js';
+import { insertStatement, insertsAll } from './insert.js';
+import { findNeeds, type KeyNumbers, numberKeys, repeatsKey } from './links.js';
+import { probePrincipal, probeValues } from './probe.js';
+import type { Rows } from './rows.js';
+import type { Tries } from './savepoints.js';
+import { search } from './search.js';
+import { groupBy, splitByDefaults } from './shape.js';
+import type { Table } from './table.js';
+import { groupsInOrder } from './write-order.js';
 
-/** Below the protocol's limit, which some drivers read as a signed number. */
-const MAX_PARAMETERS = 32_000;
-
-/** Gives the number of rows that were inserted. */
-export async function insertRows(tx: PostgresTx, plan: TablePlan, rows: Rows): Promise<number> {
-  const { columns, cells } = rows;
-  if (cells.length === 0) return 0;
-  const skip = plan.onConflict ? ` ON CONFLICT (${plan.onConflict.key.map(quote).join(', ')}) DO NOTHING` : '';
-  const present = columns.filter((_, at) => cells.some((row) => row[at] !== MISSING));
-  const isUniform = cells.every((row) => row.filter((cell) => cell !== MISSING).length === present.length);
-
-  if (isUniform && present.length > 0) {
-    const names = present.map(({ name }) => quote(name)).join(', ');
-    const sql = `INSERT INTO ${plan.table} (${names}) SELECT ${names} FROM ${sourceOf(rows)} AS source${skip}`;
-    return (await tx.query(sql, [JSON.stringify(cells)])).rowCount ?? 0;
-  }
-
-  // Only VALUES can ask for a column's default row by row.
-  const names = columns.map(({ name }) => quote(name)).join(', ');
-  const rowsAtOnce = Math.floor(MAX_PARAMETERS / columns.length);
-  let inserted = 0;
-  for (let from = 0; from < cells.length; from += rowsAtOnce) {
-    const values: (string | null)[] = [];
-    const tuples = cells.slice(from, from + rowsAtOnce).map((row) => {
-      const items = columns.map(({ type }, at) => {
-        const cell = row[at] as Cell;
-        return cell === MISSING ? 'DEFAULT' : `$${values.push(cell)}::text::${type.underlying}`;
-      });
-      return `(${items.join(',')})`;
-    });
-    inserted +=
-      (await tx.query(`INSERT INTO ${plan.table} (${names}) VALUES ${tuples.join(',')}${skip}`, values)).rowCount ?? 0;
-  }
-  return inserted;
+/** What became of the records. The three add up to their number. */
+export interface TableCounts {
+  inserted: number;
+  updated: number;
+  unchanged: number;
 }
 
-/**
- * Updates first and inserts the rest. ON CONFLICT DO UPDATE would hold a partial record to the NOT NULL constraints of
- * a new row, even where its row exists.
- */
-export async function upsertRows(tx: PostgresTx, plan: TablePlan, source: string, rows: Rows): Promise<void> {
-  const fresh = await updateRows(tx, plan, source, rows);
-  if ((await insertRows(tx, plan, fresh)) === fresh.cells.length) return;
-  // An insert is skipped where a rival has added that key meanwhile. Its row is there to update now.
-  if ((await updateRows(tx, plan, source, fresh)).cells.length === 0) return;
-  const cause = new UsageError(
-    'tableTarget: a record was neither inserted nor updated. Does a trigger change its key?',
-  );
-  throw new TargetFailureError('A record would have been dropped', { cause });
+export function countsFrom({ table, input }: Rows, replies: readonly Reply[]): TableCounts {
+  const total = input.records.length;
+  const parts = replies.flatMap(({ rows: [row] }): TableCounts[] => (row ? JSON.parse(row[0] as string) : []));
+  const sum = (name: keyof TableCounts): number => parts.reduce((count, part) => count + part[name], 0);
+  const [inserted, updated] = insertsAll(table) ? [total, 0] : [sum('inserted'), sum('updated')];
+  return { inserted, updated, unchanged: total - inserted - updated };
 }
 
-/** Gives the rows whose key is not in the table. */
-async function updateRows(tx: PostgresTx, plan: TablePlan, source: string, rows: Rows): Promise<Rows> {
-  const key = plan.onConflict?.key ?? [];
-  const changes = rows.columns.flatMap(({ name, type }, at) => {
-    const column = quote(name);
-    if (key.includes(name)) return [];
-    if (name === plan.jsonColumn) {
-      return `${column} = (coalesce(stored.${column}::jsonb, '{}') || source.${column}::jsonb)::${type.underlying}`;
+/** The positions of all the records, if nothing that is known here keeps one statement from writing them. */
+export function allAtOnce(rows: Rows): number[] | undefined {
+  if (rows.faults.size > 0 || !rows.fitsPrincipal) return undefined;
+  const positions = rows.sound();
+  return repeatsKey(rows, positions) || splitByDefaults(rows, positions).length > 1 ? undefined : positions;
+}
+
+/** Checks the table's deferred constraints now, since at the commit nobody could tell which record broke one. */
+export function deferredChecks(table: Table): Statement[] {
+  // An exclusion that updates settle among themselves cannot be told from one that a record breaks.
+  const names = table.facts.constraints
+    .filter(({ isOwn, isDeferred, kind }) => isOwn && isDeferred && (kind !== 'x' || table.updated.length === 0))
+    .map(({ qualifiedName }) => qualifiedName);
+  if (names.length === 0) return [];
+  return [
+    { text: `DO ${literal(`BEGIN SET CONSTRAINTS ${names} IMMEDIATE; SET CONSTRAINTS ${names} DEFERRED; END`)}` },
+  ];
+}
+
+/** Adds the faults that only the database can see in a value. Gives whether there is any point in going on. */
+export async function checkValues(tries: Tries, rows: Rows): Promise<boolean> {
+  await probePrincipal(tries, rows);
+  await probeValues(tries, rows);
+  return rows.faults.size === 0 || rows.input.onInvalid === 'skip';
+}
+
+/** Writes the records, or adds their faults to `rows`. In that case, some of the others have been written. */
+export async function writeCarefully(tries: Tries, rows: Rows, closing: readonly Statement[]): Promise<TableCounts> {
+  const positions = (await checkValues(tries, rows)) ? rows.sound() : [];
+  const keys = await numberKeys(tries.run, rows, positions);
+  const replies: Reply[] = [];
+
+  async function write(groups: number[][]): Promise<Error | undefined> {
+    const parts = inRounds(
+      groups.flat().sort((a, b) => a - b),
+      keys,
+    ).flatMap((round) => splitByDefaults(rows, round));
+    // Not prepared, since a prepared statement can stay with a table that the name no longer means.
+    const statements = [...parts.map((part) => ({ ...insertStatement(rows, part), isHot: false })), ...closing];
+    const outcome = await (rows.faults.size > 0 ? tries.hold(statements) : tries.attempt(statements));
+    for (const reply of outcome.replies ?? []) replies.push(reply);
+    return outcome.error;
+  }
+
+  async function blame(group: number[], error: Error): Promise<boolean> {
+    const [position] = group as [number];
+    if (group.length > 1) {
+      await search(
+        group.map((each) => [each]),
+        write,
+        blame,
+        1,
+      );
+    } else {
+      const fault = faultFrom(error, rows, position);
+      if (!fault) throw error;
+      rows.blame(position, fault);
     }
-    return `${column} = CASE WHEN ${isMissing(at)} THEN stored.${column} ELSE source.${column} END`;
-  });
+    return !rows.hasEnoughFaults;
+  }
 
-  const { rows: updated } = await tx.query<{ position: string }>(
-    `UPDATE ${plan.table} AS stored SET ${changes.join(', ')} FROM ${source} AS source
-    WHERE ${key.map((name) => `stored.${quote(name)} = source.${quote(name)}`).join(' AND ')}
-    RETURNING source.etl_position::text AS position`,
-    [JSON.stringify(rows.cells)],
-  );
-  const done = new Set(updated.map(({ position }) => Number(position)));
-  return { columns: rows.columns, cells: rows.cells.filter((_, position) => !done.has(position)) };
+  if (positions.length > 0 && (await write([positions]))) {
+    const needs = await findNeeds(tries.run, rows, positions, keys);
+    const groups = groupsInOrder(positions, needs);
+    await search(groups, write, blame, Math.ceil(groups.length / 2));
+    if (rows.input.onInvalid !== 'skip') forgetKnockOnFaults(rows, needs);
+  }
+  return countsFrom(rows, replies);
+}
+
+/** One statement can change a row only once. The first round has the first record of each key, and so on. */
+function inRounds(positions: number[], keys: KeyNumbers): number[][] {
+  if (keys.size === 0) return [positions];
+  const seen = new Map<unknown, number>();
+  return groupBy(positions, (position) => {
+    const round = seen.get(keys.get(position)) ?? 0;
+    seen.set(keys.get(position), round + 1);
+    return round;
+  });
 }

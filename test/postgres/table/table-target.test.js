@@ -1,258 +1,131 @@
-import { tableTarget } from 'etl-contract/postgres';
-import { beforeAll, describe, expect, test } from 'vitest';
-import { engines, uniqueName, useDatabase } from '../../support/database.js';
+import { postgresStore, tableTarget } from 'etl-contract/postgres';
+import { describe, expect, test } from 'vitest';
+import { engines, hasPostgres, uniqueName, useDatabase } from '../../support/database.js';
 import { newKey, serve, times } from '../../support/serve.js';
+import { serveTable, upsertBy } from '../../support/tables.js';
+
+const ONE = [{ id: 'a' }];
 
 describe.each(engines)('tableTarget on %s', (engine) => {
   const db = useDatabase(engine);
-  beforeAll(async () => {
-    await db.query(`CREATE TYPE mood AS ENUM ('glad', 'sad')`);
-    await db.query('CREATE DOMAIN code AS varchar(3)');
-    await db.query('CREATE TYPE pair AS (n numeric(4,2), note text)');
-    await db.query('CREATE DOMAIN price AS numeric(6,2) NOT NULL DEFAULT 9 CHECK (VALUE >= 0)');
-  });
-
-  async function start(definition, options, apiOptions) {
-    const table = await db.createTable(definition);
-    const target = tableTarget({ table, ...options });
-    const server = await serve({ store: db.store, target, extendedProblems: true, ...apiOptions });
-    const stored = async () => (await db.query(`SELECT t::text AS row FROM ${table} t`)).map(({ row }) => row).sort();
-    return { ...server, table, stored };
-  }
-  const errorsOf = ({ json }) => json?.errors?.map(({ pointer, rule }) => `${pointer} ${rule}`).join();
-
-  test.each([
-    ['integer', { 1: '1', '1.0': '1', '1e3': '1000', '"-7"': '-7' }, ['1.5', '2147483648', '"007"', 'true', '""']],
-    ['bigint', { '9223372036854775807': '9223372036854775807' }, ['9223372036854775808']],
-    [
-      'numeric(12,2)',
-      { 1.5: '1.50', '"1.010"': '1.01', 9999999999.99: '9999999999.99', 0: '0.00' },
-      ['1.005', '1e10', '"NaN"'],
-    ],
-    ['numeric', { '99999999999999.99': '99999999999999.99' }, ['"Infinity"']],
-    ['price', { 1.25: '1.25' }, ['1.255']],
-    ['float8', { 0.1: '0.1', '37.774929999999998': '37.77493' }, ['9007199254740993', '1e400', '1e-400', '"NaN"']],
-    ['real', { 0.1: '0.1' }, ['16777217', '1e39']],
-    ['varchar(3)', { '"😀😀😀"': '😀😀😀', 12: '12' }, ['"abcd"', '"abc "', '{}']],
-    ['char(2)', { '"ab"': 'ab' }, ['"abc"']],
-    [
-      'text',
-      { '"\'); DROP TABLE x; --"': "'); DROP TABLE x; --", '"false"': 'false', '9007199254740993': '9007199254740993' },
-      ['[1]'],
-    ],
-    ['boolean', { false: 'false', true: 'true' }, ['"yes"', '1']],
-    ['uuid', { '"0123ABCD-0000-0000-0000-000000000000"': '0123abcd-0000-0000-0000-000000000000' }, ['"x"']],
-    [
-      'date',
-      { '"2024-02-29"': '2024-02-29' },
-      ['"01/02/2026"', '"2026-02-30"', '"today"', '"2026-01-02T10:00:00"', '20260102'],
-    ],
-    [
-      'timestamp(3)',
-      { '"2026-01-02T10:00:00.120000"': '2026-01-02 10:00:00.12', '"2026-01-02"': '2026-01-02 00:00:00' },
-      ['"2026-01-02T10:00:00+02:00"', '"2026-01-02T10:00:00Z"', '"2026-01-02T10:00:00.1234"', '"2026-01-02T23:59:60"'],
-    ],
-    ['time', { '"10:00"': '10:00:00' }, ['"10:00Z"', '"4 PM"']],
-    ['interval(0)', { '"P1DT2H"': '1 day 02:00:00' }, ['"1 day"', '"PT1.5S"']],
-    ['jsonb', { '{"n":9007199254740993}': '{"n": 9007199254740993}', '"s"': '"s"', false: 'false' }, []],
-    ['code[]', { '["ab"]': '{ab}' }, ['["abcd"]']],
-    ['pair', { '"(1.50,a)"': '(1.50,a)' }, ['"(1.005,a)"']],
-    ['oid', { 1: '1' }, ['-1']],
-    ['daterange', { '"[2026-01-02,2026-01-04]"': '[2026-01-02,2026-01-05)', '"empty"': 'empty' }, ['"[01/02/2026,)"']],
-    ['tsrange', { '"[2026-01-02T10:00:00,)"': '["2026-01-02 10:00:00",)' }, ['"[2026-01-02T10:00:00+05:00,)"']],
-    ['mood', { '"glad"': 'glad' }, ['"mad"']],
-    ['inet', { '"127.0.0.1"': '127.0.0.1/32' }, ['"localhost"']],
-    ['bit(3)', { '"101"': '101' }, ['"1010"']],
-    ['text[]', { '["a\\"b","NULL",null]': '{"a\\"b","NULL",NULL}', '[]': '{}' }, ['"a"', '[["a"],"b"]']],
-    ['numeric(4,1)[]', { '[[1,2],[3,4.5]]': '{{1.0,2.0},{3.0,4.5}}' }, ['[1.25]']],
-  ])('a column of %s stores a value as it is, or refuses it on both routes', async (type, good, bad) => {
-    const { post, table } = await start(`id text, v ${type}`, { columns: ['id', 'v'] });
-    for (const [literal, expected] of Object.entries(good)) {
-      // The second batch mixes shapes, which takes another statement.
-      for (const more of ['', ',{"id":"other"}']) {
-        await db.query(`DELETE FROM ${table}`);
-        expect([literal, (await post('/process', `[{"id":"a","v":${literal}}${more}]`)).status]).toEqual([
-          literal,
-          200,
-        ]);
-        expect(await db.query(`SELECT v::text FROM ${table} WHERE id = 'a'`)).toEqual([{ v: expected }]);
-      }
-    }
-    for (const literal of bad) {
-      for (const path of ['/process', '/jobs']) {
-        const answer = await post(path, `[{"id":"a"},{"id":"b","v":${literal}},{"id":"c"}]`, { key: newKey() });
-        expect([literal, answer.status, errorsOf(answer)]).toEqual([
-          literal,
-          422,
-          expect.stringMatching(/^\/1\/v column_/),
-        ]);
-      }
-    }
-  });
-
-  test('a timestamptz needs an offset, and keeps the instant', async () => {
-    const { process, table } = await start('id text, at timestamptz', { columns: ['id', 'at'] });
-    expect(errorsOf(await process([{ id: 'a', at: '2026-01-02T10:00:00' }]))).toBe('/0/at column_time_zone');
-    await process([{ id: 'a', at: '2026-01-02T10:00:00+02:00' }]);
-    expect(await db.query(`SELECT at FROM ${table}`)).toEqual([{ at: new Date('2026-01-02T08:00:00Z') }]);
-  });
-
-  test('sees a changed column at once', async () => {
-    const { process, table } = await start('id text, v numeric(6,3)', { columns: ['id', 'v'] });
-    expect((await process([{ id: 'a', v: 1.005 }])).status).toBe(200);
-    await db.query(`ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
-    expect((await process([{ id: 'a', v: 1.005 }])).status).toBe(422);
-  });
-
-  test('a missing member gets the default, and null stays null', async () => {
-    const columns = { id: 'id', note: 'constructor', cost: 'cost' };
-    const { process, stored } = await start(`n serial, id text, note text DEFAULT 'none', cost price`, { columns });
-    await process([{ id: 'a' }, { id: 'b', constructor: null }, { id: 'c', constructor: 'x', cost: 1 }]);
-    await process([{ id: 'd' }]);
-    expect(await stored()).toEqual(['(1,a,none,9.00)', '(2,b,,9.00)', '(3,c,x,1.00)', '(4,d,none,9.00)']);
-  });
 
   test('refuses extra members unless told to ignore them, and none sets the principal', async () => {
     const options = { columns: ['id'], principalColumn: 'tenant' };
-    const strict = await start('id text, tenant text', options);
-    expect(errorsOf(await strict.process([{ id: 'a', tenant: 'b' }]))).toBe('/0/tenant unknown_member');
-    const lenient = await start('id text, tenant text', { ...options, ignoreExtraMembers: true });
-    await lenient.process([{ id: 'a', tenant: 'b' }]);
+    const strict = await serveTable(db, 'id text, tenant text', options);
+    expect(await strict.write([{ id: 'a', tenant: 'b' }])).toBe('/0/tenant unknown_member');
+    const lenient = await serveTable(db, 'id text, tenant text', { ...options, ignoreExtraMembers: true });
+    await lenient.write([{ id: 'a', tenant: 'b' }]);
     expect(await lenient.stored()).toEqual(['(a,tenant-a)']);
   });
 
-  test('a violated constraint or a missing column is etl_target_failure, and stores nothing', async () => {
-    const { process, stored } = await start('id text PRIMARY KEY, cost price', { columns: ['id', 'cost'] });
-    for (const bad of [{ id: 'a' }, { id: 'b', cost: -1 }, { id: 'b', cost: null }]) {
-      expect((await process([{ id: 'a' }, bad])).code).toBe('etl_target_failure');
-    }
-    expect(await stored()).toEqual([]);
-    const misfit = await start('id text', { columns: ['id', 'gone'] });
-    expect((await misfit.process([{ id: 'a' }])).code).toBe('etl_target_failure');
-    expect(misfit.reports[0].cause.message).toMatch(/no column "gone"/);
+  test('a missing column is etl_target_failure', async () => {
+    const { write, reports } = await serveTable(db, 'id text', { columns: ['id', 'gone'] });
+    expect(await write(ONE)).toBe('etl_target_failure');
+    expect(reports[0].cause.message).toMatch(/no column "gone"/);
   });
 
-  describe('onConflict', () => {
-    const definition = `tenant text, id uuid, name text NOT NULL, note text DEFAULT 'none', PRIMARY KEY (tenant, id)`;
-    const options = (action) => ({
-      columns: ['id', 'name', 'note'],
-      principalColumn: 'tenant',
-      onConflict: { key: ['tenant', 'id'], action },
-    });
-    const [a, b] = ['a', 'b'].map((letter) => `${letter.repeat(8)}-0000-0000-0000-000000000000`);
-
-    test('skip keeps the first row of each principal', async () => {
-      const { process, stored } = await start(definition, options('skip'));
-      await process([{ id: a, name: 'first' }]);
-      await process([
-        { id: a, name: 'second' },
-        { id: b, name: 'new' },
-      ]);
-      await process([{ id: a, name: 'own' }], { tenant: 'tenant-b' });
-      expect(await stored()).toEqual([
-        `(tenant-a,${a},first,none)`,
-        `(tenant-a,${b},new,none)`,
-        `(tenant-b,${a},own,none)`,
-      ]);
-    });
-
-    test('update leaves missing members, and other principals, alone', async () => {
-      const { process, stored } = await start(definition, options('update'));
-      for (const tenant of ['tenant-a', 'tenant-b'])
-        await process([{ id: a, name: 'first', note: 'kept' }], { tenant });
-      await process([
-        { id: a, name: 'second' },
-        { id: b, name: 'new' },
-      ]);
-      await process([{ id: b, note: null }]);
-      expect(await stored()).toEqual([
-        `(tenant-a,${a},second,kept)`,
-        `(tenant-a,${b},new,)`,
-        `(tenant-b,${a},first,kept)`,
-      ]);
-    });
-
-    test('rival updates of a new key all take effect', async () => {
-      const columns = ['id', ...times(8, (n) => `c${n}`)];
-      const { process, stored } = await start(`${columns.join(' text, ')} text, UNIQUE (id)`, {
-        columns,
-        onConflict: { key: ['id'], action: 'update' },
-      });
-      await Promise.all(times(8, (n) => process([{ id: 'a', [`c${n}`]: n }])));
-      expect(await stored()).toEqual(['(a,0,1,2,3,4,5,6,7)']);
-    });
-
-    test.each(['skip', 'update'])('%s refuses a key twice in a batch, however it is spelt', async (action) => {
-      const { post } = await start(definition, options(action));
-      for (const path of ['/process', '/jobs']) {
-        const answer = await post(
-          path,
-          [
-            { id: a, name: 'x' },
-            { id: a.toUpperCase(), name: 'y' },
-          ],
-          { key: newKey() },
-        );
-        expect(errorsOf(answer)).toBe('/1 duplicate_key');
+  test.each([
+    ['integer', '7', '007'],
+    ['bigint', '1000', '1e3'],
+    ['numeric(4,1)', '7.0', '7'],
+    ['uuid', 'aaaaaaaa-0000-0000-0000-000000000000', 'AAAAAAAA-0000-0000-0000-000000000000'],
+  ])('two spellings of a principal never share a column of %s', async (type, tenant, other) => {
+    for (const options of [{ jsonColumn: 'data' }, { columns: { data: 'id' } }]) {
+      const server = await serveTable(db, `tenant ${type}, data jsonb`, { ...options, principalColumn: 'tenant' });
+      expect(await server.write(ONE, { tenant })).toBe('1 0 0');
+      for (const [path, key] of [['/process'], ['/process', newKey()], ['/jobs', newKey()]]) {
+        expect((await server.post(path, ONE, { tenant: other, key })).status).toBe(500);
       }
+      expect(await db.count(server.table)).toBe(1);
+    }
+  });
+
+  test.each([
+    [
+      'Object.assign',
+      (table, ran) => Object.assign((...args) => ran('write') && table(...args), table, { check: () => ran('check') }),
+    ],
+    [
+      'a Proxy',
+      (table, ran) =>
+        new Proxy(table, {
+          apply: (inner, _, args) => ran('write') && inner(...args),
+          get: (inner, name) => (name === 'check' ? () => ran('check') : inner[name]),
+        }),
+    ],
+  ])('a wrapper made with %s always runs', async (_, wrap) => {
+    const { table, target, write } = await serveTable(db, 'data jsonb', { jsonColumn: 'data' });
+    await write(ONE);
+    const calls = [];
+    const server = await serve({ store: db.store, target: wrap(target, (name) => calls.push(name)) });
+    for (const key of [undefined, newKey()]) await server.process(ONE, { key });
+    const jobs = [await server.submit(ONE), await server.submit(ONE)];
+    server.startWorker();
+    for (const job of jobs) await server.waitFor(job, 'SUCCEEDED');
+    expect([calls.join(), await db.count(table)]).toEqual(['write,write,check,check,write,write', 5]);
+  });
+
+  test.each([undefined, upsertBy('id')])(
+    'a replay has the counts, whichever way the batch went (%#)',
+    async (onConflict) => {
+      const { post } = await serveTable(db, 'id text UNIQUE, v int', { columns: ['id', 'v'], onConflict });
+      for (const id of ['described', 'known']) {
+        const key = newKey();
+        const send = async () => (await post('/process?receipt=true', [{ id, v: 1 }], { key })).text;
+        const expected = `{"ids":["${id}"],"rejected":[],"result":{"inserted":1,"updated":0,"unchanged":0}}`;
+        expect([await send(), await send()]).toEqual([expected, expected]);
+      }
+    },
+  );
+
+  describe.each([
+    ['by itself', {}],
+    ['within around', { around: (_, run) => run() }],
+  ])('a change of the table holds at once, %s', (_, api) => {
+    /** Often enough that PostgreSQL keeps a plan. */
+    const warmUp = async (write, records) => {
+      for (let n = 0; n < 8; n++) expect(await write(records, { key: newKey() })).toMatch(/^\d/);
+    };
+
+    test('for a type and a default', async () => {
+      const { write, post, table } = await serveTable(db, 'id text, v numeric(6,3)', { columns: ['id', 'v'] }, api);
+      const records = [{ id: 'a', v: 1.005 }, { id: 'b' }];
+      await warmUp(write, records);
+      await db.query(`ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
+      expect((await post('/jobs', records, { key: newKey() })).status).toBe(422);
+      await db.query(`ALTER TABLE ${table} ALTER v TYPE numeric(6,3)`);
+      await warmUp(write, records);
+      await db.query(`ALTER TABLE ${table} ALTER v SET DEFAULT 5`);
+      await write(records, { key: newKey() });
+      expect(await db.count(`${table} WHERE v = 5`)).toBe(1);
+      await warmUp(write, records);
+      await db.query(`ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
+      expect(await write(records, { key: newKey() })).toBe('/0/v column_precision');
     });
 
-    test('two spellings of a principal cannot share rows', async () => {
-      const { process, stored } = await start(definition.replace('tenant text', 'tenant bigint'), options('update'));
-      await process([{ id: a, name: 'first' }], { tenant: '1000' });
-      expect((await process([{ id: a, name: 'second' }], { tenant: '1e3' })).status).toBe(500);
-      expect(await stored()).toEqual([`(1000,${a},first,none)`]);
+    test("for a domain's default", async () => {
+      const domain = uniqueName('d');
+      await db.query(`CREATE DOMAIN ${domain} AS int DEFAULT 1`);
+      const { write, table } = await serveTable(db, `id text, v ${domain}`, { columns: ['id', 'v'] }, api);
+      const records = [{ id: 'a', v: 0 }, { id: 'b' }];
+      await warmUp(write, records);
+      await db.query(`ALTER DOMAIN ${domain} SET DEFAULT 2`);
+      await write(records, { key: newKey() });
+      expect(await db.count(`${table} WHERE v = 2`)).toBe(1);
     });
 
-    test('update never acknowledges a record that it dropped', async () => {
-      const onConflict = { key: ['id'], action: 'update' };
-      const { process, table } = await start('id text UNIQUE, v text', { columns: ['id', 'v'], onConflict });
-      await db.query(
-        `CREATE FUNCTION fold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.id := lower(NEW.id); RETURN NEW; END'`,
-      );
-      await db.query(`CREATE TRIGGER fold BEFORE INSERT ON ${table} FOR EACH ROW EXECUTE FUNCTION fold()`);
-      expect([(await process([{ id: 'A', v: 1 }])).status, (await process([{ id: 'A', v: 2 }])).status]).toEqual([
-        200, 500,
-      ]);
+    test('for an index', async () => {
+      const options = {
+        columns: ['id', 'v'],
+        onConflict: upsertBy('id'),
+        after: 'CREATE UNIQUE INDEX %_old ON % (id)',
+      };
+      const { write, table, stored } = await serveTable(db, 'id text, v int', options, api);
+      await warmUp(write, [{ id: 'a', v: 1 }]);
+      await db.query(`CREATE UNIQUE INDEX ON ${table} (lower(id))`);
+      await db.query(`DROP INDEX ${table}_old`);
+      expect([await write([{ id: 'A', v: 2 }], { key: newKey() }), await stored()]).toEqual(['0 1 0', ['(a,2)']]);
     });
-
-    test('update of a table that is all key keeps one row', async () => {
-      const { process, stored } = await start('id text UNIQUE', {
-        columns: ['id'],
-        onConflict: { key: ['id'], action: 'update' },
-      });
-      expect([(await process([{ id: 'a' }])).status, (await process([{ id: 'a' }])).status, await stored()]).toEqual([
-        200,
-        200,
-        ['(a)'],
-      ]);
-    });
-
-    test('refuses a record without its key', async () => {
-      const { process } = await start('code text UNIQUE, id text', {
-        columns: ['id', 'code'],
-        onConflict: { key: ['code'], action: 'skip' },
-      });
-      expect(errorsOf(await process([{ id: 'a' }, { id: 'b', code: null }]))).toBe(
-        '/0/code missing_key,/1/code missing_key',
-      );
-    });
-
-    test.each(['text', `text GENERATED ALWAYS AS (data ->> 'id') STORED`])(
-      'merges into a JSON column by a key of %s',
-      async (type) => {
-        const { process, table } = await start(`data jsonb, id ${type} UNIQUE`, {
-          jsonColumn: 'data',
-          onConflict: { key: ['id'], action: 'update' },
-        });
-        await process('[{"id":"a","x":1,"y":9007199254740993}]');
-        await process([{ id: 'a', x: 2 }]);
-        expect(errorsOf(await process([{ id: 'b' }, { id: 'b' }]))).toBe('/1 duplicate_key');
-        expect(await db.query(`SELECT id, data::text FROM ${table}`)).toEqual([
-          { id: 'a', data: '{"x": 2, "y": 9007199254740993, "id": "a"}' },
-        ]);
-      },
-    );
   });
 
   test('quotes every name', async () => {
@@ -283,26 +156,106 @@ describe.each(engines)('tableTarget on %s', (engine) => {
     ]);
   });
 
+  test('appends to a table that has rules', async () => {
+    const log = await db.createTable('id text');
+    const after = `CREATE RULE copy AS ON INSERT TO % DO ALSO INSERT INTO ${log} VALUES (NEW.id)`;
+    const { write } = await serveTable(db, 'id text', { columns: ['id'], after });
+    expect([await write(ONE), await write([...ONE, ...ONE]), await db.count(log)]).toEqual(['1 0 0', '2 0 0', 3]);
+  });
+});
+
+describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
+  const db = useDatabase('postgres');
+  const otherDb = useDatabase('postgres');
+  const exact = [{ id: 'a', v: 1.005 }];
+
+  /** A pool of one that calls `onCheckout`, and counts its round trips. */
+  function watchedPool(onCheckout) {
+    const pool = db.newPool({ max: 1 });
+    const watched = { trips: 0, options: pool.options };
+    pool.on('connect', (client) => client.connection.on('readyForQuery', () => watched.trips++));
+    watched.connect = async () => {
+      const client = await pool.connect();
+      await onCheckout?.(client);
+      return client;
+    };
+    return watched;
+  }
+
   test.each(['one shape', 'mixed shapes'])(
-    'commits 10,000 records of ten columns in %s, in a few statements',
+    'a keyed upsert of 10,000 records in %s is one round trip',
     async (shapes) => {
       const columns = ['id', ...times(9, (n) => `c${n}`)];
-      const table = await db.createTable(`id text, ${times(9, (n) => `c${n} integer DEFAULT 1`)}`);
-      let statements = 0;
-      const write = tableTarget({ table, columns });
-      const target = (records, { tx }) =>
-        write(records, { tx: { query: (...args) => ++statements && tx.query(...args) } });
-      const { process } = await serve({ store: db.store, target, maxBatchRecords: 10_000, maxPayloadBytes: 4_000_000 });
+      const pool = watchedPool();
+      const api = { store: postgresStore(pool), maxBatchRecords: 10_000, maxPayloadBytes: 4_000_000 };
+      const definition = `id text PRIMARY KEY, ${times(9, (n) => `c${n} integer DEFAULT 1`)}`;
+      const { write, table } = await serveTable(db, definition, { columns, onConflict: upsertBy('id') }, api);
+      await write([{ id: 'r1', c8: 5 }]);
       const record = (n) => ({
         ...Object.fromEntries(columns.map((name) => [name, 1])),
         id: `r${n}`,
         c3: shapes === 'one shape' || n % 2 ? 1 : undefined,
       });
-      expect((await process(times(10_000, record), { key: newKey() })).status).toBe(200);
+      pool.trips = 0;
+      expect([await write(times(10_000, record), { key: newKey() }), pool.trips]).toEqual(['9999 1 0', 1]);
       expect(await db.count(`${table} WHERE c3 + c8 = 2`)).toBe(10_000);
-      expect(statements).toBeLessThan(10);
     },
   );
+
+  test('each search path has its own table', async () => {
+    for (const [schema, scale] of Object.entries({ fine: 3, coarse: 2 })) {
+      await db.query(`CREATE SCHEMA ${schema}; CREATE TABLE ${schema}.prices (id text, v numeric(6, ${scale}))`);
+    }
+    let schema;
+    const store = postgresStore(watchedPool((client) => client.query(`SET search_path = early, ${schema}`)));
+    const { process } = await serve({ store, target: tableTarget({ table: 'prices', columns: ['id', 'v'] }) });
+    const statuses = [];
+    for (schema of ['fine', 'fine', 'coarse', 'fine', 'coarse', 'coarse', 'fine']) {
+      for (const tenant of [schema, 'anyone']) statuses.push(`${schema} ${(await process(exact, { tenant })).status}`);
+    }
+    expect(new Set(statuses)).toEqual(new Set(['fine 200', 'coarse 422']));
+
+    await db.query('CREATE SCHEMA early');
+    for (let n = 0; n < 8; n++) await process(exact);
+    await db.query('CREATE TABLE early.prices (LIKE fine.prices)');
+    for (let n = 0; n < 2; n++) await process(exact);
+    expect([await db.count('fine.prices'), await db.count('early.prices')]).toEqual([16, 2]);
+  });
+
+  test('one target may serve two databases', async () => {
+    await db.query('CREATE TABLE shared (id text, v numeric(6,3))');
+    await otherDb.query('CREATE TABLE shared (id text, v numeric(6,2))');
+    const target = tableTarget({ table: 'shared', columns: ['id', 'v'] });
+    const [fine, coarse] = [await serve({ store: db.store, target }), await serve({ store: otherDb.store, target })];
+    const statuses = [];
+    for (const server of [fine, fine, coarse, fine, coarse]) statuses.push((await server.process(exact)).status);
+    expect(statuses).toEqual([200, 200, 422, 200, 422]);
+  });
+
+  test.each([undefined, (_, run) => run()])('a write that waits for an ALTER TABLE sees it (%#)', async (around) => {
+    const api = { store: postgresStore(db.newPool({ max: 1 })), around };
+    const { write, table } = await serveTable(db, 'id text, v numeric(6,3)', { columns: ['id', 'v'] }, api);
+    for (let n = 0; n < 8; n++) await write(exact, { key: newKey() });
+    const owner = await db.client.connect();
+    await owner.query(`BEGIN; ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
+    const waiting = write(exact, { key: newKey() });
+    await expect.poll(() => db.count('pg_locks WHERE NOT granted AND relation = $1::regclass', [table])).toBe(1);
+    await owner.query('COMMIT').finally(() => owner.release());
+    expect(await waiting).toBe('/0/v column_precision');
+  });
+
+  test('a repeat of a write that waits for its table gets 409 at once, on a pool of one', async () => {
+    const api = { store: postgresStore(db.newPool({ max: 1 })) };
+    const { process, table } = await serveTable(db, 'data jsonb', { jsonColumn: 'data' }, api);
+    await process(ONE);
+    const [owner, key] = [await db.client.connect(), newKey()];
+    await owner.query(`BEGIN; LOCK TABLE ${table}`);
+    const first = process(ONE, { key });
+    await expect.poll(() => db.count('pg_locks WHERE NOT granted AND relation = $1::regclass', [table])).toBe(1);
+    const repeat = await process(ONE, { key });
+    await owner.query('COMMIT').finally(() => owner.release());
+    expect([repeat.status, (await first).status]).toEqual([409, 200]);
+  });
 });
 
 test.each([
@@ -319,6 +272,10 @@ test.each([
   ],
   [{ columns: ['a'], onConflict: { key: ['b'], action: 'skip' } }, /"onConflict"/],
   [{ columns: ['a'], onConflict: { key: ['a'], action: 'merge' } }, /"action"/],
+  [{ columns: ['a', 'v'], onConflict: { key: ['a'], action: 'skip', newerBy: 'v' } }, /"newerBy" goes with/],
+  [{ columns: ['a'], onConflict: upsertBy('a', { newerBy: 'v' }) }, /"newerBy" must name/],
+  [{ columns: ['a'], timeZone: 'CET' }, /"timeZone"/],
+  [{ columns: ['a'], timeZone: 'Europe/Atlantis' }, /"timeZone"/],
 ])('tableTarget refuses the options %j', (options, message) => {
   expect(() => tableTarget({ table: 't', ...options })).toThrow(message);
 });

@@ -1,0 +1,83 @@
+// The one statement that writes records: INSERT, with ON CONFLICT where the target has a key.
+import type { Statement } from '../drivers/driver.js';
+import { quote } from '../identifier.js';
+import type { Sender } from '../keys/shortcut.js';
+import type { ColumnFacts } from './describe.js';
+import { columnsOf, conflictsWith, defaultOf, keyOrder } from './expressions.js';
+import { onConflict } from './on-conflict.js';
+import type { Rows } from './rows.js';
+import { shapeOf } from './shape.js';
+import { Source } from './source.js';
+import { completed, joinStored, keptColumns } from './stored-row.js';
+import type { Table } from './table.js';
+
+/** Each prepared statement takes memory in every session. */
+const MAX_SHAPES = 16;
+
+interface Insert {
+  readonly source: Source;
+  readonly text: string;
+  readonly isHot: boolean;
+}
+
+const inserts = new WeakMap<Table, Map<string, Insert>>();
+
+/** Its reply is its counts as JSON, or nothing if it simply inserts every record. A `sender` makes it a shortcut. */
+export function insertStatement(rows: Rows, positions: readonly number[], sender?: Sender): Statement {
+  const { table } = rows;
+  const shape = shapeOf(rows, positions);
+  const keyHash = insertsAll(table) ? undefined : sender?.keyHash;
+  const name = `${sender?.schema} ${keyHash !== undefined} ${shape.isSingle} ${shape.presence.join()}`;
+  const known = inserts.get(table) ?? new Map<string, Insert>();
+  const hasRoom = known.size < MAX_SHAPES;
+  const insert =
+    known.get(name) ?? buildInsert(new Source(table, shape, sender?.schema), keyHash && sender?.schema, hasRoom);
+  if (hasRoom) inserts.set(table, known.set(name, insert));
+  const values = insert.source.bind(rows, positions);
+  if (keyHash) values.push(keyHash);
+  return { text: insert.text, values, isHot: insert.isHot };
+}
+
+/** With a rule, PostgreSQL cannot say what was inserted. */
+export const insertsAll = ({ plan, facts, isPlain }: Table): boolean => !plan.onConflict && (isPlain || facts.hasRules);
+
+/** With `savingSchema`, it saves its counts with the key that is its last parameter. */
+function buildInsert(source: Source, savingSchema: string | undefined, mayPrepare: boolean): Insert {
+  const { table, shape } = source;
+  const { plan, facts, keyIndexes } = table;
+  const kept = keptColumns(source);
+  const isGiven = (column: ColumnFacts): boolean => source.given(column, '') !== '';
+  const columns = facts.columns.filter((column) => isGiven(column) || kept.includes(column));
+  const values = columns.map((column) =>
+    kept.includes(column) ? completed(source, column) : source.given(column, defaultOf(column)),
+  );
+
+  // Every writer takes its rows in the order of their keys, so that no two can wait for each other.
+  const [index] = keyIndexes;
+  const order = index && !shape.isSingle ? `ORDER BY ${keyOrder(index, source.proposed)}, etl_number` : '';
+  const sent = `(SELECT * FROM ${source.sql} AS sent ${order})`;
+  const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
+  const insertFrom = (from: string): string =>
+    `INSERT INTO ${plan.table} AS stored ${names} SELECT ${values.join(', ')} FROM ${from} AS sent
+    ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${index ? onConflict(source, index) : ''}`;
+  if (insertsAll(table)) return { source, text: insertFrom(sent), isHot: mayPrepare };
+
+  const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}',
+    count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new), ${source.count} - count(*))`;
+  const save = savingSchema
+    ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
+    : '';
+  const text = `WITH etl_sent AS ${sent}, etl_written AS (${insertFrom('etl_sent')} RETURNING ${isNew(table)} AS is_new)
+    SELECT ${counts} AS counts${save} FROM etl_written`;
+  // A plan that was kept from when the table was small would read all of it for each record.
+  const readsTable = kept.length > 0 || (table.updated.length > 0 && facts.kind !== 'r');
+  return { source, text, isHot: mayPrepare && !readsTable };
+}
+
+/** SQL for whether a written row was inserted. */
+function isNew(table: Table): string {
+  if (table.updated.length === 0) return 'true';
+  // An updated row bears the lock that was taken on it. Only an ordinary table shows that.
+  if (table.facts.kind === 'r') return `stored.xmax = '0'`;
+  return `NOT EXISTS (SELECT FROM ${table.plan.table} AS earlier WHERE ${conflictsWith(table, columnsOf('stored'))} OFFSET 0)`;
+}

@@ -1,0 +1,104 @@
+// What the records of one batch have to do with each other. The database compares the values, since it knows when two
+// spellings are one.
+import type { RunStatements } from '../drivers/statements-of.js';
+import type { Constraint } from './describe.js';
+import { columnsOf, keyOrder, type Values } from './expressions.js';
+import type { Rows } from './rows.js';
+import { shapeOf } from './shape.js';
+import { Source } from './source.js';
+import { completed, joinStored } from './stored-row.js';
+
+/** By position, a number that records share if they have the same key. Empty where repeats need no care. */
+export type KeyNumbers = ReadonlyMap<number, number>;
+
+/** By position, the records that may have to be written before this one or with it. */
+export type Needs = ReadonlyMap<number, readonly number[]>;
+
+/** Whether two records spell their key alike, which is nearly always how a key is repeated. */
+export function repeatsKey(rows: Rows, positions: readonly number[]): boolean {
+  const { table } = rows;
+  if (table.updated.length === 0 || positions.length === 1) return false;
+  const keys = table.fed.filter(({ isKey }) => isKey).map((column) => rows.cellsOf(column));
+  const [first] = keys;
+  if (!first) return false;
+  const keyAt = (position: number): unknown =>
+    keys.length === 1 ? first[position] : keys.map((cells) => cells[position]).join('\0');
+  return new Set(positions.map(keyAt)).size < positions.length;
+}
+
+export async function numberKeys(run: RunStatements, rows: Rows, positions: readonly number[]): Promise<KeyNumbers> {
+  const [index] = rows.table.keyIndexes;
+  if (!index || positions.length < 2) return new Map();
+  const source = new Source(rows.table, shapeOf(rows, positions));
+  const ranks = `SELECT etl_number, rank() OVER (ORDER BY ${keyOrder(index, source.proposed)}) FROM ${source.sql} AS sent`;
+  return new Map(await readPairs(run, ranks, source, rows, positions));
+}
+
+export async function findNeeds(
+  run: RunStatements,
+  rows: Rows,
+  positions: readonly number[],
+  keys: KeyNumbers,
+): Promise<Needs> {
+  const { table } = rows;
+  const needs = new Map<number, number[]>();
+  const add = (position: number, needed: number): unknown =>
+    position === needed || needs.get(position)?.push(needed) || needs.set(position, [needed]);
+
+  const own = table.facts.constraints.filter(({ isOwn }) => isOwn);
+  const defers = own.some(({ isDeferred }) => isDeferred);
+  const lastOfKey = new Map<number, number>();
+  for (const [position, key] of keys) {
+    const earlier = lastOfKey.get(key) ?? position;
+    add(position, earlier);
+    // A deferred constraint sees only what the last record of a key leaves.
+    if (defers) add(earlier, position);
+    lastOfKey.set(key, position);
+  }
+
+  for (const constraint of positions.length > 1 ? own.filter((each) => linksRecords(rows, each)) : []) {
+    const source = new Source(table, shapeOf(rows, positions));
+    const pairs = await readPairs(run, holdersQuery(source, constraint), source, rows, positions);
+    for (const [position, number] of pairs) add(position, positions[number] as number);
+  }
+  return needs;
+}
+
+/** A foreign key may point to another record, and a deferrable unique value may be given up by one. */
+function linksRecords({ table }: Rows, { kind, columns, references, isDeferrable }: Constraint): boolean {
+  const isKnown = (name: string): boolean => table.isFromRecord(name) || name === table.plan.principalColumn;
+  if (!columns.some((name) => table.isFromRecord(name))) return false;
+  return references ? references.every(isKnown) : kind === 'u' && isDeferrable && table.updated.length > 0;
+}
+
+/** For each record, the first that holds the values which it wants for the constraint's columns. */
+function holdersQuery(source: Source, { columns, references }: Constraint): string {
+  const { table } = source;
+  const updates = table.updated.length > 0;
+  const next: Values = (name) =>
+    updates && !table.column(name).generatedFrom ? completed(source, table.column(name)) : source.proposed(name);
+  const read = [...new Set([...columns, ...(references ?? [])])].map((name) => table.column(name));
+  const side = (holds: boolean, values: string[]): string =>
+    `SELECT etl_number, ${holds}, ${values.join(', ')} FROM ${source.sql} AS sent ${updates ? joinStored(source, read) : ''}`;
+  const names = columns.map((_, at) => `value${at}`).join(', ');
+  return `SELECT number, holder FROM (
+    SELECT number, holds, min(number) FILTER (WHERE holds) OVER (PARTITION BY ${names}) AS holder
+    FROM (${side(false, columns.map(next))} UNION ALL ${side(true, references?.map(next) ?? columns.map(columnsOf('old')))})
+      AS sides (number, holds, ${names})
+    WHERE num_nulls(${names}) = 0) AS matched
+  WHERE NOT holds AND holder IS NOT NULL`;
+}
+
+/** Runs a query for a record's number and another integer, and gives them by position, in order. */
+async function readPairs(
+  run: RunStatements,
+  query: string,
+  source: Source,
+  rows: Rows,
+  positions: readonly number[],
+): Promise<[position: number, value: number][]> {
+  const text = `SELECT json_agg(ARRAY[number, value] ORDER BY number)::text AS pairs FROM (${query}) AS found (number, value)`;
+  const [reply] = await run([{ text, values: source.bind(rows, positions) }]);
+  const pairs: [number, number][] = JSON.parse(reply?.rows[0]?.[0] ?? '[]');
+  return pairs.map(([number, value]) => [positions[number] as number, value]);
+}

@@ -1,0 +1,49 @@
+import { quote } from '../identifier.js';
+import type { UniqueIndex } from './describe.js';
+import { columnsOf, type Values } from './expressions.js';
+import type { Source } from './source.js';
+import { merged } from './stored-row.js';
+
+/** The clause, for a table that is called `stored` and records in `etl_sent`. */
+export function onConflict(source: Source, index: UniqueIndex): string {
+  const { table, shape, mixed } = source;
+  const predicates = table.keyIndexes.flatMap(({ predicate }) => (predicate ? `(${predicate})` : []));
+  const parts = index.parts.map(({ expression }) => `(${expression})`);
+  const target = `ON CONFLICT (${parts.join(', ')})${predicates.length > 0 ? ` WHERE ${predicates.join(' AND ')}` : ''}`;
+  const changed = table.updated.filter((column) => source.given(column, '') !== '');
+  if (changed.length === 0) return `${target} DO NOTHING`;
+
+  const [stored, excluded] = [columnsOf('stored'), columnsOf('excluded')];
+  const next: Values = (name) => {
+    const column = table.column(name);
+    if (column === table.jsonColumn) return `${merged(column, stored(name), excluded(name))}::${column.declared}`;
+    const fed = table.fedColumn(name);
+    if (fed && shape.presence[fed.at] === 'none') return stored(name);
+    const bit = fed ? mixed.indexOf(fed) : -1;
+    return bit < 0
+      ? excluded(name)
+      : `CASE get_bit(etl_has, ${bit}) WHEN 1 THEN ${excluded(name)} ELSE ${stored(name)} END`;
+  };
+  const list = (values: Values): string => changed.map(({ name }) => values(name)).join(', ');
+
+  // This compares bytes, so it needs no equality of the types, and sees 1.0 become 1.00.
+  const conditions = [`ROW(${list(stored)})::record *<> ROW(${list(next)})::record`];
+  const newerBy = table.plan.onConflict?.newerBy;
+  if (newerBy) conditions.unshift(`coalesce(${next(newerBy)} > ${stored(newerBy)}, ${next(newerBy)} IS NOT NULL)`);
+  const condition = conditions.join(' AND ');
+  if (mixed.length === 0) return `${target} DO UPDATE SET (${list(quote)}) = ROW(${list(next)}) WHERE ${condition}`;
+  const has = membersOfExcluded(source, index);
+  return `${target} DO UPDATE SET (${list(quote)}) = (SELECT ${list(next)} FROM ${has}) WHERE (SELECT ${condition} FROM ${has})`;
+}
+
+/**
+ * Which members the record of a conflict had, which `excluded` does not tell. If its key is there twice, or a
+ * trigger has changed it, the statement fails, and is then made for fewer records.
+ */
+function membersOfExcluded(source: Source, { columns }: UniqueIndex): string {
+  const key = (values: Values): string => `ROW(${columns.map(values).join(', ')})::text`;
+  const byKey = `(SELECT jsonb_object_agg(key, has) FROM (
+    SELECT ${key(source.proposed)} COLLATE "C" AS key, min(etl_has::text) AS has
+    FROM etl_sent AS sent GROUP BY 1 HAVING count(*) = 1) AS keys)`;
+  return `(SELECT coalesce(${byKey} ->> ${key(columnsOf('excluded'))}, (VALUES (''), ('')))::varbit AS etl_has OFFSET 0) AS members`;
+}

@@ -1,0 +1,45 @@
+// PostgreSQL holds a record to the constraints of a new row before it looks for a conflict. So a partial record for an
+// existing row is first made whole from that row.
+import { quote } from '../identifier.js';
+import type { ColumnFacts } from './describe.js';
+import { conflictsWith, defaultOf } from './expressions.js';
+import type { Source } from './source.js';
+
+/** The columns that a record may leave to the row that it updates. */
+export function keptColumns({ table, shape }: Source): ColumnFacts[] {
+  const { plan, facts } = table;
+  if (plan.onConflict?.action !== 'update' || facts.kind === 'v') return [];
+  const isCompared = (name: string): boolean =>
+    facts.constraints.some(({ kind, columns }) => kind === 'c' && columns.length > 1 && columns.includes(name));
+  return facts.columns.filter((column) => {
+    if (column.generatedFrom || column.isIdentity || column.name === plan.principalColumn) return false;
+    if (column.name === plan.jsonColumn) return true;
+    const fed = table.fedColumn(column.name);
+    if (fed) return shape.presence[fed.at] !== 'all';
+    return (column.isNotNull && column.fallback === null) || isCompared(column.name);
+  });
+}
+
+/** Joins each record of `sent` to the row that has its key, as `old`. */
+export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
+  const names = columns.map(({ name }) => `, ${quote(name)}`).join('');
+  return `LEFT JOIN LATERAL (
+    SELECT true AS etl_found${names} FROM ${source.table.plan.table} AS stored
+    WHERE ${conflictsWith(source.table, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
+}
+
+/** A column's value for a record, once that is made whole from `old`. */
+export function completed(source: Source, column: ColumnFacts): string {
+  const old = `old.${quote(column.name)}`;
+  if (column.name === source.table.plan.jsonColumn) {
+    return `CASE WHEN old.etl_found THEN ${merged(column, old, 'sent.etl_json')} ELSE sent.etl_json END`;
+  }
+  return source.given(
+    column,
+    `CASE WHEN old.etl_found THEN ${old}::${column.unmodified} ELSE ${defaultOf(column)} END`,
+  );
+}
+
+/** A JSON column with the top-level members of a record laid over it. */
+export const merged = (column: ColumnFacts, stored: string, sent: string): string =>
+  `(coalesce(${stored}::jsonb, '{}') || ${sent}::jsonb)::${column.unmodified}`;

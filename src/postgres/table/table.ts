@@ -1,0 +1,113 @@
+import { UsageError } from '../../internal/usage-error.js';
+import { TargetFailureError } from '../../store/errors.js';
+import { quote } from '../identifier.js';
+import type { ColumnFacts, Description, UniqueIndex } from './describe.js';
+import type { TablePlan } from './options.js';
+import { converterFor, keepsSpelling } from './values/convert.js';
+import type { Converter } from './values/misfit.js';
+
+/** A column that a member feeds. `at` is its place in `Table.fed`. */
+export interface FedColumn extends ColumnFacts {
+  readonly at: number;
+  readonly member: string;
+  readonly convert: Converter;
+  readonly keepsSpelling: boolean;
+  readonly isKey: boolean;
+}
+
+/** A target's options, applied to the table as it was described. */
+export class Table {
+  readonly fed: readonly FedColumn[];
+  readonly fedByMember = new Map<string, FedColumn[]>();
+  readonly jsonColumn: ColumnFacts | undefined;
+  readonly principalColumn: (ColumnFacts & { readonly convert: Converter }) | undefined;
+  /** The indexes of the conflict key, which differ at most in their predicates. Empty without `onConflict`. */
+  readonly keyIndexes: readonly UniqueIndex[];
+  /** The columns that a record for an existing row may change. */
+  readonly updated: readonly ColumnFacts[];
+  readonly facts: Description;
+  private readonly columns: ReadonlyMap<string, ColumnFacts>;
+
+  constructor(
+    readonly plan: TablePlan,
+    /** The facts as JSON. */
+    readonly description: string,
+  ) {
+    this.facts = JSON.parse(description);
+    const { jsonColumn, principalColumn, onConflict, timeZone } = plan;
+    this.columns = new Map(this.facts.columns.map((column) => [column.name, column]));
+    this.fed = [...plan.members]
+      .map(([name, member]) => ({ ...this.column(name), member }))
+      // Beside a JSON column, a generated column takes its value from there.
+      .filter((column) => !(jsonColumn && column.generatedFrom))
+      .map((column, at) => ({
+        ...{ ...column, at, convert: converterFor(column, timeZone), keepsSpelling: keepsSpelling(column) },
+        isKey: onConflict?.key.includes(column.name) ?? false,
+      }));
+    for (const member of plan.members.values()) this.fedByMember.set(member, []);
+    for (const column of this.fed) this.fedByMember.get(column.member)?.push(column);
+
+    this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
+    const owner = principalColumn ? this.column(principalColumn) : undefined;
+    this.principalColumn = owner && { ...owner, convert: converterFor(owner, timeZone) };
+    this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
+    const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];
+    this.updated = onConflict?.action === 'update' ? changeable : [];
+  }
+
+  column(name: string): ColumnFacts {
+    return this.columns.get(name) ?? this.misfit(`has no column "${name}"`);
+  }
+
+  fedColumn(name: string): FedColumn | undefined {
+    return this.plan.members.has(name) ? this.fed.find((column) => column.name === name) : undefined;
+  }
+
+  /** Whether a record's own values decide what the column gets. */
+  isFromRecord(name: string): boolean {
+    if (name === this.plan.jsonColumn || this.plan.members.has(name)) return true;
+    return this.columns.get(name)?.generatedFrom?.some((source) => this.isFromRecord(source)) ?? false;
+  }
+
+  /** Whether a row is inserted just as it is sent. A partition may have triggers of its own. */
+  get isPlain(): boolean {
+    return this.facts.kind === 'r' && !this.facts.hasInsertTrigger && !this.facts.hasRules;
+  }
+
+  /** Whether only leaving the column out of the INSERT gives its default. */
+  hasHiddenDefault(column: ColumnFacts): boolean {
+    return column.isIdentity || this.facts.kind === 'v';
+  }
+
+  private findIndexes(key: readonly string[]): UniqueIndex[] {
+    if (this.facts.kind === 'v') return [this.indexBehindView(key)];
+    const fitting = this.facts.indexes.filter(
+      ({ columns }) => key.every((name) => columns.includes(name)) && columns.every((name) => key.includes(name)),
+    );
+    const oddness = (index: UniqueIndex): number => 2 * Number(index.hasExpressions) + Number(index.predicate !== null);
+    const [best] = fitting.sort((a, b) => oddness(a) - oddness(b));
+    if (!best) {
+      const columns = key.map(quote).join(', ');
+      return this.misfit(
+        `has no unique index on exactly (${columns}), which onConflict needs. It cannot be DEFERRABLE.`,
+      );
+    }
+    const partsOf = ({ parts }: UniqueIndex): string =>
+      parts
+        .map(({ expression }) => expression)
+        .sort()
+        .join();
+    return best.predicate === null ? [best] : fitting.filter((index) => partsOf(index) === partsOf(best));
+  }
+
+  /** PostgreSQL finds the real one, or says that there is none. */
+  private indexBehindView(columns: readonly string[]): UniqueIndex {
+    const parts = columns.map((name) => ({ expression: quote(name), collation: null, equals: '=', less: '<' }));
+    return { parts, columns, hasExpressions: false, predicate: null, predicateColumns: [], matchesNulls: false };
+  }
+
+  private misfit(fault: string): never {
+    const cause = new UsageError(`tableTarget: the table ${this.plan.table} ${fault}`);
+    throw new TargetFailureError('The table does not fit its target', { cause });
+  }
+}

@@ -1,0 +1,19 @@
+import type { JsonValue } from '../../../json/exact-number.js';
+
+/** The rule that a value breaks. */
+export class Misfit {
+  constructor(readonly rule: string) {}
+}
+
+/**
+ * Gives the text that PostgreSQL reads as exactly this value, which is never null. `written` is the value's JSON text,
+ * where printing the value might give another.
+ */
+export type Converter = (value: JsonValue, written?: string) => string | Misfit;
+
+export const WRONG_TYPE = new Misfit('column_type');
+export const OUT_OF_RANGE = new Misfit('column_range');
+export const ROUNDED = new Misfit('column_precision');
+
+/** The length word that PostgreSQL adds to the modifier of numeric and character types. */
+export const MODIFIER_HEADER = 4;

@@ -1,0 +1,103 @@
+// Only spellings that mean the same under every DateStyle, IntervalStyle and TimeZone reach PostgreSQL.
+import { type Converter, Misfit, ROUNDED } from './misfit.js';
+
+const NOT_A_DATE = new Misfit('column_date_format');
+const NOT_A_TIME = new Misfit('column_time_format');
+const NOT_A_TIMESTAMP = new Misfit('column_timestamp_format');
+const NOT_AN_INTERVAL = new Misfit('column_interval_format');
+const LACKS_OFFSET = new Misfit('column_time_zone');
+const HAS_OFFSET = new Misfit('column_no_time_zone');
+
+const MICROSECONDS = 6;
+const DATE = '(?!0000)\\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\\d|3[01])';
+const OFFSET = '(?:Z|[+-](?:0\\d|1[0-5])(?:[0-5]\\d|(?::[0-5]\\d){1,2})?)';
+const ZERO_OFFSET = '(?:Z|[+-]00(?::?00)?)';
+
+/** A time of day with at most so many places. PostgreSQL itself keeps no more than microseconds, and rounds to them. */
+function clock(places = MICROSECONDS): string {
+  const fraction = places < 0 || places >= MICROSECONDS ? '\\d{1,30}' : `(?=\\d)\\d{0,${places}}0{0,30}`;
+  return `(?:[01]\\d|2[0-3]):[0-5]\\d(?::[0-5]\\d(?:\\.${fraction})?)?`;
+}
+
+const timeOfDay = (places?: number): string => `(?:${clock(places)}|24:00:00)`;
+const whole = (pattern: string): RegExp => new RegExp(`^(?:${pattern})$`, 'i');
+const INFINITE = whole('-?infinity');
+
+/** For text that starts with a `DATE`. Days up to the 28th are in every month. */
+function isRealDay(text: string): boolean {
+  const day = Number(text.slice(8, 10));
+  return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day;
+}
+
+/** Gives the misfit of the first pattern that matches. */
+function diagnosis(otherwise: Misfit, ...faults: [pattern: string, misfit: Misfit][]): (value: unknown) => Misfit {
+  const tests = faults.map(([pattern, misfit]) => ({ shape: whole(pattern), misfit }));
+  return (value) => (typeof value === 'string' && tests.find(({ shape }) => shape.test(value))?.misfit) || otherwise;
+}
+
+function dated(pattern: string, malformed: Misfit, otherwise: Converter): Converter {
+  const shape = whole(pattern);
+  return (value) => {
+    if (typeof value !== 'string') return malformed;
+    if (shape.test(value)) return isRealDay(value) ? value : malformed;
+    return INFINITE.test(value) ? value : otherwise(value);
+  };
+}
+
+/** PostgreSQL drops a time from a date and an offset from a `timestamp`, so both must be zero. */
+export const date: Converter = dated(
+  `${DATE}(?:[T ]00:00(?::00(?:\\.0{1,30})?)?${ZERO_OFFSET}?)?`,
+  NOT_A_DATE,
+  () => NOT_A_DATE,
+);
+
+export function timestamp(places: number): Converter {
+  const misfit = diagnosis(
+    NOT_A_TIMESTAMP,
+    [`${DATE}[T ]${clock()}${ZERO_OFFSET}?`, ROUNDED],
+    [`${DATE}[T ]${clock()}${OFFSET}`, HAS_OFFSET],
+  );
+  return dated(`${DATE}(?:[T ]${clock(places)}${ZERO_OFFSET}?)?`, NOT_A_TIMESTAMP, misfit);
+}
+
+export function timestamptz(places: number, timeZone: string | undefined): Converter {
+  const misfit = diagnosis(
+    NOT_A_TIMESTAMP,
+    [`${DATE}[T ]${clock()}${OFFSET}${timeZone ? '?' : ''}`, ROUNDED],
+    [`${DATE}(?:[T ]${clock()})?`, LACKS_OFFSET],
+  );
+  const local = dated(`${DATE}(?:[T ]${clock(places)})?`, NOT_A_TIMESTAMP, misfit);
+  const inZone: Converter = (value) => {
+    const text = local(value);
+    return text instanceof Misfit ? text : `${text} ${timeZone}`;
+  };
+  return dated(`${DATE}[T ]${clock(places)}${OFFSET}`, NOT_A_TIMESTAMP, timeZone ? inZone : misfit);
+}
+
+export function time(places: number, hasOffset: boolean): Converter {
+  const offset = hasOffset ? OFFSET : `${ZERO_OFFSET}?`;
+  const shape = whole(timeOfDay(places) + offset);
+  const misfit = diagnosis(
+    NOT_A_TIME,
+    [timeOfDay() + offset, ROUNDED],
+    [`${timeOfDay()}${OFFSET}?`, hasOffset ? LACKS_OFFSET : HAS_OFFSET],
+  );
+  return (value) => (typeof value === 'string' && shape.test(value) ? value : misfit(value));
+}
+
+const MAX_INTERVAL_LENGTH = 200;
+const ISO_DURATION = /^P(?!$)(-?\d+Y)?(-?\d+M)?(-?\d+W)?(-?\d+D)?(T(?!$)(-?\d+H)?(-?\d+M)?(-?\d+(\.\d+)?S)?)?$/;
+const amount = (unit: string): string => `(?:\\+?(-?\\d+) ${unit}s?(?:,? (?!$)|$))?`;
+/** As PostgreSQL prints an interval by default, and as Python prints a `timedelta`. */
+const PRINTED_DURATION = new RegExp(
+  `^(?!$)${amount('year')}${amount('mon')}${amount('day')}(?:\\+?(-?)(\\d+):([0-5]\\d):([0-5]\\d(?:\\.\\d+)?))?$`,
+);
+
+export const interval: Converter = (value) => {
+  if (typeof value !== 'string' || value.length > MAX_INTERVAL_LENGTH) return NOT_AN_INTERVAL;
+  if (ISO_DURATION.test(value) || INFINITE.test(value)) return value;
+  const match = PRINTED_DURATION.exec(value);
+  if (!match) return NOT_AN_INTERVAL;
+  const [, years = 0, months = 0, days = 0, sign = '', hours = 0, minutes = 0, seconds = 0] = match;
+  return `P${years}Y${months}M${days}DT${sign}${hours}H${sign}${minutes}M${sign}${seconds}S`;
+};

@@ -1,0 +1,31 @@
+import { tableTarget } from 'etl-contract/postgres';
+import { serve } from './serve.js';
+
+/** Creates a table and serves a `tableTarget` on it. `after` is further SQL, in which `%` stands for the table. */
+export async function serveTable(db, definition, { after = [], ...options }, apiOptions) {
+  const table = await db.createTable(definition);
+  for (const sql of [after].flat()) await db.query(sql.replaceAll('%', table));
+  const target = tableTarget({ table, ...options });
+  const server = await serve({ store: db.store, target, extendedProblems: true, ...apiOptions });
+  return {
+    ...server,
+    table,
+    target,
+    stored: async () => (await db.query(`SELECT t::text AS row FROM ${table} t`)).map(({ row }) => row).sort(),
+    /** Gives the counts of a batch as `inserted updated unchanged`, or else what was wrong with it. */
+    async write(body, more) {
+      const answer = await server.post('/process?receipt=true', body, more);
+      return answer.status === 200 ? Object.values(answer.json.result).join(' ') : (errorsOf(answer) ?? answer.code);
+    },
+    /** Gives the records that were left out of a batch. */
+    async skip(body) {
+      const answer = await server.post('/process?onInvalid=skip', body);
+      return answer.status === 200 ? answer.json.rejected.map(describe).join() : answer.code;
+    },
+  };
+}
+
+const describe = ({ pointer, rule }) => `${pointer} ${rule}`;
+export const errorsOf = ({ json }) => json?.errors?.map(describe).join();
+
+export const upsertBy = (key, more) => ({ key: [key].flat(), action: 'update', ...more });
