@@ -1,10 +1,10 @@
 import type { JsonValue } from '../json/exact-number.js';
 import { readJsonArray } from '../json/parse.js';
-import { stringify } from '../json/stringify.js';
+import { stringifyElement } from '../json/stringify.js';
 
 /** Prints a value inside an array, as it is read back, so that the depth limit is met before it is stored. */
 export function printValue(value: unknown): string {
-  return stringify([value]).slice(1, -1);
+  return stringifyElement(value);
 }
 
 export function parseValue(json: string | undefined): JsonValue | undefined {

@@ -26,8 +26,8 @@ export interface Batch {
 }
 
 export interface RecordRules {
-  readonly maxPayloadBytes?: number | undefined;
-  readonly maxBatchRecords?: number | undefined;
+  readonly maxPayloadBytes: number;
+  readonly maxBatchRecords: number;
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
   readonly schemaStep?: Step | undefined;
@@ -47,12 +47,8 @@ export const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean
 
 /** Parses a body, and applies the contract's rules and the owner's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  if (!reshapesRecords(rules)) return readBatch(body, rules, request.onInvalid);
-  return request.deadline.race(reshapeBatch(body, rules, request));
-}
-
-export function readBatch(body: Uint8Array, rules: RecordRules, onInvalid: OnInvalid = 'refuse'): Batch {
-  const findings = new Findings(onInvalid);
+  if (reshapesRecords(rules)) return request.deadline.race(reshapeBatch(body, rules, request));
+  const findings = new Findings(request.onInvalid);
   const sent = readWithinLimits(body, rules);
   const ids = checkRecords(sent, rules, findings);
   return toBatch(sent, ids, findings.conclude(), (index) => ids[index] !== '');
@@ -79,7 +75,7 @@ async function reshapeBatch(body: Uint8Array, rules: RecordRules, request: Check
 }
 
 /** PostgreSQL prints `1e1000` with every digit, so a small batch could make rows too large to read back or dump. */
-function readWithinLimits(bytes: Uint8Array, { maxPayloadBytes = Infinity, maxBatchRecords }: RecordRules): JsonArray {
+function readWithinLimits(bytes: Uint8Array, { maxPayloadBytes, maxBatchRecords }: RecordRules): JsonArray {
   const array = readJsonArray(bytes, maxBatchRecords);
   if (array.growth <= MAX_GROWTH * maxPayloadBytes) return array;
   const cause = new RangeError(

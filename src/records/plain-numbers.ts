@@ -42,9 +42,12 @@ export function withExactBigints(output: unknown, sent: unknown): unknown {
     const restored = withExactBigints(item, (sent as Container)[name]);
     if (Object.is(restored, item)) continue;
     // A copy, since the schema may have frozen its output.
-    if (result === output)
-      result = Object.assign(Array.isArray(output) ? [] : Object.create(Object.getPrototypeOf(output)), output);
+    if (result === output) result = copyOf(output);
     result[name] = restored;
   }
   return result;
+}
+
+function copyOf(value: object): Container {
+  return Object.assign(Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value)), value);
 }
