@@ -4,11 +4,17 @@ import { startChild } from './processes.js';
 
 const JOBS = 12_000;
 const PEERS = ['graphile-worker', 'pg-boss'];
+const OURS = {
+  'ours, 1 principal': ['ours', { principals: 1 }],
+  'ours, 100 principals': ['ours', { principals: 100 }],
+  'ours, hand-written target, 100 principals': ['ours, hand-written target', { principals: 100 }],
+  'ours, hand-written target, 1 principal': ['ours, hand-written target', { principals: 1 }],
+};
 
 /** Jobs a second, after checking that each job's rows are there once. */
-export async function measureDrain({ pool, databaseUrl }, contender, schema) {
+export async function measureDrain({ pool, databaseUrl }, contender, { schema, principals } = {}) {
   await pool.query('TRUNCATE orders');
-  const queue = await startChild('queue.js', { contender, databaseUrl, jobs: JOBS, schema });
+  const queue = await startChild('queue.js', { contender, databaseUrl, jobs: JOBS, schema, principals });
   await pool.query('ANALYZE');
   await pool.query('CHECKPOINT');
   const ms = await queue.ask('drain').finally(queue.stop);
@@ -17,12 +23,12 @@ export async function measureDrain({ pool, databaseUrl }, contender, schema) {
 }
 
 export async function benchJobs(setting) {
-  const names = [...PEERS, 'ours', 'ours, hand-written target'];
+  const names = [...PEERS, ...Object.keys(OURS)];
   const rates = await interleave(names, setting.rounds, async (name) => {
     await setting.pool.query(
-      'DROP SCHEMA IF EXISTS graphile_worker, pgboss CASCADE; TRUNCATE etl_contract.keys, etl_contract.jobs',
+      'DROP SCHEMA IF EXISTS graphile_worker, pgboss CASCADE; TRUNCATE etl_contract.keys, etl_contract.jobs, etl_contract.turns',
     );
-    return measureDrain(setting, name);
+    return measureDrain(setting, ...(OURS[name] ?? [name]));
   });
   const fasterPeer = rates[PEERS.toSorted((a, b) => median(rates[b]) - median(rates[a]))[0]];
   printTable(

@@ -1,9 +1,10 @@
-// npm run bench -- [http] [parse] [jobs] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--brief]
+// npm run bench -- [http] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { postgresStore } from '../dist/postgres.js';
 import { findProgram, startPostgres } from '../test/support/cluster.js';
+import { benchBacklog } from './backlog.js';
 import { benchHttp } from './http.js';
 import { benchJobs } from './jobs.js';
 import { benchLoader } from './loader.js';
@@ -15,6 +16,7 @@ const parts = {
   http: benchHttp,
   parse: benchParse,
   jobs: benchJobs,
+  backlog: benchBacklog,
   memory: benchMemory,
   scale: benchScale,
   loader: benchLoader,

@@ -38,7 +38,7 @@ export async function benchScale(setting) {
       const { answered } = await load(`${servers[schema].url}/process`, { ...keys, seconds: 2 });
       return (await load(`${servers[schema].url}/process`, { ...keys, seconds, keyCount: answered >> 1 })).perSecond;
     },
-    'Jobs drained': (schema) => measureDrain(setting, 'ours', schema),
+    'Jobs drained': (schema) => measureDrain(setting, 'ours', { schema }),
     async 'Pages of 50 jobs'(schema) {
       // An empty list would be no work at all, so the empty store gets one page.
       const submit = () =>
@@ -55,7 +55,7 @@ export async function benchScale(setting) {
   const rows = [];
   for (const [name, measure] of Object.entries(work)) {
     const { empty, full } = await interleave(SCHEMAS, rounds, async (schema) => {
-      await pool.query('TRUNCATE empty.keys, empty.jobs');
+      await pool.query('TRUNCATE empty.keys, empty.jobs, empty.turns');
       return measure(schema);
     });
     rows.push([name, whole(median(empty)), whole(median(full)), ratio(full, empty)]);

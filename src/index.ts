@@ -3,6 +3,8 @@ export type { BodySink, EtlRequest, EtlResponse } from './http/messages.js';
 export type { Route, RouteDefinition } from './http/routes.js';
 export type { JobEvent, RequestEvent, RouteName } from './ingest/events.js';
 export type { BatchCalls, BatchInput, BatchOptions, ProcessedBatch } from './ingest/from-code.js';
+export type { JobFilter, JobLookup, JobPage } from './ingest/job-lookup.js';
+export type { JobDetails, JobFailure } from './ingest/job-view.js';
 export type { Maintenance } from './ingest/maintenance.js';
 export type { SubmittedJob } from './ingest/operations.js';
 export type { Principal } from './ingest/principal.js';
@@ -12,8 +14,9 @@ export { type PruneOnceOptions, pruneOnce, type RunOnceOptions, runOnce } from '
 export type { EtlApiOptions, Settings } from './ingest/settings.js';
 export { Deadline } from './internal/deadline.js';
 export { TransientError } from './internal/transient-error.js';
-export { type DrainResult, drainJobs, type RunJobResult, runJob } from './jobs/on-demand.js';
+export { type DrainResult, drainJobs } from './jobs/drain.js';
 export type { DrainOptions, JobOptions, WorkerOptions } from './jobs/options.js';
+export { type RunJobResult, runJob } from './jobs/run-job.js';
 export { startWorker, type Worker } from './jobs/worker.js';
 export { ExactNumber, type JsonNumber, type JsonObject, type JsonValue } from './json/exact-number.js';
 export type { ProblemDefinition } from './problems/catalog.js';
@@ -30,20 +33,17 @@ export type {
   TransformContext,
 } from './records/types.js';
 export { CommitInDoubtError, TargetFailureError } from './store/errors.js';
-export type { JobStatus, JobView } from './store/job-status.js';
 export type {
   Claim,
   ClaimedJob,
   ClaimRequest,
-  Job,
-  JobQuery,
-  JobRef,
-  JobStore,
-  NewJob,
+  JobSummary,
+  PollRequest,
   QueueState,
-  QueueStats,
   Verdict,
-} from './store/job-store.js';
+} from './store/job-queue.js';
+export type { JobStatus, JobView } from './store/job-status.js';
+export type { Job, JobQuery, JobRef, JobScope, JobStore, NewJob, QueueStats } from './store/job-store.js';
 export type { KeyOutcome, KeyStore, NewKey, StoredKey, Sweep, Swept, Work } from './store/key-store.js';
 export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
 export { receipt } from './store/receipt.js';

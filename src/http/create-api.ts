@@ -1,5 +1,6 @@
 import { createEngine } from '../ingest/call.js';
 import { type BatchCalls, createBatchCalls } from '../ingest/from-code.js';
+import { createJobLookup, type JobLookup } from '../ingest/job-lookup.js';
 import { createMaintenance, type Maintenance } from '../ingest/maintenance.js';
 import { type EtlApiOptions, resolveSettings, type Settings } from '../ingest/settings.js';
 import type { JsonObject } from '../json/exact-number.js';
@@ -11,7 +12,7 @@ import { Uploads } from './uploads.js';
 
 /** `Context` is what its principals must come with. */
 // biome-ignore lint/suspicious/noExplicitAny: the plain `EtlApi` stands for an API of any context
-export interface EtlApi<Context = any> extends BatchCalls<Context>, Maintenance {
+export interface EtlApi<Context = any> extends BatchCalls<Context>, JobLookup, Maintenance {
   /** The options, with their defaults. */
   readonly settings: Settings;
   readonly routes: readonly RouteDefinition[];
@@ -41,6 +42,7 @@ export function createEtlApi<Tx, const Schema extends object = never, Out extend
     match: createMatcher(settings),
     handle: (route, request) => handle(engine, uploads, route, request),
     ...createBatchCalls<Context>(engine),
+    ...createJobLookup(settings),
     ...createMaintenance(settings),
   };
 }

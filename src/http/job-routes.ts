@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
 import { hashOwner } from '../idempotency/digest.js';
 import { accessOf } from '../ingest/call.js';
+import { formatCursor, parseCursor } from '../ingest/job-cursor.js';
+import { DEFAULT_PAGE_SIZE, viewOf } from '../ingest/job-view.js';
 import { requirePrincipal } from '../ingest/principal.js';
 import { parseResult } from '../ingest/result.js';
 import { jobStoreOf } from '../ingest/settings.js';
@@ -8,10 +10,9 @@ import { useStore } from '../ingest/store-access.js';
 import type { Deadline } from '../internal/deadline.js';
 import type { JobRouteProblemCode } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
-import { isActive, isJobId, type JobStatus, type JobView, jobStatuses } from '../store/job-status.js';
+import { isActive, isJobId, type JobStatus, jobStatuses } from '../store/job-status.js';
 import type { Job, JobRef, JobStore } from '../store/job-store.js';
 import { type Exchange, identify } from './exchange.js';
-import { formatCursor, parseCursor } from './job-cursor.js';
 import { type EtlResponse, jsonResponse, pathReference } from './messages.js';
 import { receiptQuery, withResult } from './receipts.js';
 
@@ -20,8 +21,6 @@ interface OwnJobs {
   readonly owner: string;
   use<T>(operation: (jobs: JobStore, deadline: Deadline) => Promise<T>): Promise<T>;
 }
-
-const DEFAULT_PAGE_SIZE = 50;
 
 /** `GET /jobs/{id}` */
 export async function getJob(exchange: Exchange): Promise<EtlResponse> {
@@ -120,18 +119,6 @@ async function findJob(own: OwnJobs, ref: JobRef): Promise<Job> {
   const job = await own.use((jobs, deadline) => jobs.findJob(ref, deadline));
   if (!job) throw new EtlProblem('etl_job_not_found');
   return job;
-}
-
-function viewOf({ id, status, attemptCount, createdAt, updatedAt, failureCode }: Job): JobView {
-  const time = (microseconds: number): string => new Date(microseconds / 1000).toISOString();
-  return {
-    jobRecordId: id,
-    jobStatus: status,
-    attemptCount,
-    createdAt: time(createdAt),
-    updatedAt: time(updatedAt),
-    ...(status === 'FAILED' && { failureCode }),
-  };
 }
 
 function tagOf(job: Job, showsResult = false): string {

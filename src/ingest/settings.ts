@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   aBoolean,
   aDuration,
@@ -7,6 +8,7 @@ import {
   checkOptions,
   matching,
   type OptionRule,
+  oneOf,
   rule,
   withDefaults,
 } from '../internal/options.js';
@@ -15,6 +17,7 @@ import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
 import { aSchema } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
+import { appendingTargets } from '../store/built-in.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
 import type { Around, Target } from '../store/target.js';
@@ -50,6 +53,8 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
   /** The limit for a whole request, upload and retries included. Default 30,000. */
   readonly timeoutMs?: number;
   readonly retry?: RetryOptions;
+  /** Whether one principal's jobs take effect in the order of their acceptance. They do, unless the target only appends. */
+  readonly jobOrder?: 'principal' | 'none';
   /** Turns on `GET /jobs`. */
   readonly jobListing?: boolean;
   /** Turns on `POST /jobs/{id}/cancellation`. */
@@ -60,7 +65,7 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
   readonly catalogs?: readonly { readonly problems: readonly ProblemDefinition[] }[];
   /** Gets every problem and job failure. Replaces the default, which writes each 5xx to stderr. */
   readonly onError?: (report: ErrorReport) => unknown;
-  /** Gets the id of each job that was submitted or requeued by id, for a queue of your own. */
+  /** Gets the id of each job that is ready to run, for a queue of your own. */
   readonly onJobDue?: (jobId: string) => unknown;
 }
 
@@ -97,6 +102,7 @@ const rules = {
   extendedProblems: aBoolean,
   timeoutMs: aDuration,
   retry: anObject,
+  jobOrder: oneOf('principal', 'none'),
   jobListing: aBoolean,
   jobCancellation: aBoolean,
   problemDescriptions: aBoolean,
@@ -143,7 +149,15 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
     problems,
+    jobOrder: options.jobOrder ?? (onlyAppends(options) ? 'none' : 'principal'),
+    // The hook may run the job, which must not take on the tenant or the trace of whoever made it due.
+    onJobDue: options.onJobDue && AsyncResource.bind(options.onJobDue),
   });
+}
+
+/** Whether nothing but a row for each record comes of a batch. An `around` may do anything. */
+export function onlyAppends({ target, around }: Pick<Settings, 'target' | 'around'>): boolean {
+  return appendingTargets.has(target) && !around;
 }
 
 export function jobStoreOf({ store }: Settings, caller: string): JobStore {

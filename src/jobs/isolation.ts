@@ -1,50 +1,53 @@
+import type { Deadline } from '../internal/deadline.js';
 import { processWide } from '../internal/process-wide.js';
+
+interface Waiter {
+  readonly isAlone: boolean;
+  admit(): void;
+}
 
 /**
  * Lets a job that may have killed a process run with no other job in this one, of any worker or API.
- * While such a job waits, no ordinary one starts.
+ * While such a job waits, no later one starts.
  */
 class Isolation {
   private running = 0;
   private isTaken = false;
-  private readonly wanting = new Set<object>();
-  private readonly listeners = new Set<() => void>();
+  private readonly waiting = new Set<Waiter>();
 
-  /** Call `leave` if it gives `true`. */
-  tryEnter(alone: boolean): boolean {
-    if (alone ? this.running > 0 : this.isTaken || this.wanting.size > 0) return false;
-    this.running++;
-    this.isTaken = alone;
-    return true;
+  get isBusy(): boolean {
+    return this.running > 0;
   }
 
-  leave(): void {
-    this.isTaken = false;
-    if (--this.running === 0) this.notify();
-  }
-
-  /** Says whether `asker` has a job that waits to run alone. */
-  want(asker: object, wants: boolean): void {
-    if (wants) this.wanting.add(asker);
-    else if (this.wanting.delete(asker)) this.notify();
-  }
-
-  /** Resolves when `tryEnter` may give another answer, or after `ms`. */
-  changed(ms: number): Promise<void> {
-    return new Promise((resolve) => {
-      const done = (): void => {
-        clearTimeout(timer);
-        this.listeners.delete(done);
-        resolve();
-      };
-      const timer = setTimeout(done, ms);
-      this.listeners.add(done);
+  /** Gives the function to call afterwards. Rejects if the deadline ends first. */
+  enter(isAlone: boolean, deadline: Deadline): Promise<() => void> {
+    return new Promise((resolve, reject) => {
+      const waiter = { isAlone, admit: () => resolve(() => this.leave()) };
+      this.waiting.add(waiter);
+      deadline.onAbort((reason) => {
+        this.waiting.delete(waiter);
+        reject(reason);
+        this.moveOn();
+      });
+      this.moveOn();
     });
   }
 
-  private notify(): void {
-    for (const listener of [...this.listeners]) listener();
+  private leave(): void {
+    this.running--;
+    this.isTaken = false;
+    this.moveOn();
+  }
+
+  private moveOn(): void {
+    for (const waiter of this.waiting) {
+      if (waiter.isAlone ? this.isBusy : this.isTaken) return;
+      this.waiting.delete(waiter);
+      this.running++;
+      this.isTaken = waiter.isAlone;
+      waiter.admit();
+    }
   }
 }
 
-export const isolation: Isolation = processWide('isolation', () => new Isolation());
+export const isolation: Isolation = processWide('job-isolation', () => new Isolation());

@@ -1,11 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { AsyncResource } from 'node:async_hooks';
 import { wakeUps } from '../ingest/events.js';
 import { report, toProblem } from '../ingest/report.js';
 import { backoffMs } from '../internal/backoff.js';
 import { checkOptions } from '../internal/options.js';
 import { Dispatcher } from './dispatcher.js';
-import type { JobApi } from './options.js';
-import { resolveJobOptions, stopRules, type WorkerOptions, workerRules } from './options.js';
+import { registerWorker } from './live-workers.js';
+import { type JobApi, resolveJobOptions, stopRules, type WorkerOptions, workerRules } from './options.js';
 import { Runner } from './runner.js';
 
 export interface Worker {
@@ -15,23 +15,28 @@ export interface Worker {
 
 const LONGEST_PAUSE_MS = 3_000;
 
-/** Runs this API's jobs until it is stopped. Any number of workers may run, in any number of processes. */
+/**
+ * Runs this API's jobs, in the async context of this call, until it is stopped. Any number of workers may run, in any
+ * number of processes.
+ */
 export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
   const resolved = resolveJobOptions('startWorker', api, options, workerRules);
   const { settings } = api;
+  const unregister = registerWorker(settings);
   const runner = new Runner(settings, resolved);
-  const stopping = new AbortController();
+  const { shutdown } = runner;
   const onError = (error: unknown): void => {
-    if (!runner.isStopping) report(settings, toProblem(error), { correlationId: '' });
+    if (!shutdown.hasBegun) report(settings, toProblem(error), { correlationId: '' });
   };
-  const dispatcher = new Dispatcher(runner, resolved.concurrency, { onError });
-  const onWakeUp = (name: unknown): void => {
+  const dispatcher = new Dispatcher(runner, resolved.concurrency, onError);
+  // A wake-up comes in the context of some request, whose tenant and trace no job may take on.
+  const onWakeUp = AsyncResource.bind((name: unknown): void => {
     if (name === settings.name) dispatcher.wake();
-  };
+  });
 
   async function keepPolling(): Promise<void> {
     const { pollIntervalMs } = resolved;
-    for (let failures = 0; !runner.isStopping; ) {
+    for (let failures = 0; !shutdown.hasBegun; ) {
       try {
         await dispatcher.poll();
         failures = 0;
@@ -39,8 +44,7 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
         onError(error);
         failures++;
       }
-      const pauseMs = Math.max(pollIntervalMs, failures && backoffMs(failures, pollIntervalMs, LONGEST_PAUSE_MS));
-      await sleep(pauseMs, undefined, { signal: stopping.signal }).catch(() => {});
+      await shutdown.pause(Math.max(pollIntervalMs, failures && backoffMs(failures, pollIntervalMs, LONGEST_PAUSE_MS)));
     }
   }
 
@@ -51,9 +55,9 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
     async stop(stopOptions = {}) {
       checkOptions('stop', stopOptions, stopRules);
       wakeUps.unsubscribe(onWakeUp);
-      dispatcher.stop();
-      stopping.abort();
-      const grace = setTimeout(() => runner.abort(), stopOptions.graceMs ?? resolved.graceMs);
+      unregister();
+      shutdown.begin();
+      const grace = setTimeout(() => shutdown.abort(), stopOptions.graceMs ?? resolved.graceMs);
       await Promise.all([dispatcher.idle(), polling]);
       clearTimeout(grace);
     },

@@ -5,8 +5,10 @@ import type { PostgresTx } from './drivers/guarded-tx.js';
 import { type PgPool, pgDriver } from './drivers/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './drivers/pglite-driver.js';
 import { createJobQueries } from './jobs/job-queries.js';
-import { claimJobs, pollJobs } from './jobs/queue.js';
+import { createJobSweeps } from './jobs/job-sweeps.js';
+import { leaseRecovery, pollJobs } from './jobs/poll.js';
 import { submitJob } from './jobs/submit.js';
+import { claimJobs } from './jobs/take-jobs.js';
 import { createKeyStore } from './keys/key-store.js';
 import { migrate, type SchemaOptions, schemaName } from './schema/migrations.js';
 import { Database } from './transaction/database.js';
@@ -39,9 +41,12 @@ export function createStore<Tx>(driver: Driver<Tx>, schema: string): PostgresSto
     ...createKeyStore(db),
     pool: driver,
     jobs: {
+      schema,
       ...createJobQueries(db),
+      ...createJobSweeps(db),
       submitJob: (job, deadline) => submitJob(db, job, deadline),
-      pollJobs: (api, deadline) => pollJobs(db, api, deadline),
+      pollJobs: (request, deadline) => pollJobs(db, request, deadline),
+      leaseRecovery: (lease, deadline) => leaseRecovery(db, lease, deadline),
       claimJobs: (request, deadline) => claimJobs(db, request, deadline),
     },
   };

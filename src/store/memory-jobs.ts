@@ -1,39 +1,10 @@
-import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
+import type { ClaimedJob, ClaimRequest, JobSummary, PollRequest, QueueState, Verdict } from './job-queue.js';
 import { isActive, type JobStatus } from './job-status.js';
-import {
-  type ClaimedJob,
-  type ClaimRequest,
-  type Job,
-  type JobQuery,
-  type JobRef,
-  type JobSummary,
-  MAX_CRASHES,
-  type NewJob,
-  type QueueState,
-  type QueueStats,
-  type Verdict,
-} from './job-store.js';
+import type { Job, JobQuery, JobRef, JobScope, NewJob, QueueStats } from './job-store.js';
 import type { Sweep } from './key-store.js';
+import { type Entry, MemoryLines } from './memory-lines.js';
 
-type Input = Pick<ClaimedJob, 'principal' | 'context' | 'payload'>;
-
-interface Entry {
-  readonly api: string;
-  readonly owner: string;
-  readonly keyHash: string;
-  readonly recordCount: number;
-  readonly correlationId: string;
-  job: Job;
-  input: Input | undefined;
-  result: string | undefined;
-  /** When a PENDING job may run, or a RUNNING one loses its claim. */
-  dueAt: number;
-  crashes: number;
-  failures: number;
-  failingSince: number | undefined;
-}
-
-/** A claim on one job. Every change replaces the job's object, so a claim holds while that is the one it made. */
+/** A claim on one job. */
 export interface Hold {
   readonly job: ClaimedJob;
   succeed(result: string | undefined): boolean;
@@ -43,7 +14,8 @@ export interface Hold {
 /** The jobs of the memory store. Every method is synchronous, and so atomic. */
 export class MemoryJobs {
   private readonly entries = new Map<string, Entry>();
-  private readonly active = new Set<Entry>();
+  private readonly lines = new MemoryLines();
+  private recovery = { holder: '', endsAt: 0 };
   private lastTime = 0;
 
   /** Microseconds that never repeat. */
@@ -56,73 +28,74 @@ export class MemoryJobs {
     const { id, key, owner, principal, context, payload, recordCount, correlationId, skipsInvalid, result } = job;
     const now = this.now();
     const entry: Entry = {
-      ...{ api: key.api, owner, keyHash: key.hash, recordCount, correlationId, result },
+      ...{ api: key.api, owner, keyHash: key.hash, result, dueAt: now, failures: 0, failingSince: undefined },
       job: {
-        id,
-        status: 'PENDING',
-        attemptCount: 0,
-        failureCode: undefined,
-        skipsInvalid,
-        createdAt: now,
-        updatedAt: now,
+        ...{ id, principal, recordCount, correlationId, skipsInvalid, createdAt: now, updatedAt: now },
+        ...{ status: 'PENDING', attemptCount: 0, crashCount: 0, failureCode: undefined, failure: undefined },
       },
       input: { principal, context, payload: new TextDecoder().decode(payload) },
-      ...{ dueAt: now, crashes: 0, failures: 0, failingSince: undefined },
     };
     this.entries.set(id, entry);
-    this.active.add(entry);
+    this.lines.update(entry, undefined);
   }
 
-  find({ owner, id }: JobRef): Job | undefined {
-    const entry = this.entries.get(id);
-    return entry?.owner === owner ? entry.job : undefined;
+  find(ref: JobRef): Entry | undefined {
+    const entry = this.entries.get(ref.id);
+    return entry && isWithin(ref, entry) ? entry : undefined;
   }
 
-  findResult(ref: JobRef): string | undefined {
-    return this.find(ref) && this.entries.get(ref.id)?.result;
+  firstInLine(ref: JobRef): { job: Job; isDue: boolean } | undefined {
+    const first = this.lines.first(this.find(ref)?.owner ?? '');
+    return first && { job: first.job, isDue: first.job.status === 'PENDING' && first.dueAt <= this.now() };
   }
 
-  list({ owner, status, before, limit }: JobQuery): Job[] {
+  list(query: JobQuery): Job[] {
+    const { status, before, limit } = query;
     const fits = (job: Job): boolean =>
       (!status || job.status === status) && (!before || job.createdAt < before.createdAt);
-    const jobs = [...this.entries.values()].filter((entry) => entry.owner === owner).map((entry) => entry.job);
+    const jobs = this.within(query).map((entry) => entry.job);
     return jobs.filter(fits).reverse().slice(0, limit);
   }
 
-  cancel({ owner, id, updatedAt }: JobRef & { updatedAt?: number }): { job: Job; changed: boolean } | undefined {
-    const entry = this.entries.get(id);
-    if (entry?.owner !== owner) return undefined;
-    const changed = isActive(entry.job.status) && (updatedAt ?? entry.job.updatedAt) === entry.job.updatedAt;
+  cancel(ref: JobRef & { updatedAt?: number }): { job: Job; changed: boolean } | undefined {
+    const entry = this.find(ref);
+    if (!entry) return undefined;
+    const changed = isActive(entry.job.status) && (ref.updatedAt ?? entry.job.updatedAt) === entry.job.updatedAt;
     if (changed) this.move(entry, 'CANCELLED');
     return { job: entry.job, changed };
   }
 
-  poll(api: string): QueueState {
-    const recovered = this.due(api, 'RUNNING').map((entry) => {
-      const status = ++entry.crashes < MAX_CRASHES ? 'PENDING' : 'FAILED';
-      this.move(entry, status, status === 'FAILED' ? { failureCode: ATTEMPTS_EXHAUSTED } : {});
-      return { ...summarize(entry), status } as const;
+  poll({ api, isOrdered, maxCrashes, exhaustedCode }: PollRequest): QueueState {
+    const now = this.now();
+    const overdue = this.lines.running(api).filter((entry) => entry.dueAt <= now);
+    const recovered = overdue.map((entry) => {
+      const crashCount = entry.job.crashCount + 1;
+      const status = crashCount < maxCrashes ? 'PENDING' : 'FAILED';
+      this.move(entry, status, { crashCount, failureCode: status === 'FAILED' ? exhaustedCode : undefined });
+      return { ...summarize(entry.job), status } as const;
     });
-    const due = this.due(api, 'PENDING');
-    return { due: due.some((e) => e.crashes === 0), suspectDue: due.some((e) => e.crashes > 0), recovered };
+    const crashedJobId = this.nextDue(api, isOrdered, true)?.job.id;
+    return { due: this.nextDue(api, isOrdered, false) !== undefined, crashedJobId, recovered };
   }
 
-  claim({ api, jobId, suspect, timeoutMs }: ClaimRequest): Hold | undefined {
-    const now = this.now();
-    let entry: Entry | undefined;
-    for (const other of this.active) {
-      if (other.api !== api || other.job.status !== 'PENDING' || other.crashes > 0 !== suspect) continue;
-      if (jobId ? other.job.id === jobId : other.dueAt <= now && other.dueAt < (entry?.dueAt ?? Infinity))
-        entry = other;
-    }
-    return entry && this.hold(entry, now + (timeoutMs + 1000) * 1000);
+  claim({ api, isOrdered, jobId, isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
+    const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false);
+    if (entry?.job.status !== 'PENDING' || (entry.job.crashCount > 0 && !isAlone)) return undefined;
+    if (isOrdered && this.lines.first(entry.owner) !== entry) return undefined;
+    return this.hold(entry, this.now() + (timeoutMs + 1000) * 1000);
+  }
+
+  leaseRecovery(holder: string, ms: number): boolean {
+    const isFree = this.recovery.holder === holder || this.recovery.endsAt <= this.now();
+    if (isFree) this.recovery = { holder, endsAt: this.now() + ms * 1000 };
+    return isFree;
   }
 
   requeue(sweep: Sweep & { jobId?: string }): number {
     const failed = this.finished(sweep, ({ id, status }) => status === 'FAILED' && (sweep.jobId ?? id) === id);
     for (const entry of failed) {
-      Object.assign(entry, { crashes: 0, failures: 0, failingSince: undefined });
-      this.move(entry, 'PENDING', { failureCode: undefined });
+      Object.assign(entry, { failures: 0, failingSince: undefined });
+      this.move(entry, 'PENDING', { crashCount: 0, failureCode: undefined });
     }
     return failed.length;
   }
@@ -135,7 +108,7 @@ export class MemoryJobs {
   }
 
   stats(api: string): QueueStats {
-    const jobs = [...this.entries.values()].filter((entry) => entry.api === api).map((entry) => entry.job);
+    const jobs = this.within({ api }).map((entry) => entry.job);
     const count = (status: JobStatus): number => jobs.filter((job) => job.status === status).length;
     const oldest = jobs.find((job) => job.status === 'PENDING');
     const oldestPendingMs = oldest ? (this.now() - oldest.createdAt) / 1000 : 0;
@@ -145,25 +118,19 @@ export class MemoryJobs {
   private hold(entry: Entry, until: number): Hold {
     this.move(entry, 'RUNNING', { attemptCount: entry.job.attemptCount + 1 });
     entry.dueAt = until;
-    const { job: held, input, failures, failingSince } = entry;
+    const { job: held, input, result, failures, failingSince } = entry;
     const ifHeld = (change: () => void): boolean => {
       if (entry.job !== held) return false;
       change();
       return true;
     };
     const failingForMs = failingSince === undefined ? 0 : (this.now() - failingSince) / 1000;
+    const progress = { skipsInvalid: held.skipsInvalid, result, failures, failingForMs };
     return {
-      job: {
-        ...summarize(entry),
-        ...(input as Input),
-        failures,
-        failingForMs,
-        skipsInvalid: held.skipsInvalid,
-        result: entry.result,
-      },
-      succeed: (result) =>
+      job: { ...summarize(held), ...(input as NonNullable<Entry['input']>), ...progress },
+      succeed: (ownResult) =>
         ifHeld(() => {
-          entry.result = result;
+          entry.result = ownResult;
           this.move(entry, 'SUCCEEDED');
         }),
       release: (verdict) => ifHeld(() => this.settle(entry, verdict)),
@@ -172,11 +139,11 @@ export class MemoryJobs {
 
   private settle(entry: Entry, verdict: Verdict): void {
     if (verdict.kind === 'fail') {
-      this.move(entry, 'FAILED', { failureCode: verdict.failureCode });
+      this.move(entry, 'FAILED', { failureCode: verdict.failureCode, failure: verdict.failure });
     } else if (verdict.kind === 'hand_back') {
       this.move(entry, 'PENDING', { attemptCount: entry.job.attemptCount - 1 });
     } else {
-      this.move(entry, 'PENDING');
+      this.move(entry, 'PENDING', { failure: verdict.failure });
       entry.failures++;
       entry.failingSince ??= this.now();
       entry.dueAt = this.now() + verdict.delayMs * 1000;
@@ -184,25 +151,35 @@ export class MemoryJobs {
   }
 
   private move(entry: Entry, status: JobStatus, changes: Partial<Job> = {}): void {
-    entry.job = { ...entry.job, ...changes, status, updatedAt: this.now() };
+    const was = entry.job.status;
+    const isFinal = status === 'SUCCEEDED' || status === 'CANCELLED';
+    const erased = isFinal && { principal: undefined, failure: undefined };
+    entry.job = { ...entry.job, ...changes, ...erased, status, updatedAt: this.now() };
     entry.dueAt = entry.job.createdAt;
-    if (status === 'SUCCEEDED' || status === 'CANCELLED') entry.input = undefined;
-    if (isActive(status)) this.active.add(entry);
-    else this.active.delete(entry);
+    if (isFinal) entry.input = undefined;
+    this.lines.update(entry, was);
   }
 
-  private due(api: string, status: JobStatus): Entry[] {
+  private nextDue(api: string, isOrdered: boolean, hasCrashed: boolean): Entry | undefined {
     const now = this.now();
-    return [...this.active].filter((entry) => entry.api === api && entry.job.status === status && entry.dueAt <= now);
+    return this.lines.next(api, isOrdered, ({ job, dueAt }) => dueAt <= now && job.crashCount > 0 === hasCrashed);
+  }
+
+  private within(scope: JobScope): Entry[] {
+    return [...this.entries.values()].filter((entry) => isWithin(scope, entry));
   }
 
   private finished({ api, olderThanMs, limit }: Sweep, fits: (job: Job) => boolean): Entry[] {
     const cutoff = this.now() - olderThanMs * 1000;
-    const old = [...this.entries.values()].filter((entry) => entry.api === api && entry.job.updatedAt <= cutoff);
-    return old.filter((entry) => fits(entry.job)).slice(0, limit);
+    const old = this.within({ api }).filter(({ job }) => job.updatedAt <= cutoff && fits(job));
+    return old.slice(0, limit);
   }
 }
 
-function summarize({ job, recordCount, correlationId }: Entry): JobSummary {
-  return { id: job.id, attemptCount: job.attemptCount, recordCount, correlationId };
+function isWithin(scope: JobScope, { api, owner }: Entry): boolean {
+  return 'owner' in scope ? owner === scope.owner : api === scope.api;
+}
+
+function summarize({ id, attemptCount, recordCount, correlationId }: Job): JobSummary {
+  return { id, attemptCount, recordCount, correlationId };
 }

@@ -87,11 +87,12 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
 
     jobs: {
       submitJob: (job, deadline) => once(job.key, job.check, deadline, () => jobs.add(job)),
-      findJob: async (job) => jobs.find(job),
-      findResult: async (job) => jobs.findResult(job),
+      findJob: async (job) => jobs.find(job)?.job,
+      findResult: async (job) => jobs.find(job)?.result,
+      findFirstInLine: async (job) => jobs.firstInLine(job),
       listJobs: async (query) => jobs.list(query),
       cancelJob: async (job) => jobs.cancel(job),
-      pollJobs: async (api) => jobs.poll(api),
+      pollJobs: async (request) => jobs.poll(request),
       async claimJobs(request) {
         const hold = jobs.claim(request);
         if (!hold) return undefined;
@@ -106,6 +107,7 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
           release: async (verdict) => hold.release(verdict),
         };
       },
+      leaseRecovery: async ({ holder, ms }) => jobs.leaseRecovery(holder, ms),
       requeueJobs: async (sweep) => ({ count: jobs.requeue(sweep) }),
       async pruneJobs(sweep) {
         const hashes = jobs.prune(sweep);

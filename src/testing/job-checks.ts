@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Job, JobQuery } from '../store/job-store.js';
-import { atOnce, check, randomHash, type StoreCheck } from './store-probe.js';
+import { atOnce, check, FAIL, randomHash, type StoreCheck } from './store-probe.js';
 
 export const jobChecks: readonly StoreCheck[] = [
   check('job.submit', 'a job is PENDING, and only its owner finds it', async (probe) => {
@@ -35,72 +35,31 @@ export const jobChecks: readonly StoreCheck[] = [
     await probe.submit(job);
   }),
 
-  check('job.claim', 'claims go oldest first, within one API, and carry what was submitted', async (probe) => {
-    const jobs = [probe.newJob(), probe.newJob({ context: undefined })];
-    for (const job of jobs) await probe.submit(job).then(() => sleep(2));
-    assert.equal(await probe.tryClaim({ api: `${probe.api}-2` }), undefined);
-    assert.deepEqual(await probe.jobs.pollJobs(probe.api, probe.deadline), {
-      due: true,
-      suspectDue: false,
-      recovered: [],
-    });
-    for (const { id, principal, context, payload, recordCount, correlationId } of jobs) {
-      const claim = await probe.claim();
-      const isDone = await claim.complete(probe.insert(), probe.deadline);
-      const progress = { attemptCount: 1, failures: 0, failingForMs: 0, skipsInvalid: false, result: undefined };
-      const input = { principal, context, payload: Buffer.from(payload).toString() };
-      assert.deepEqual(claim.jobs, [{ id, recordCount, correlationId, ...input, ...progress }]);
-      assert.equal(isDone, true);
-      await probe.expectJob(id, { status: 'SUCCEEDED', attemptCount: 1 });
-    }
-    assert.equal((await probe.jobs.pollJobs(probe.api, probe.deadline)).due, false);
-    await probe.expectRows(2);
-  }),
-
-  check('job.claim-race', 'rival workers run each job once', async (probe) => {
-    await atOnce(30, () => probe.submit());
-    await atOnce(5, async () => {
-      for (let claim = await probe.tryClaim(); claim; claim = await probe.tryClaim()) {
-        assert.equal(await claim.complete(probe.insert(), probe.deadline), true);
-      }
-    });
-    await probe.expectRows(30);
-  }),
-
-  check('job.retry', 'a job that is to be retried stores nothing, and waits unless it is named', async (probe) => {
-    const id = await probe.submit();
-    const claim = await probe.claim();
-    await assert.rejects(
-      claim.complete(
-        probe.insert(() => assert.fail('failed')),
-        probe.deadline,
-      ),
-    );
-    assert.equal(await claim.release({ kind: 'retry', delayMs: 60_000 }, probe.deadline), true);
-    await probe.expectJob(id, { status: 'PENDING', attemptCount: 1 });
-    assert.equal(await probe.tryClaim(), undefined);
-    await sleep(20);
-    const named = await probe.claim({ jobId: id });
-    await named.release({ kind: 'hand_back' }, probe.deadline);
-    assert.ok(named.jobs[0]?.failures === 1 && named.jobs[0].failingForMs > 0, 'the failure is counted and timed');
-    await probe.expectJob(id, { status: 'PENDING', attemptCount: 1 });
-    await probe.expectRows(0);
-  }),
-
   check('job.requeue', 'a FAILED job keeps its payload and can be requeued', async (probe) => {
     const id = await probe.submit();
     const requeue = async (jobId?: string) =>
       (await probe.jobs.requeueJobs({ api: probe.api, jobId, olderThanMs: 0, limit: 9 }, probe.deadline)).count;
     assert.equal(await requeue(id), 0);
     const failed = await probe.claim();
-    await failed.release({ kind: 'fail', failureCode: 'etl_target_failure' }, probe.deadline);
-    await probe.expectJob(id, { status: 'FAILED', failureCode: 'etl_target_failure' });
+    await failed.release(FAIL, probe.deadline);
+    await probe.expectJob(id, {
+      status: 'FAILED',
+      failureCode: FAIL.failureCode,
+      failure: FAIL.failure,
+      principal: 'tenant ß',
+    });
     assert.equal((await probe.jobs.queueStats(probe.api, probe.deadline)).failed, 1);
     assert.deepEqual([await requeue(randomUUID()), await requeue()], [0, 1]);
     const again = await probe.claim();
     await again.complete(probe.insert(), probe.deadline);
     assert.equal(again.jobs[0]?.payload, failed.jobs[0]?.payload);
-    await probe.expectJob(id, { status: 'SUCCEEDED', failureCode: undefined, attemptCount: 2 });
+    await probe.expectJob(id, {
+      status: 'SUCCEEDED',
+      failureCode: undefined,
+      attemptCount: 2,
+      failure: undefined,
+      principal: undefined,
+    });
   }),
 
   check('job.cancel', 'cancellation honours its condition, happens once and is final', async (probe) => {
@@ -109,7 +68,7 @@ export const jobChecks: readonly StoreCheck[] = [
     const cancel = async (at?: number) =>
       (await probe.jobs.cancelJob({ ...ref, updatedAt: at }, probe.deadline))?.changed;
     assert.deepEqual([await cancel(updatedAt - 1), await cancel(updatedAt), await cancel()], [false, true, false]);
-    await probe.expectJob(ref.id, { status: 'CANCELLED' });
+    await probe.expectJob(ref.id, { status: 'CANCELLED', principal: undefined });
     assert.equal(await probe.tryClaim({ jobId: ref.id }), undefined);
   }),
 
@@ -158,6 +117,18 @@ export const jobChecks: readonly StoreCheck[] = [
     assert.deepEqual(await list({ owner: randomHash() }), []);
   }),
 
+  check('job.across-principals', "an API's name finds the jobs of all its principals, and no others", async (probe) => {
+    const { api, jobs, deadline } = probe;
+    const first = await probe.submit();
+    await sleep(2);
+    const id = await probe.submit(probe.newJob({ owner: randomHash(), principal: 'other', recordCount: 7 }));
+    const job = await jobs.findJob({ api, id }, deadline);
+    assert.deepEqual(job, { ...job, id, principal: 'other', recordCount: 7, correlationId: 'correlation' });
+    assert.equal(await jobs.findJob({ api: `${api}-2`, id }, deadline), undefined);
+    const listed = await jobs.listJobs({ api, status: undefined, before: undefined, limit: 9 }, deadline);
+    assert.deepEqual(listed, [job, await probe.find(first)]);
+  }),
+
   check('prune.jobs', 'finished jobs are pruned with their keys, and active ones keep theirs', async (probe) => {
     const [finished, active] = [probe.newJob(), probe.newJob()];
     await probe.submit(finished);
@@ -172,23 +143,4 @@ export const jobChecks: readonly StoreCheck[] = [
     assert.equal((await probe.store.findKey(active.key.hash, probe.deadline))?.response, active.id);
     await probe.expectJob(active.id, { status: 'PENDING' });
   }),
-
-  check(
-    'job.recovery',
-    'a frozen worker loses its job, which then is a suspect, and commits nothing',
-    async (probe) => {
-      const id = await probe.submit();
-      const frozen = await probe.claim({ timeoutMs: 100 });
-      await probe.expectJob(id, { status: 'RUNNING' });
-      while (!(await probe.jobs.pollJobs(probe.api, probe.deadline)).suspectDue) await sleep(100);
-      assert.equal(await probe.tryClaim(), undefined);
-      const heir = await probe.claim({ suspect: true });
-      const hasWon = await frozen
-        .complete(probe.insert(), probe.deadline)
-        .catch(() => frozen.release({ kind: 'fail', failureCode: 'etl_internal_error' }, probe.deadline));
-      assert.deepEqual([hasWon, await heir.complete(probe.insert(), probe.deadline)], [false, true]);
-      await probe.expectRows(1);
-    },
-    true,
-  ),
 ];

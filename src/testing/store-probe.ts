@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { hash, randomUUID } from 'node:crypto';
 import { Deadline } from '../internal/deadline.js';
-import type { Claim, ClaimRequest, Job, JobStore, NewJob } from '../store/job-store.js';
+import type { Claim, ClaimRequest, PollRequest, QueueState, Verdict } from '../store/job-queue.js';
+import type { Job, JobStore, NewJob } from '../store/job-store.js';
 import type { KeyOutcome, NewKey, Work } from '../store/key-store.js';
 import type { Store } from '../store/store.js';
 
@@ -38,6 +39,9 @@ export function check(
 }
 
 const CHECK_TIMEOUT_MS = 30_000;
+
+export const FAIL = { kind: 'fail', failureCode: 'etl_target_failure', failure: '{"why":"ß"}' } as const;
+export const RETRY_LATER = { kind: 'retry', delayMs: 60_000, failure: 'busy' } as const;
 
 export const randomHash = (): string => hash('sha256', randomUUID());
 
@@ -111,6 +115,13 @@ export class Probe {
     return job.id;
   }
 
+  /** Gives the ids of `count` jobs that were submitted one after another. */
+  async submitInOrder(count: number, changes?: Partial<NewJob<unknown>>): Promise<string[]> {
+    const ids: string[] = [];
+    while (ids.length < count) ids.push(await this.submit(this.newJob(changes)));
+    return ids;
+  }
+
   find(id: string): Promise<Job | undefined> {
     return this.jobs.findJob({ owner: this.owner, id }, this.deadline);
   }
@@ -120,9 +131,14 @@ export class Probe {
     assert.deepEqual(job, { ...job, ...expected });
   }
 
+  poll(changes?: Partial<PollRequest>): Promise<QueueState> {
+    const request = { api: this.api, isOrdered: true, maxCrashes: 9, exhaustedCode: 'exhausted', ...changes };
+    return this.jobs.pollJobs(request, this.deadline);
+  }
+
   tryClaim(changes: Partial<ClaimRequest> = {}): Promise<Claim<unknown> | undefined> {
     return this.jobs.claimJobs(
-      { api: this.api, suspect: false, timeoutMs: CHECK_TIMEOUT_MS, ...changes },
+      { api: this.api, isOrdered: true, isAlone: false, timeoutMs: CHECK_TIMEOUT_MS, ...changes },
       this.deadline,
     );
   }
@@ -131,6 +147,14 @@ export class Probe {
     const claim = await this.tryClaim(changes);
     assert.ok(claim, 'a job should have been due');
     return claim;
+  }
+
+  /** Claims the next job, ends it with the verdict or else with success, and gives its id. */
+  async runNext(verdict?: Verdict, changes?: Partial<ClaimRequest>): Promise<string | undefined> {
+    const claim = await this.tryClaim(changes);
+    if (!claim) return undefined;
+    assert.ok(await (verdict ? claim.release(verdict, this.deadline) : claim.complete(this.insert(), this.deadline)));
+    return claim.jobs[0]?.id;
   }
 }
 

@@ -1,9 +1,12 @@
+import { claimChecks } from './claim-checks.js';
+import { crashChecks } from './crash-checks.js';
 import { jobChecks } from './job-checks.js';
 import { keyChecks } from './key-checks.js';
+import { orderChecks } from './order-checks.js';
 import type { StoreCheck } from './store-probe.js';
 
 /** What every store must do, as checks for any test runner. */
 export const storeSuite: readonly StoreCheck[] = [
   ...keyChecks,
-  ...jobChecks.map((check) => ({ ...check, needsJobs: true })),
+  ...[...jobChecks, ...claimChecks, ...orderChecks, ...crashChecks].map((check) => ({ ...check, needsJobs: true })),
 ];

@@ -1,40 +1,17 @@
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { drainJobs, EtlProblem, memoryStore, runJob, TransientError } from 'etl-contract';
-import { postgresStore, tableTarget } from 'etl-contract/postgres';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { drainJobs, EtlProblem, TransientError } from 'etl-contract';
+import { postgresStore } from 'etl-contract/postgres';
+import { describe, expect, test, vi } from 'vitest';
+import { startProxy } from '../faults/support/proxy.js';
+import { storeKinds } from '../support/any-store.js';
 import { engines, hasPostgres, useDatabase } from '../support/database.js';
+import { collect, NO_POLLING, useJobServers } from '../support/jobs.js';
 import { gate, newKey, serve, times } from '../support/serve.js';
 
 const ONE = [{ id: 'a' }];
-const NO_POLLING = { pollIntervalMs: 3_600_000 };
 
-function collect(channel, api) {
-  const events = [];
-  const listener = (event) => event.api === api.settings.name && events.push(event);
-  subscribe(channel, listener);
-  onTestFinished(() => unsubscribe(channel, listener));
-  return events;
-}
-
-describe.each(['memory', ...engines])('jobs on %s', (engine) => {
-  const db = engine === 'memory' ? undefined : useDatabase(engine);
-
-  /** The target writes each record's id and then calls `after`. */
-  async function start(after = () => {}, options = {}) {
-    const table = await db?.createTable('n serial, id text');
-    const store = db?.store ?? memoryStore();
-    const target = async (records, context) => {
-      const ids = records.map((record) => record.id);
-      await (db
-        ? context.tx.query(`INSERT INTO ${table} (id) SELECT unnest($1::text[])`, [ids])
-        : context.tx.insert(ids));
-      await after(records, context);
-    };
-    const stored = async () =>
-      store.rows ?? (await db.query(`SELECT id FROM ${table} ORDER BY n`)).map((row) => row.id);
-    return { ...(await serve({ store, target, jobCancellation: true, ...options })), stored };
-  }
+describe.each(storeKinds)('jobs on %s', (kind) => {
+  const start = useJobServers(kind);
 
   test('the target gets the same from a job as from /process, and the transform runs once', async () => {
     const calls = [];
@@ -128,16 +105,6 @@ describe.each(['memory', ...engines])('jobs on %s', (engine) => {
     expect([signal.aborted, await server.stored(), server.reports]).toEqual([true, [], []]);
   });
 
-  test('runJob runs a job once, however often a queue delivers it', async () => {
-    const delivered = [];
-    const server = await start(undefined, { onJobDue: (id) => void delivered.push(id) });
-    const [other, id] = [await server.submit([{ id: 'b' }]), await server.submit(ONE)];
-    expect(delivered).toEqual([other, id]);
-    const results = await Promise.all(times(5, () => runJob(server.api, id)));
-    expect(results.sort()).toEqual(['skipped', 'skipped', 'skipped', 'skipped', 'succeeded']);
-    expect(await server.stored()).toEqual(['a']);
-  });
-
   test('of cancellation and completion, exactly one wins', async () => {
     const server = await start(([{ id }]) => sleep(Number(id) % 7));
     server.startWorker();
@@ -151,21 +118,6 @@ describe.each(['memory', ...engines])('jobs on %s', (engine) => {
     }
     await sleep(100);
     expect(await server.stored()).toEqual(completed);
-  });
-
-  test('paging through jobs of the same instant misses none', async () => {
-    const server = await start(undefined, { jobListing: true });
-    const ids = await Promise.all(times(12, () => server.submit(ONE)));
-    await db?.query(`UPDATE etl_contract.jobs SET created_at = '2020-01-01 00:00:00.000123Z' WHERE id = ANY ($1)`, [
-      ids.slice(2),
-    ]);
-    const seen = [];
-    for (let query = ''; query !== undefined; await server.submit(ONE)) {
-      const { jobs, nextCursor } = (await server.get(`/jobs?limit=5${query}`)).json;
-      seen.push(...jobs.map((job) => job.jobRecordId));
-      query = nextCursor && `&cursor=${nextCursor}`;
-    }
-    expect(seen.sort()).toEqual(ids.sort());
   });
 
   test('prune frees old keys and finished jobs, and never an active job', async () => {
@@ -216,20 +168,19 @@ describe.each(['memory', ...engines])('jobs on %s', (engine) => {
 describe.each(engines)('jobs in the tables of %s', (engine) => {
   const db = useDatabase(engine);
 
-  test('one bad job in a group fails alone, and the others erase what they held', async () => {
-    const table = await db.createTable(`tenant text, data jsonb CHECK (data ->> 'id' <> 'r13')`);
-    const server = await serve({
-      store: db.store,
-      target: tableTarget({ table, jsonColumn: 'data', principalColumn: 'tenant' }),
-      principal: (headers) => ({ id: headers['x-tenant'], context: 'secret' }),
-    });
-    for (let n = 0; n < 50; n++)
-      await server.submit([{ id: `r${n}`, by: `secret${n % 3}` }], { tenant: `secret${n % 3}` });
-    expect(await drainJobs(server.api)).toEqual({ succeeded: 49, failed: 1, retrying: 0 });
-    expect(await db.count(`${table} WHERE tenant = data ->> 'by'`)).toBe(49);
-    expect(
-      await db.query(`SELECT status FROM etl_contract.jobs WHERE jobs::text LIKE '%secret%' OR attempts <> 1`),
-    ).toEqual([{ status: 'FAILED' }]);
+  test('paging through jobs of the same instant misses none', async () => {
+    const server = await serve({ store: db.store, jobListing: true });
+    const ids = await Promise.all(times(12, () => server.submit(ONE)));
+    await db.query(`UPDATE etl_contract.jobs SET created_at = '2020-01-01 00:00:00.000123Z' WHERE id = ANY ($1)`, [
+      ids.slice(2),
+    ]);
+    const seen = [];
+    for (let query = ''; query !== undefined; await server.submit(ONE)) {
+      const { jobs, nextCursor } = (await server.get(`/jobs?limit=5${query}`)).json;
+      seen.push(...jobs.map((job) => job.jobRecordId));
+      query = nextCursor && `&cursor=${nextCursor}`;
+    }
+    expect(seen.sort()).toEqual(ids.sort());
   });
 
   test('prune works through more than one batch', async () => {
@@ -253,7 +204,12 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
       running++;
       await finish.opened;
     };
-    const server = await serve({ store: postgresStore(db.newPool({ max: 3 })), target, jobCancellation: true });
+    const server = await serve({
+      store: postgresStore(db.newPool({ max: 3 })),
+      target,
+      jobCancellation: true,
+      jobOrder: 'none',
+    });
     const ids = [];
     for (let n = 0; n < 6; n++) ids.push(await server.submit([{ id: 'slow' }]));
     for (let n = 0; n < 2; n++) server.startWorker({ concurrency: 8 });
@@ -288,18 +244,20 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
   });
 
   test('sends one statement for each idle poll', async () => {
-    const pool = db.newPool();
-    let checkouts = 0;
-    pool.on('acquire', () => checkouts++);
-    const store = postgresStore(pool);
-    const pollJobs = vi.fn(store.jobs.pollJobs);
-    const worker = (await serve({ store: { ...store, jobs: { ...store.jobs, pollJobs } } })).startWorker({
-      concurrency: 16,
-      pollIntervalMs: 10,
-    });
-    await expect.poll(() => pollJobs.mock.calls.length).toBeGreaterThan(10);
-    await worker.stop();
-    expect(checkouts).toBe(pollJobs.mock.calls.length);
+    const proxy = await startProxy(db.url);
+    const store = postgresStore(db.newPool({ connectionString: proxy.url }));
+    let statements = 0;
+    // Query and Execute are the two messages that run a statement.
+    proxy.inspect = ({ from, type }) => {
+      if (from === 'client' && 'QE'.includes(type)) statements++;
+    };
+    const counts = [];
+    const pollJobs = (...args) => counts.push(statements) && store.jobs.pollJobs(...args);
+    const server = await serve({ store: { ...store, jobs: { ...store.jobs, pollJobs } } });
+    server.startWorker({ concurrency: 16, pollIntervalMs: 10 });
+    await expect.poll(() => counts.length).toBeGreaterThan(11);
+    // The first also finds out whether a pooler is in between.
+    expect(counts[11] - counts[1]).toBe(10);
   });
 
   test('a lost connection is a transient failure, not a crash', async () => {

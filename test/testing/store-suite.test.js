@@ -122,3 +122,52 @@ describe('the suite catches a store that', () => {
     );
   });
 });
+
+describe('the suite catches a job store that', () => {
+  const withRequest = (name, changes) => (jobs) => ({
+    [name]: (request, deadline) => jobs[name]({ ...request, ...changes }, deadline),
+  });
+  const withClaim = (change) => (jobs) => ({
+    claimJobs: (...args) => jobs.claimJobs(...args).then((claim) => claim && { ...claim, ...change(claim) }),
+  });
+  const faults = {
+    'never exhausts crashes': ['job.exhaustion', withRequest('pollJobs', { maxCrashes: Infinity })],
+    'has a crash limit of its own': ['job.exhaustion', withRequest('pollJobs', { maxCrashes: 3 })],
+    'lets a job pass one that waits': ['job.order', withRequest('claimJobs', { isOrdered: false })],
+    "runs a principal's jobs side by side": ['job.order-race', withRequest('claimJobs', { isOrdered: false })],
+    'keeps order when it is not asked to': ['job.no-order', withRequest('claimJobs', { isOrdered: true })],
+    'gives a crashed job to a busy process': ['job.recovery', withRequest('claimJobs', { isAlone: true })],
+    'grants every lease': ['job.recovery-lease', () => ({ leaseRecovery: async () => true })],
+    'takes the oldest job of any principal': [
+      'job.turns',
+      (jobs) => ({
+        async claimJobs(request, deadline) {
+          const pending = await jobs.listJobs({ api: request.api, status: 'PENDING', limit: 99 }, deadline);
+          return jobs.claimJobs({ ...request, jobId: pending.at(-1).id }, deadline);
+        },
+      }),
+    ],
+    "forgets a job's result": [
+      'job.result',
+      withClaim((claim) => ({
+        complete: (work, deadline) => claim.complete((...args) => work(...args).then(() => undefined), deadline),
+      })),
+    ],
+    'gives up a claim when its work is refused': [
+      'job.complete-again',
+      withClaim((claim) => ({
+        complete: (...args) =>
+          claim
+            .complete(...args)
+            .catch((error) => claim.release({ kind: 'hand_back' }).then(() => Promise.reject(error))),
+      })),
+    ],
+  };
+
+  test.each(Object.entries(faults))('%s', async (_, [id, plant]) => {
+    const store = memoryStore();
+    const faulty = { ...store, jobs: { ...store.jobs, ...plant(store.jobs) } };
+    const check = storeSuite.find((each) => each.id === id);
+    await expect(check.run(inMemory(faulty))).rejects.toHaveProperty('name', 'AssertionError');
+  });
+});

@@ -1,5 +1,5 @@
 import type { Deadline } from '../../internal/deadline.js';
-import type { Claim, ClaimedJob, Verdict } from '../../store/job-store.js';
+import type { Claim, ClaimedJob, Verdict } from '../../store/job-queue.js';
 import type { Work } from '../../store/key-store.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { TextRow } from '../drivers/driver.js';
@@ -7,6 +7,7 @@ import { CLAIM_LOST } from '../schema/codes.js';
 import { RELEASE, restoreSettings } from '../transaction/after-work.js';
 import { COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
+import { arrayOf } from './job-rows.js';
 
 /** Holds its connection until it is completed or released. */
 export class PostgresClaim<Tx> implements Claim<Tx> {
@@ -20,22 +21,22 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
     readonly jobs: readonly ClaimedJob[],
     private readonly role: TextRow,
   ) {
-    this.ids = idList(jobs);
+    this.ids = arrayOf(jobs.map((job) => job.id));
   }
 
-  async complete(work: Work<Tx>, deadline: Deadline): Promise<boolean> {
+  async complete(work: Work<Tx>, deadline: Deadline, results?: readonly (string | undefined)[]): Promise<boolean> {
     const { connection } = this;
     if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
     this.hasRun = true;
     let isDone = true;
     try {
       const result = await connection.run(work, deadline);
-      const complete = {
-        text: `SELECT ${this.db.schema}.complete_job($1, $2, $3)`,
-        values: [this.token, this.jobs[0]?.id, result],
+      const finish = {
+        text: `SELECT ${this.db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb)`,
+        values: [this.token, this.ids, JSON.stringify(results ?? [result])],
         isHot: true,
       };
-      await connection.send([RELEASE, restoreSettings(this.role), complete, COMMIT], deadline);
+      await connection.send([RELEASE, restoreSettings(this.role), finish, COMMIT], deadline);
     } catch (error) {
       if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;
@@ -46,14 +47,14 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
 
   async release(verdict: Verdict, deadline: Deadline): Promise<boolean> {
     const { db, connection, token } = this;
-    const [changes, value] = changesFor(verdict);
+    const [changes, ...values] = changesFor(verdict);
     const update = {
       text: `UPDATE ${db.schema}.jobs SET claim = NULL, updated_at = clock_timestamp(), ${changes}
-        WHERE claim = $1 AND id = ANY ($2::uuid[]) RETURNING id`,
-      values: [token, this.ids, ...value],
+        WHERE claim = $1::text::uuid AND id = ANY ($2::text::uuid[]) RETURNING status`,
+      values: [token, this.ids, ...values],
     };
     // A backend that has not noticed its lost client would block the next attempt with its row locks.
-    const evict = { text: `SELECT ${db.schema}.evict($1, true)`, values: [token] };
+    const evict = { text: `SELECT ${db.schema}.evict($1::text, true)::text`, values: [token] };
     try {
       const results = connection.isUsable
         ? await db.transactOn(connection, deadline, update)
@@ -65,21 +66,22 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
   }
 }
 
-export function idList(jobs: readonly ClaimedJob[]): string {
-  return `{${jobs.map((job) => job.id).join()}}`;
-}
-
-function changesFor(verdict: Verdict): [sql: string, value: string[]] {
+function changesFor(verdict: Verdict): [sql: string, ...values: string[]] {
   switch (verdict.kind) {
     case 'fail':
-      return [`status = 'FAILED', failure_code = $3, due_at = clock_timestamp()`, [verdict.failureCode]];
+      return [
+        `status = 'FAILED', failure = $3::text, failure_code = $4::text, due_at = clock_timestamp()`,
+        verdict.failure,
+        verdict.failureCode,
+      ];
     case 'retry':
       return [
-        `status = 'PENDING', failures = failures + 1, failing_since = coalesce(failing_since, now()), groupable = false,
-          due_at = now() + $3::float8 * interval '1 ms'`,
-        [String(verdict.delayMs)],
+        `status = 'PENDING', failure = $3::text, failures = failures + 1, failing_since = coalesce(failing_since, now()),
+          due_at = now() + $4::text::float8 * interval '1 ms'`,
+        verdict.failure,
+        String(verdict.delayMs),
       ];
     case 'hand_back':
-      return [`status = 'PENDING', attempts = attempts - 1, groupable = false, due_at = created_at`, []];
+      return [`status = 'PENDING', attempts = attempts - 1, due_at = least(created_at, now())`];
   }
 }

@@ -1,114 +1,89 @@
-import { type JobStatus, jobStatuses } from '../../store/job-status.js';
-import type { Job, JobStore } from '../../store/job-store.js';
-import type { TextRow } from '../drivers/driver.js';
-import { ago, microseconds, timeAt } from '../times.js';
+import { jobStatuses } from '../../store/job-status.js';
+import type { JobRef, JobScope, JobStore } from '../../store/job-store.js';
+import { timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
+import { arrayOf, JOB, toJob } from './job-rows.js';
 
-type JobQueries = Omit<JobStore, 'submitJob' | 'pollJobs' | 'claimJobs'>;
+type JobQueries = Pick<
+  JobStore,
+  'findJob' | 'findResult' | 'findFirstInLine' | 'listJobs' | 'cancelJob' | 'queueStats'
+>;
 
-const JOB = `id, status, attempts, failure_code, skips_invalid, ${microseconds('created_at')}, ${microseconds('updated_at')}`;
+/** A condition on $1, and its value. */
+function within(scope: JobScope): [sql: string, value: string] {
+  return 'owner' in scope ? [`owner = decode($1::text, 'hex')`, scope.owner] : ['api = $1::text', scope.api];
+}
 
-function toJob([id, status, attempts, failureCode, skipsInvalid, createdAt, updatedAt]: TextRow): Job {
-  return {
-    id: id as string,
-    status: status as JobStatus,
-    attemptCount: Number(attempts),
-    failureCode: failureCode ?? undefined,
-    skipsInvalid: skipsInvalid === 't',
-    createdAt: Number(createdAt),
-    updatedAt: Number(updatedAt),
-  };
+/** A condition on $1 and $2. IS TRUE leaves the primary key as the only index that fits, whatever the statistics say. */
+function identify(ref: JobRef): [sql: string, values: string[]] {
+  const [isWithin, scope] = within(ref);
+  return [`id = $2::text::uuid AND (${isWithin}) IS TRUE`, [scope, ref.id]];
 }
 
 export function createJobQueries(db: Database): JobQueries {
   const jobs = `${db.schema}.jobs`;
-  const keys = `${db.schema}.keys`;
-  // IS TRUE leaves the primary key as the only index that fits, whatever the statistics say.
-  const owned = `id = $1 AND (owner = decode($2, 'hex')) IS TRUE`;
-  const findSql = `SELECT ${JOB} FROM ${jobs} WHERE ${owned}`;
-
   return {
-    async findJob({ id, owner }, deadline) {
-      return (await db.rows(deadline, findSql, [id, owner])).map(toJob)[0];
+    async findJob(ref, deadline) {
+      const [isIt, values] = identify(ref);
+      return (await db.rows(deadline, `SELECT ${JOB} FROM ${jobs} WHERE ${isIt}`, values)).map(toJob)[0];
     },
 
-    async findResult({ id, owner }, deadline) {
-      return (await db.rows(deadline, `SELECT result FROM ${jobs} WHERE ${owned}`, [id, owner]))[0]?.[0] ?? undefined;
+    async findResult(ref, deadline) {
+      const [isIt, values] = identify(ref);
+      return (await db.rows(deadline, `SELECT result FROM ${jobs} WHERE ${isIt}`, values))[0]?.[0] ?? undefined;
+    },
+
+    async findFirstInLine(ref, deadline) {
+      const [isIt, values] = identify(ref);
+      const [row] = await db.rows(
+        deadline,
+        `SELECT ${JOB}, (status = 'PENDING' AND due_at <= now())::text AS is_due
+        FROM (SELECT owner AS line FROM ${jobs} WHERE ${isIt}) named, ${db.schema}.line_of(line, 1) LIMIT 1`,
+        values,
+      );
+      return row && { job: toJob(row), isDue: row.at(-1) === 'true' };
     },
 
     // One short index scan for each status, so that one index serves the filtered and the whole list.
-    async listJobs({ owner, status, before, limit }, deadline) {
-      const newest = 'ORDER BY created_at DESC, id DESC LIMIT $3';
+    async listJobs(query, deadline) {
+      const { status, before, limit } = query;
+      const [isWithin, scope] = within(query);
+      const isBefore = before ? `AND (created_at, id) < (${timeAt('$4::text')}, $5::text::uuid)` : '';
+      const newest = 'ORDER BY created_at DESC, id DESC LIMIT $3::text::integer';
+      const position = before ? [String(before.createdAt), before.id] : [];
       const rows = await db.rows(
         deadline,
-        `SELECT ${JOB} FROM unnest($2::text[]) AS wanted, LATERAL (
-          SELECT id, status, attempts, failure_code, skips_invalid, created_at, updated_at FROM ${jobs}
-          WHERE owner = decode($1, 'hex') AND status = wanted
-            ${before ? `AND (created_at, id) < (${timeAt('$4')}, $5::uuid)` : ''} ${newest}
+        `SELECT ${JOB} FROM unnest($2::text::text[]) AS wanted, LATERAL (
+          SELECT * FROM ${jobs} WHERE ${isWithin} AND status = wanted ${isBefore} ${newest}
         ) page ${newest}`,
-        [
-          owner,
-          `{${status ?? jobStatuses.join()}}`,
-          String(limit),
-          ...(before ? [String(before.createdAt), before.id] : []),
-        ],
+        [scope, arrayOf(status ? [status] : jobStatuses), String(limit), ...position],
       );
       return rows.map(toJob);
     },
 
     // Completion updates the same row, so the row's lock decides which of the two wins.
-    async cancelJob({ id, owner, updatedAt }, deadline) {
+    async cancelJob(ref, deadline) {
+      const [isIt, values] = identify(ref);
       const cancel = `UPDATE ${jobs} SET status = 'CANCELLED', claim = NULL, principal = NULL, context = NULL,
-          payload = NULL, updated_at = clock_timestamp(), due_at = clock_timestamp()
-        WHERE ${owned} AND status IN ('PENDING', 'RUNNING') AND ($3::bigint IS NULL OR updated_at = ${timeAt('$3')})
-        RETURNING id`;
+          payload = NULL, result = NULL, failure = NULL, updated_at = clock_timestamp(), due_at = clock_timestamp()
+        WHERE ${isIt} AND status IN ('PENDING', 'RUNNING') AND ($3::text IS NULL OR updated_at = ${timeAt('$3::text')})
+        RETURNING status`;
       const [changed = [], found = []] = await db.transact(
         deadline,
-        { text: cancel, values: [id, owner, updatedAt?.toString()] },
-        { text: findSql, values: [id, owner] },
-        { text: `SELECT ${db.schema}.await_standby()` },
+        { text: cancel, values: [...values, ref.updatedAt?.toString()] },
+        { text: `SELECT ${JOB} FROM ${jobs} WHERE ${isIt}`, values },
+        { text: `SELECT ${db.schema}.await_standby()::text` },
       );
       return found[0] && { job: toJob(found[0]), changed: changed.length > 0 };
     },
 
-    async requeueJobs({ api, jobId, olderThanMs, limit }, deadline) {
-      const rows = await db.rows(
-        deadline,
-        `UPDATE ${jobs} SET status = 'PENDING', failure_code = NULL, crashes = 0, failures = 0, failing_since = NULL,
-          updated_at = clock_timestamp(), due_at = created_at
-        WHERE id = ANY (ARRAY(
-          SELECT id FROM ${jobs} WHERE api = $1 AND status = 'FAILED' AND due_at <= ${ago('$2')}
-            AND ($4::uuid IS NULL OR id = $4) LIMIT $3 FOR UPDATE
-        )) RETURNING id`,
-        [api, String(olderThanMs), String(limit), jobId],
-      );
-      return { count: rows.length };
-    },
-
-    async pruneJobs({ api, olderThanMs, limit }, deadline) {
-      const [counts] = await db.rows(
-        deadline,
-        `WITH old_jobs AS (
-          DELETE FROM ${jobs} WHERE id = ANY (ARRAY(
-            SELECT id FROM ${jobs} WHERE api = $1 AND status IN ('SUCCEEDED', 'FAILED', 'CANCELLED')
-              AND due_at <= ${ago('$2')} ORDER BY status, due_at LIMIT $3 FOR UPDATE SKIP LOCKED
-          )) RETURNING key_hash
-        ), their_keys AS (
-          DELETE FROM ${keys} WHERE hash = ANY (ARRAY(SELECT key_hash FROM old_jobs))
-        )
-        SELECT count(*) FROM old_jobs`,
-        [api, String(olderThanMs), String(limit)],
-      );
-      return { count: Number(counts?.[0]) };
-    },
-
     async queueStats(api, deadline) {
+      const count = (status: string): string => `(count(*) FILTER (WHERE status = '${status}'))::text AS ${status}`;
       const [row = []] = await db.rows(
         deadline,
-        `SELECT count(*) FILTER (WHERE status = 'PENDING'), count(*) FILTER (WHERE status = 'RUNNING'),
-          count(*) FILTER (WHERE status = 'FAILED'),
-          1000 * extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE status = 'PENDING'))
-        FROM ${jobs} WHERE api = $1 AND status IN ('PENDING', 'RUNNING', 'FAILED')`,
+        `SELECT ${['PENDING', 'RUNNING', 'FAILED'].map(count).join()},
+          (1000 * extract(epoch FROM clock_timestamp() - min(created_at) FILTER (WHERE status = 'PENDING')))::text AS age
+        FROM ${jobs} WHERE api = $1::text AND status IN ('PENDING', 'RUNNING', 'FAILED')`,
         [api],
       );
       const [pending = 0, running = 0, failed = 0, oldestPendingMs = 0] = row.map(Number);

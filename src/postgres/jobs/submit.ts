@@ -4,9 +4,7 @@ import type { KeyOutcome } from '../../store/key-store.js';
 import { takeKey, underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-
-/** Jobs up to this size may be claimed in groups. */
-const SMALL_JOB_BYTES = 65_536;
+import { SMALL_JOB_BYTES } from './job-rows.js';
 
 export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome> {
   const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;
@@ -14,7 +12,8 @@ export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadl
   const insert = {
     text: `INSERT INTO ${db.schema}.jobs
       (id, api, owner, key_hash, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
-      VALUES ($1, $2, decode($3, 'hex'), decode($4, 'hex'), $5, $6, $7, $8, $9, $10, $11, $12)`,
+      VALUES ($1::text::uuid, $2::text, decode($3::text, 'hex'), decode($4::text, 'hex'), $5::text, $6::text, $7::text,
+        $8::text, $9::text, $10::text::integer, $11::text::boolean, $12::text::boolean)`,
     values: [id, key.api, owner, key.hash, correlationId, principal, context, payload, result, ...facts],
     isHot: true,
   };

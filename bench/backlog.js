@@ -1,0 +1,60 @@
+// What a job costs while many others wait. They are stored as 0.1.0 would have left them, and then migrated.
+import pg from 'pg';
+import { createEtlApi, startWorker } from '../dist/index.js';
+import { migrations, postgresStore } from '../dist/postgres.js';
+import { interleave, median, printTable } from './figures.js';
+
+const TIMED_JOBS = 500;
+const ORDERS = ['principal', 'none'];
+
+/** `principal` and `isBackingOff` are SQL, in which `n` counts the jobs. */
+const BACKLOGS = {
+  '20,000 of 100 principals': { jobs: 20_000, principal: 'n % 100' },
+  '1,000,000 of one principal': { jobs: 1_000_000, principal: '1' },
+  '1,000,000 of 100,000 principals': { jobs: 1_000_000, principal: 'n % 100000' },
+  'The same, 98% of the principals in backoff': {
+    jobs: 1_000_000,
+    principal: 'n % 100000',
+    isBackingOff: 'n % 50 > 0',
+  },
+};
+
+async function fill(pool, { jobs, principal, isBackingOff = 'false' }) {
+  await pool.query(migrations({ schema: 'backlog' })[0].sql);
+  await pool.query(`
+    INSERT INTO backlog.jobs (id, created_at, due_at, record_count, groupable, api, owner, key_hash, correlation_id, principal, payload)
+    SELECT gen_random_uuid(), at, CASE WHEN ${isBackingOff} THEN now() + interval '1 day' ELSE at END, 1, true, 'orders',
+      sha256(format('["owner","orders","%s"]', ${principal})::bytea), sha256(int8send(n)), gen_random_uuid(), ${principal}, '[{"id":"a"}]'
+    FROM generate_series(1::bigint, ${jobs}) n, LATERAL (SELECT now() - (${jobs} - n) * interval '1 ms' AS at) time`);
+  await pool.query('VACUUM ANALYZE backlog.jobs');
+}
+
+/** Milliseconds for each job, one at a time, with a target that does nothing. */
+async function timeJobs(store, jobOrder) {
+  let [count, worker] = [0, undefined];
+  const startedAt = performance.now();
+  await new Promise((resolve) => {
+    const target = () => ++count === TIMED_JOBS && resolve();
+    worker = startWorker(createEtlApi({ name: 'orders', store, target, jobOrder }), { concurrency: 1 });
+  });
+  await worker.stop();
+  return (performance.now() - startedAt) / count;
+}
+
+export async function benchBacklog({ pool, databaseUrl, rounds }) {
+  const rows = [];
+  for (const [name, backlog] of Object.entries(BACKLOGS)) {
+    await fill(pool, backlog);
+    const ownPool = new pg.Pool({ connectionString: databaseUrl });
+    const store = postgresStore(ownPool, { schema: 'backlog' });
+    const startedAt = performance.now();
+    await store.migrate();
+    const migrationSeconds = (performance.now() - startedAt) / 1000;
+    await pool.query('CHECKPOINT');
+    const times = await interleave(ORDERS, rounds, (jobOrder) => timeJobs(store, jobOrder));
+    rows.push([name, ...ORDERS.map((order) => median(times[order]).toFixed(2)), migrationSeconds.toFixed(1)]);
+    await ownPool.end();
+    await pool.query('DROP SCHEMA backlog CASCADE');
+  }
+  printTable('With jobs waiting', ['Pending jobs', 'ms a job, in order', 'ms a job, no order', 'Migration, s'], rows);
+}

@@ -1,0 +1,33 @@
+// What the owner hears of jobs, through events and `onError`.
+import { type JobEvent, jobEvents } from '../ingest/events.js';
+import { report } from '../ingest/report.js';
+import type { Settings } from '../ingest/settings.js';
+import { UsageError } from '../internal/usage-error.js';
+import { EtlProblem } from '../problems/problem.js';
+import type { JobSummary, QueueState } from '../store/job-queue.js';
+import { CRASH_POLICY } from './policy.js';
+
+export function tellOutcome(
+  { name: api }: Settings,
+  job: JobSummary,
+  { outcome, errorCode, durationMs }: Pick<JobEvent, 'outcome' | 'errorCode' | 'durationMs'>,
+): void {
+  if (!jobEvents.hasSubscribers) return;
+  const { id: jobId, attemptCount, recordCount, correlationId } = job;
+  const facts = { jobId, outcome, errorCode, attemptCount, durationMs, recordCount, correlationId };
+  jobEvents.publish({ api, ...facts } satisfies JobEvent);
+}
+
+export function tellProblem(settings: Settings, job: JobSummary, problem: EtlProblem): void {
+  report(settings, problem, { correlationId: job.correlationId, jobId: job.id });
+}
+
+export function tellCrash(settings: Settings, job: QueueState['recovered'][number]): void {
+  if (job.status === 'PENDING') {
+    tellOutcome(settings, job, { outcome: 'crashed', errorCode: undefined, durationMs: 0 });
+    return;
+  }
+  tellOutcome(settings, job, { outcome: 'failed', errorCode: CRASH_POLICY.exhaustedCode, durationMs: 0 });
+  const cause = new UsageError('The job is FAILED because its process died or froze on every try');
+  tellProblem(settings, job, new EtlProblem('etl_internal_error', { cause }));
+}

@@ -1,0 +1,35 @@
+import type { Deadline } from '../../internal/deadline.js';
+import type { PollRequest, QueueState } from '../../store/job-queue.js';
+import type { Database } from '../transaction/database.js';
+import { SUMMARY, toSummary } from './job-rows.js';
+
+/** An idle queue costs one read-only statement. */
+export function pollJobs(db: Database, request: PollRequest, deadline: Deadline): Promise<QueueState> {
+  const { api, isOrdered, maxCrashes, exhaustedCode } = request;
+  const look = {
+    text: `SELECT due::text, crashed_id::text, lease_ending::text FROM ${db.schema}.poll_queue($1::text, $2::text::boolean)`,
+    values: [api, String(isOrdered)],
+  };
+  const recover = {
+    text: `SELECT ${SUMMARY}, status FROM ${db.schema}.recover_jobs($1::text, $2::text::integer, $3::text)`,
+    values: [api, String(maxCrashes), exhaustedCode],
+  };
+  return db.use(deadline, async (connection) => {
+    const isIdle = (await connection.send([look], deadline))[0]?.rows[0]?.every((value) => !value || value === 'false');
+    if (isIdle) return { due: false, crashedJobId: undefined, recovered: [] };
+
+    // Also where no lease ends: a job that stays due may be locked by a session that froze while it claimed or cancelled.
+    const [taken = [], [[due, crashedJobId] = []] = []] = await db.transactOn(connection, deadline, recover, look);
+    const recovered = taken.map((row) => ({ ...toSummary(row), status: row.at(-1) as 'PENDING' | 'FAILED' }));
+    return { due: due === 'true', crashedJobId: crashedJobId ?? undefined, recovered };
+  });
+}
+
+export async function leaseRecovery(
+  db: Database,
+  { holder, ms }: { holder: string; ms: number },
+  deadline: Deadline,
+): Promise<boolean> {
+  const lease = `SELECT ${db.schema}.lease_recovery($1::text::uuid, $2::text::integer)::text`;
+  return (await db.rows(deadline, lease, [holder, String(ms)]))[0]?.[0] === 'true';
+}

@@ -1,0 +1,68 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { atOnce, check, FAIL, RETRY_LATER, randomHash, type StoreCheck } from './store-probe.js';
+
+export const orderChecks: readonly StoreCheck[] = [
+  check('job.order', 'a job that waits holds up its line, and a FAILED or CANCELLED one does not', async (probe) => {
+    const { api, jobs, deadline } = probe;
+    const [a, b, c, d] = (await probe.submitInOrder(4)) as [string, string, string, string];
+    assert.equal(await probe.runNext({ kind: 'hand_back' }), a);
+    assert.equal(await probe.runNext(RETRY_LATER), a);
+    assert.deepEqual([await probe.runNext(), await probe.runNext(undefined, { jobId: b })], [undefined, undefined]);
+    assert.deepEqual(await jobs.findFirstInLine({ api, id: c }, deadline), { job: await probe.find(a), isDue: false });
+
+    await jobs.cancelJob({ api, id: a }, deadline);
+    assert.deepEqual(await jobs.findFirstInLine({ api, id: a }, deadline), { job: await probe.find(b), isDue: true });
+    assert.deepEqual([await probe.runNext(FAIL), await probe.runNext()], [b, c]);
+    await jobs.requeueJobs({ api, olderThanMs: 0, limit: 9 }, deadline);
+    assert.deepEqual([await probe.runNext(), await probe.runNext()], [b, d], 'a requeued job has its old place');
+  }),
+
+  check('job.no-order', 'without order, a job that waits holds up nothing', async (probe) => {
+    await probe.submitInOrder(2);
+    const next = { isOrdered: false };
+    assert.ok(await probe.runNext(RETRY_LATER, next));
+    assert.ok(await probe.runNext(undefined, next));
+    assert.equal(await probe.runNext(undefined, next), undefined);
+    assert.deepEqual([await probe.submit()], [await probe.runNext(undefined, next)]);
+  }),
+
+  check('job.turns', 'no backlog keeps another principal waiting, with order or without', async (probe) => {
+    await probe.submitInOrder(4);
+    for (const isOrdered of [true, false]) {
+      const id = await probe.submit(probe.newJob({ owner: randomHash() }));
+      await sleep(2);
+      const both = [await probe.runNext(undefined, { isOrdered }), await probe.runNext(undefined, { isOrdered })];
+      assert.ok(both.includes(id), 'principals take turns');
+    }
+  }),
+
+  check(
+    'job.order-race',
+    "rival workers run one of a principal's jobs at a time, in order, while more arrive",
+    async (probe) => {
+      const lines = Array.from({ length: 3 }, () => ({ owner: randomHash(), ran: [] as string[], running: 0 }));
+      let [left, mostAtOnce] = [60, 0];
+      const work = async (): Promise<void> => {
+        while (left > 0) {
+          const claim = await probe.tryClaim();
+          const [job] = claim?.jobs ?? [];
+          const line = lines.find(({ owner }) => owner === job?.principal);
+          if (!claim || !job || !line) {
+            await probe.deadline.race(sleep(1));
+            continue;
+          }
+          mostAtOnce = Math.max(mostAtOnce, ++line.running);
+          line.ran.push(job.id);
+          await sleep(left-- % 3);
+          line.running--;
+          await claim.complete(probe.insert(), probe.deadline);
+        }
+      };
+      const submitting = lines.map(({ owner }) => probe.submitInOrder(20, { owner, principal: owner }));
+      const [, ...submitted] = await Promise.all([atOnce(5, work), ...submitting]);
+      assert.deepEqual([mostAtOnce, lines.map((line) => line.ran)], [1, submitted]);
+    },
+    true,
+  ),
+];
