@@ -7,10 +7,14 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { interleave, median, printTable, ratio, whole } from './figures.js';
-import { startServer } from './processes.js';
+import { startChild } from './processes.js';
 import { ordersJson } from './records.js';
 
 const BATCH_SIZE = 1_000;
+const TABLE = 'loaded_orders';
+const COLUMNS = `id text PRIMARY KEY, customer_id integer, email text, status text, sku text, description text,
+  quantity integer, unit_price numeric(12,2), discount numeric(4,2), currency char(3), city text, latitude float8,
+  longitude float8, placed_at timestamptz, shipped_at timestamptz, coupon text, note text`;
 const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
 // The kernel's own figure, `maxRSS`, would include this process, from which the child was forked.
 const SHOW_PEAK = `data:text/javascript,import { readFileSync } from 'node:fs';
@@ -34,7 +38,9 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
   const count = isBrief ? 100_000 : 1_000_000;
   const folder = mkdtempSync(join(tmpdir(), 'etl-contract-bench-'));
   const file = join(folder, 'orders.jsonl');
-  const server = await startServer({ contender: 'ours', databaseUrl });
+  await pool.query(`CREATE TABLE ${TABLE} (${COLUMNS})`);
+  const columns = COLUMNS.match(/\w+(?= [a-z])/g);
+  const { first: url, stop } = await startChild('loader-server.js', { databaseUrl, table: TABLE, columns });
   try {
     const batches = Array.from({ length: count / BATCH_SIZE }, (_, number) => {
       const json = ordersJson(BATCH_SIZE, number + 1);
@@ -42,18 +48,18 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
       return Buffer.from(json);
     });
     const contenders = {
-      'ready-made batches': () => postReadyMade(server.url, batches),
-      load: () => runLoader(server.url, file),
-      'load --rejects': () => runLoader(server.url, file, '--rejects', join(folder, 'rejects.jsonl')),
+      'ready-made batches': () => postReadyMade(url, batches),
+      load: () => runLoader(url, file),
+      'load --rejects': () => runLoader(url, file, '--rejects', join(folder, 'rejects.jsonl')),
     };
-    await postReadyMade(server.url, batches.slice(0, 50));
+    await postReadyMade(url, batches.slice(0, 50));
 
     const results = await interleave(Object.keys(contenders), rounds, async (name) => {
-      await pool.query('TRUNCATE orders; CHECKPOINT');
+      await pool.query(`TRUNCATE ${TABLE}; CHECKPOINT`);
       const start = performance.now();
       const peakBytes = await contenders[name]();
       const seconds = (performance.now() - start) / 1000;
-      assert.equal(Number((await pool.query('SELECT count(*) FROM orders')).rows[0].count), count);
+      assert.equal(Number((await pool.query(`SELECT count(*) FROM ${TABLE}`)).rows[0].count), count);
       return { seconds, peakBytes };
     });
     const seconds = (name) => results[name].map((each) => each.seconds);
@@ -72,7 +78,8 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
       ]),
     );
   } finally {
-    await server.stop();
+    await stop();
+    await pool.query(`DROP TABLE ${TABLE}`);
     rmSync(folder, { recursive: true });
   }
 }

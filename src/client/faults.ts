@@ -49,7 +49,7 @@ const ruleWords: Readonly<Record<string, string>> = {
   column_no_time_zone: 'the column takes a time without an offset',
   constraint_check: "it breaks one of the table's checks",
   constraint_unique: 'another row has this value, which must be unique',
-  constraint_foreign_key: 'it refers to a row that does not exist',
+  constraint_foreign_key: 'it refers to no row, or changes a value that other rows refer to',
   constraint_exclusion: 'it conflicts with another row',
   row_too_large: 'it is too large for the table or one of its indexes',
 };
