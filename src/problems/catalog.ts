@@ -33,8 +33,7 @@ export const problemCatalog = catalog({
   etl_payload_too_large: {
     status: 413,
     title: 'ETL payload too large',
-    detail:
-      'The body has more bytes than this server accepts, as sent, as decoded or with its numbers written out. Send smaller batches.',
+    detail: 'The body has more bytes than this server accepts, as sent or as decoded. Send smaller batches.',
     retry: 'fix',
   },
   etl_batch_too_large: {
