@@ -33,6 +33,8 @@ export function batchClassFor(Query: QueryClass): BatchClass {
   if (known) return known;
 
   class Batch extends Query {
+    /** For tracing. It also keeps a library that adds comments to SQL from replacing this object with a copy. */
+    readonly name: string;
     private readonly replies: Reply[] = [];
     private received: TextRow[] = [];
 
@@ -42,7 +44,9 @@ export function batchClassFor(Query: QueryClass): BatchClass {
       // `pg` and tracing libraries wrap this member.
       public callback: Callback,
     ) {
-      super('etl-contract batch');
+      // Never sent. Tracing libraries show it, and the values are not in it.
+      super(statements.map(({ text }) => text).join(';\n'));
+      this.name = `etl-contract ${statements.map(summarize).join(' ')}`;
     }
 
     submit(wire: Wire): void {
@@ -85,6 +89,11 @@ export function batchClassFor(Query: QueryClass): BatchClass {
   }
   classes.set(Query, Batch);
   return Batch;
+}
+
+/** The function of a schema that a SELECT calls first, or else the command. */
+function summarize({ text }: Statement): string {
+  return /^SELECT[^"]*".+?"\.(\w+)\(/.exec(text)?.[1] ?? /\w+/.exec(text)?.[0] ?? '';
 }
 
 function toWireValue(value: unknown): unknown {
