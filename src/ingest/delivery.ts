@@ -13,6 +13,7 @@ import type { Around, Target, TargetContext } from '../store/target.js';
 import { pointIntoRequest, splitPointer } from './pointers.js';
 import { callerOf, type Identity } from './principal.js';
 import { printReceipt, printResult } from './result.js';
+import { noticeUnusedTx } from './unused-tx.js';
 
 /** Who sent a batch, and how. */
 export interface Sender {
@@ -46,11 +47,19 @@ export class Delivery {
   work(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
     const work: Work<unknown> = (tx, deadline) => {
       onStart?.();
-      return this.run(callee, attempt, tx, deadline);
+      return this.run(callee, attempt, tx, deadline, noticeUnusedTx);
     };
     if (this.around || this.rejected.length > 0) return work;
     const direct: DirectWork = { callee, call: () => this.callOf(callee), onKeyHeld: onStart };
     return Object.assign(work, { [DIRECT]: direct });
+  }
+
+  /** The same for a target's `check`, which writes nothing. */
+  check(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
+    return (tx, deadline) => {
+      onStart?.();
+      return this.run(callee, attempt, tx, deadline);
+    };
   }
 
   /**
@@ -75,7 +84,13 @@ export class Delivery {
     return true;
   }
 
-  private async run(callee: Target, attempt: number, tx: unknown, deadline: Deadline): Promise<string | undefined> {
+  private async run(
+    callee: Target,
+    attempt: number,
+    tx: unknown,
+    deadline: Deadline,
+    watch?: typeof noticeUnusedTx,
+  ): Promise<string | undefined> {
     const { identity, correlationId, jobId, onInvalid } = this.sender;
     const call = this.callOf(callee);
     // The target may change its records, so a later try gets fresh ones.
@@ -87,7 +102,8 @@ export class Delivery {
       },
       [DIRECT]: call,
     };
-    const write = async (): Promise<unknown> => callee([...call.records], context);
+    const callTarget = async (): Promise<unknown> => callee([...call.records], context);
+    const write = watch && call.records.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
     try {
       const value = await (this.around ? runAround(this.around, context, write) : write());
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: this.rejected });

@@ -141,6 +141,6 @@ function writeJob(
   };
   const jobs = jobStoreOf(settings, 'submitJob');
   return settleKey(accessOf(call, principal), (attempt) =>
-    jobs.submitJob({ ...job, check: check && delivery.work(check, attempt, onKeyHeld) }, call.deadline),
+    jobs.submitJob({ ...job, check: check && delivery.check(check, attempt, onKeyHeld) }, call.deadline),
   );
 }

@@ -39,7 +39,7 @@ export function createStore<Tx>(driver: Driver<Tx>, schema: string): PostgresSto
   return {
     migrate: () => migrate(driver, schema),
     ...createKeyStore(db),
-    pool: driver,
+    pool: driver.pool,
     jobs: {
       schema,
       ...createJobQueries(db),

@@ -5,14 +5,16 @@ import { seededRandom } from '../support/random.js';
 import { startOwnServer } from './support/own-server.js';
 import { asAdvised, batchOf, inParallel, startReplica, tally } from './support/replica.js';
 
-/** Sends batches and jobs through two replicas while processes are killed, and reports what was stored. */
+const KINDS = [{}, { isHandWritten: true }, { isHandWritten: true, usesPrisma: true }];
+
+/** Sends batches and jobs through replicas of each kind while processes are killed, and reports what was stored. */
 async function runStorm({ batches, kills, databaseStops, splitsCommit }) {
   const random = seededRandom(inject('seed'));
   const database = await startOwnServer();
   const config = { ...database.replicaConfig, revives: true, splitsCommit };
-  const servers = await Promise.all([false, true].map((isHandWritten) => startReplica({ ...config, isHandWritten })));
+  const servers = await Promise.all(KINDS.map((kind) => startReplica({ ...config, ...kind })));
   const workers = await Promise.all(
-    [false, true].map((isHandWritten) => startReplica({ ...config, isHandWritten, serves: false, worker: {} })),
+    KINDS.map((kind) => startReplica({ ...config, ...kind, serves: false, worker: {} })),
   );
   const victims = splitsCommit ? servers : [...servers, ...workers];
 
@@ -23,7 +25,9 @@ async function runStorm({ batches, kills, databaseStops, splitsCommit }) {
   const sendAll = inParallel(batches, 200, async (n) => {
     while (n >= (killed + 2) * batchesPerKill) await sleep(20);
     const key = `crash-test-key-${n}`.padEnd(24, '.');
-    const { status } = await asAdvised(() => servers[random(2)].post(n % 3 ? '/process' : '/jobs', batchOf(n), key));
+    const { status } = await asAdvised(() =>
+      servers[random(KINDS.length)].post(n % 3 ? '/process' : '/jobs', batchOf(n), key),
+    );
     answers.set(status, (answers.get(status) ?? 0) + 1);
     sent++;
   });

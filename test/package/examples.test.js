@@ -19,6 +19,27 @@ test('the curl lines of npm start show a write, a replay and a finished job', as
 
 describe.runIf(hasPostgres)('the example', () => {
   const db = useDatabase('postgres');
+
+  test('for Prisma stores an order and its line items once', async () => {
+    const example = await startProgram('examples/prisma/server.js', { env: { DATABASE_URL: db.url } });
+    const headers = { authorization: 'Bearer demo-token', 'idempotency-key': newKey() };
+    const lines = [1, 2].map((quantity) => ({ sku: 'bolt', quantity }));
+    const post = (order) =>
+      fetch(`${example.origin}/api/etl/process?receipt=true`, {
+        method: 'POST',
+        headers,
+        body: JSON.stringify([order]),
+      });
+    for (const replayed of ['false', 'true']) {
+      const answer = await post({ id: 'order-1', lines });
+      expect([answer.headers.get('idempotency-replayed'), (await answer.json()).result]).toEqual([
+        replayed,
+        { lines: 2 },
+      ]);
+    }
+    expect([await db.count('shop_orders'), await db.count('shop_line_items')]).toEqual([1, 2]);
+  });
+
   const others = ['common.js', 'demo.js', 'consumer.js', 'payments.js', 'row-level-security.js'];
   const servers = readdirSync('examples').filter((file) => file.endsWith('.js') && !others.includes(file));
 

@@ -87,6 +87,13 @@ test('record types flow from the schema or transform into the target', async () 
   expect(await tool('tsc', [...flags, 'use.mts', 'use.cts'], folder)).toBe('');
 }, 120_000);
 
+test('a target gets the transaction of its ORM, with that ORM’s own types', async () => {
+  const folder = await project('orms', [...Object.keys(manifest.peerDependencies), '@types']);
+  for (const file of ['use.mts', 'use.cts']) cpSync('test/package/uses-orms.ts', join(folder, file));
+  const flags = ['--strict', '--noEmit', '--skipLibCheck', '--module', 'nodenext'];
+  expect(await tool('tsc', [...flags, 'use.mts', 'use.cts'], folder)).toBe('');
+}, 240_000);
+
 test('a module can export its API with declarations on, and the other build takes what it has made', async () => {
   const folder = await project('declared', ['express', 'fastify', 'pg', '@types']);
   cpSync('test/package/exports-its-api.ts', join(folder, 'exports-its-api.cts'));

@@ -1,4 +1,9 @@
+import { statSync } from 'node:fs';
+import { generatePrisma } from '../../scripts/generate-prisma.js';
 import { findProgram, startPostgres } from './cluster.js';
+
+const PRISMA_SCHEMA = 'examples/prisma/schema.prisma';
+const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 function skip(what, remedy) {
   if (process.env.CI) throw new Error(`CI may not skip ${what}. ${remedy}`);
@@ -6,6 +11,8 @@ function skip(what, remedy) {
 }
 
 export default async function setUp(project) {
+  if (changedAt('node_modules/.prisma/client/index.js') < changedAt(PRISMA_SCHEMA)) generatePrisma(PRISMA_SCHEMA);
+
   const given = process.env.TEST_DATABASE_URL;
   const server = !given && findProgram('initdb') ? await startPostgres({ settings: { fsync: 'off' } }) : undefined;
   const url = given || server?.url;

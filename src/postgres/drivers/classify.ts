@@ -4,7 +4,6 @@ import { TargetFailureError } from '../../store/errors.js';
 
 interface DatabaseError {
   readonly code: string;
-  readonly severity?: unknown;
   readonly routine?: unknown;
 }
 
@@ -25,6 +24,12 @@ const TRANSIENT = new RegExp(
     '72000', // snapshot too old
   ].join('|')})$`,
 );
+
+/**
+ * PgBouncer reports all its troubles as the first, and Supavisor and Neon's proxy theirs as the second. From PostgreSQL,
+ * which always names a routine, they are a malformed query and an internal error.
+ */
+const POOLER_CODES = ['08P01', 'XX000'];
 
 /** `pg` gives these no code. */
 const LOST_CONNECTION =
@@ -48,8 +53,31 @@ function unwrap(error: unknown): Record<string, unknown>[] {
 }
 
 function databaseErrorIn(error: unknown): DatabaseError | undefined {
-  const found = unwrap(error).find(({ code }) => typeof code === 'string' && SQLSTATE.test(code));
-  return found as DatabaseError | undefined;
+  for (const found of unwrap(error)) {
+    if (isSqlState(found.originalCode)) return fromPrisma(found, error);
+    if (isSqlState(found.code)) return found as unknown as DatabaseError;
+  }
+  return undefined;
+}
+
+const isSqlState = (code: unknown): boolean => typeof code === 'string' && SQLSTATE.test(code);
+
+/** Prisma drops the driver's error, and keeps a part of it under other names. */
+function fromPrisma(kept: Record<string, unknown>, cause: unknown): DatabaseError {
+  const constraint = (kept.constraint as { index?: string } | undefined)?.index;
+  const error = new Error(String(kept.originalMessage), { cause });
+  return Object.assign(error, { code: kept.originalCode as string, constraint });
+}
+
+/** The database's error without an ORM's wrapper, whose message often quotes a whole statement and its values. */
+export function driverErrorIn(error: unknown): unknown {
+  const found = databaseErrorIn(error);
+  return found instanceof Error ? found : error;
+}
+
+/** Whether it says only that an earlier statement of the transaction has failed. */
+export function isEcho(error: unknown): boolean {
+  return sqlStateOf(error) === '25P02' && !(error instanceof EtlProblem);
 }
 
 export function sqlStateOf(error: unknown): string | undefined {
@@ -71,9 +99,8 @@ export function classify(error: unknown): Error | undefined {
     const isLost = unwrap(error).some(({ message }) => typeof message === 'string' && LOST_CONNECTION.test(message));
     return isLost ? lostConnection(error) : undefined;
   }
-  // PgBouncer reports all its troubles as 08P01. From PostgreSQL, which names a routine, it is a malformed query.
-  const isMalformed = found.code === '08P01' && found.routine !== undefined;
-  return TRANSIENT.test(found.code) && !isMalformed
+  const isTransient = POOLER_CODES.includes(found.code) ? found.routine === undefined : TRANSIENT.test(found.code);
+  return isTransient
     ? new TransientError(`SQLSTATE ${found.code}`, { cause: error })
     : new TargetFailureError(`SQLSTATE ${found.code}`, { cause: error });
 }

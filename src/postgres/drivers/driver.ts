@@ -1,5 +1,6 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { Work } from '../../store/key-store.js';
+import type { SharedPool } from './pools.js';
 
 /** A `Uint8Array` is text in UTF-8. */
 export type Parameter = string | Uint8Array | null | undefined;
@@ -51,8 +52,7 @@ export interface Session<Tx = unknown> {
 
 /** All that differs between `pg`, PGlite and the ORMs. */
 export interface Driver<Tx = unknown> {
-  /** How many connections there can be at once. */
-  readonly size: number;
+  readonly pool: SharedPool;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<Tx>>;
 }

@@ -1,9 +1,9 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
-import { EtlProblem } from '../../problems/problem.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
-import { classify, sqlStateOf } from './classify.js';
+import { txUses } from '../../store/tx-use.js';
+import { classify, isEcho } from './classify.js';
 import { controlIn } from './control-statements.js';
 import type { QueryConfig, QueryResult, Reply, Session, Statement } from './driver.js';
 import { offerStatements, undoesFailure } from './statements-of.js';
@@ -22,8 +22,6 @@ export interface Queryable extends Pick<Session, 'batch'> {
   query(config: string | QueryConfig, values?: readonly unknown[]): unknown;
 }
 
-const IN_FAILED_TRANSACTION = '25P02';
-
 type Callback = (error: unknown, result?: unknown) => void;
 
 /**
@@ -36,7 +34,8 @@ export async function runGuarded(
   deadline: Deadline,
 ): Promise<string | undefined> {
   const guard = new Guard(session, deadline);
-  const tx = { query: guard.query } as PostgresTx;
+  const tx = new Tx(guard.query as PostgresTx['query']);
+  txUses.set(tx, guard);
   offerStatements(tx, guard.batch);
   let result: string | undefined;
   try {
@@ -50,8 +49,22 @@ export async function runGuarded(
   return result;
 }
 
+/** `pg`, Knex and postgres.js read the password of what they take for settings, and would then open a pool of their own. */
+class Tx implements PostgresTx {
+  constructor(readonly query: PostgresTx['query']) {}
+
+  get password(): never {
+    throw new UsageError(
+      'tx is an open transaction, not connection settings. An ORM made from it would write through a connection of ' +
+        'its own, apart from the idempotency key. Use the store for your ORM: prismaStore, drizzleStore, ' +
+        'kyselyStore, knexStore, typeormStore or postgresJsStore (docs/orms.md).',
+    );
+  }
+}
+
 class Guard {
   isOpen = true;
+  queryCount = 0;
 
   /** The first failed query that no ROLLBACK TO SAVEPOINT has undone. */
   private failure: { error: unknown } | undefined;
@@ -93,8 +106,7 @@ class Guard {
 
   /** The error to report for work that threw. A query's failure explains more than what the target made of it. */
   blame(error: unknown): unknown {
-    const isEcho = sqlStateOf(error) === IN_FAILED_TRANSACTION && !(error instanceof EtlProblem);
-    return (isEcho ? undefined : classify(error)) ?? classify(this.failure?.error) ?? classify(error) ?? error;
+    return (isEcho(error) ? undefined : classify(error)) ?? classify(this.failure?.error) ?? classify(error) ?? error;
   }
 
   checkFinished(): void {
@@ -153,6 +165,7 @@ class Guard {
     if (this.deadline.reason) throw this.deadline.reason;
     if (!this.isOpen) throw new UsageError('tx was used after its transaction had ended. Await every query.');
     if (this.misuse) throw this.misuse;
+    this.queryCount++;
   }
 
   private fail(error: unknown): void {

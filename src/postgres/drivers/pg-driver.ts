@@ -3,6 +3,7 @@ import type { Driver, Session } from './driver.js';
 import type { PostgresTx } from './guarded-tx.js';
 import { PreparedStatements } from './pg-prepared.js';
 import { openSession, type PgClient, type PgListener } from './pg-session.js';
+import { outliveConnections, type SharedPool, sharedPool } from './pools.js';
 
 /** What the store needs of a `pg` pool, or of a wrapper around one. */
 export interface PgPool {
@@ -14,7 +15,6 @@ export interface PgPool {
   readonly options?: { readonly max?: number | undefined };
 }
 
-const PG_DEFAULT_POOL_SIZE = 10;
 const CONNECT_GRACE_MS = 1_000;
 
 const ignore = (): void => {};
@@ -28,25 +28,18 @@ export function pgDriver(pool: PgPool): Driver<PostgresTx> {
 }
 
 class PgDriver implements Driver<PostgresTx> {
-  readonly size: number;
+  readonly pool: SharedPool;
   private readonly prepared = new PreparedStatements();
-  private readonly guarded = new WeakSet<PgClient>();
   private abandonedConnects = 0;
   private watchdog: NodeJS.Timeout | undefined;
 
-  constructor(private readonly pool: PgPool) {
-    // Without a listener, an idle connection that dies takes the process with it. The pool replaces it by itself.
-    pool.on?.('error', ignore);
-    // The pool takes its own listener off at checkout, and an error can come before the awaiting code adds one.
-    pool.on?.('acquire', (client: PgClient) => {
-      if (!this.guarded.has(client)) client.on('error', ignore);
-      this.guarded.add(client);
-    });
-    this.size = pool.options?.max ?? PG_DEFAULT_POOL_SIZE;
+  constructor(private readonly lent: PgPool) {
+    outliveConnections(lent);
+    this.pool = sharedPool(lent, lent.options?.max);
   }
 
   async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<PostgresTx>> {
-    const connecting = this.pool.connect();
+    const connecting = this.lent.connect();
     try {
       return openSession(await deadline.race(connecting), this.prepared, onLost);
     } catch (error) {
@@ -70,7 +63,7 @@ class PgDriver implements Driver<PostgresTx> {
   private watchHandshakes(): void {
     type Opening = PgClient & { readonly _connecting?: boolean };
     const handshakes = (): PgClient[] =>
-      (this.pool as { _clients?: Opening[] })._clients?.filter((client) => client._connecting) ?? [];
+      (this.lent as { _clients?: Opening[] })._clients?.filter((client) => client._connecting) ?? [];
     let seen = handshakes();
     this.watchdog = setInterval(() => {
       const current = handshakes();

@@ -1,6 +1,7 @@
 import { ExactNumber } from '../../json/exact-number.js';
 import type { Driver, QueryConfig, QueryResult, Reply, Session } from './driver.js';
 import { type PostgresTx, type Queryable, runGuarded } from './guarded-tx.js';
+import { sharedPool } from './pools.js';
 
 /** What the store needs of a PGlite instance. */
 export interface PgliteDatabase {
@@ -24,7 +25,7 @@ const utf8 = new TextDecoder();
 
 export function pgliteDriver(db: PgliteDatabase): Driver<PostgresTx> {
   return {
-    size: 1,
+    pool: sharedPool(db, 1),
     connect: (deadline) =>
       new Promise((resolve, reject) => {
         deadline.onAbort(reject);

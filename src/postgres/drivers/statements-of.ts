@@ -16,8 +16,8 @@ export function statementsOf(tx: unknown): RunStatements {
   const run = runners.get(tx as object);
   if (run) return run;
   throw new UsageError(
-    'tableTarget needs the tx that a PostgreSQL store gave to the target, as it is. ' +
-      'It cannot write through the memory store, a copy of tx or an object that wraps it.',
+    'tableTarget needs the tx that a PostgreSQL store gave to the target, as it is, and not a copy, a wrapper or a ' +
+      'nested transaction. Inside a nested transaction, pass it the outer tx: its rows still belong to the nested one.',
   );
 }
 

@@ -2,3 +2,4 @@
 export const KEY_TAKEN = 'ET001';
 export const CLAIM_LOST = 'ET002';
 export const MADE_READ_ONLY = 'ET003';
+export const COMMIT_REFUSED = 'ET020';

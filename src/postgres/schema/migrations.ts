@@ -29,7 +29,7 @@ const LOCK_WAIT_MS = 1_000;
 const LOCK_TROUBLE = /^(55P03|40P01)$/;
 
 // The name appears inside dollar-quoted function bodies.
-const schemaRules = {
+export const schemaRules = {
   schema: rule('a name of 1 to 63 bytes without "$"', (name) => isName(name) && !name.includes('$')),
 };
 

@@ -18,7 +18,7 @@ export function restoreSettings([user, role]: TextRow): Statement {
   const block = `BEGIN
     SET CONSTRAINTS ALL IMMEDIATE;
     PERFORM CASE WHEN session_user <> ${literal(user as string)} THEN ${set('session_authorization', user as string)} END,
-      ${set('role', role as string)}, ${set('client_encoding', 'UTF8')}, ${set('search_path', 'pg_catalog')},
+      ${set('role', role as string)}, ${set('client_encoding', 'UTF8')}, pg_catalog.set_config('search_path', NULL, true),
       ${set('statement_timeout', '0')}, ${set('lock_timeout', '0')};
   END`;
   return { text: `DO ${literal(block)}`, isHot: true };

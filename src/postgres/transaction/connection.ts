@@ -8,7 +8,7 @@ import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
 /** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
 export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };
 export const COMMIT: Statement = { text: 'COMMIT', isHot: true };
-const ROLLBACK: Statement = { text: 'ROLLBACK' };
+export const ROLLBACK: Statement = { text: 'ROLLBACK' };
 
 /**
  * A checked-out connection. Every wait on it ends with its deadline, every error comes out classified, and it never

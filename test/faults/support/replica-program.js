@@ -4,27 +4,34 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createEtlApi, startWorker, TransientError } from 'etl-contract';
 import { nodeHandler } from 'etl-contract/node';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
+import { prismaStore } from 'etl-contract/prisma';
 import pg from 'pg';
 
-const { databaseUrl, table, port, worker, isHandWritten, splitsCommit, poolSize, busyWith, options } = JSON.parse(
-  process.argv[2],
-);
+const { databaseUrl, table, port, worker, isHandWritten, splitsCommit, poolSize, usesPrisma, busyWith, options } =
+  JSON.parse(process.argv[2]);
 
 /** Writes the batch in two statements, and between them does what its first record says. */
 async function handWritten(records, { tx, attempt }) {
-  const insert = (part) => tx.query(`INSERT INTO ${table} SELECT jsonb_array_elements($1)`, [JSON.stringify(part)]);
+  const query = (text, values = []) => (usesPrisma ? tx.$executeRawUnsafe(text, ...values) : tx.query(text, values));
+  const insert = (part) => query(`INSERT INTO ${table} SELECT jsonb_array_elements($1)`, [JSON.stringify(part)]);
   const { id, announce, sleepMs, busyMs, exit, fails, isBusyOnce } = records[0] ?? {};
   await insert(records.slice(0, 1));
   if (announce) process.send({ started: id });
-  if (fails) await tx.query('SELECT 1/0').catch(() => {});
+  if (fails) await query('SELECT 1/0').catch(() => {});
   if (isBusyOnce && attempt === 1) throw new TransientError('busy');
   if (sleepMs) await sleep(sleepMs);
-  if (busyMs) await tx.query('SELECT pg_sleep($1)', [busyMs / 1000]);
+  if (busyMs) await query('SELECT pg_sleep($1)', [busyMs / 1000]);
   if (exit) process.kill(process.pid, 'SIGKILL');
   await insert(records.slice(1));
 }
 
-const store = postgresStore(new pg.Pool({ connectionString: databaseUrl, max: poolSize, application_name: table }));
+async function onPrisma(pool) {
+  const [{ PrismaPg }, { PrismaClient }] = await Promise.all([import('@prisma/adapter-pg'), import('@prisma/client')]);
+  return prismaStore(new PrismaClient({ adapter: new PrismaPg(pool) }), { pool });
+}
+
+const pool = new pg.Pool({ connectionString: databaseUrl, max: poolSize, application_name: table });
+const store = usesPrisma ? await onPrisma(pool) : postgresStore(pool);
 
 /** The fault that this library exists to prevent, so that the tests can show that they would catch it. */
 async function writeApart(key, work, deadline) {

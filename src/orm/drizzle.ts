@@ -1,0 +1,82 @@
+import type { PgPool } from '../postgres/drivers/pg-driver.js';
+import { outliveConnections } from '../postgres/drivers/pools.js';
+import type { PostgresStore } from '../postgres/store.js';
+import type { Gate } from './gate.js';
+import type { CallbackArgument, OpenTransaction } from './orm.js';
+import { commitDespiteFailures } from './postgres-js-commit.js';
+import { type OrmStoreOptions, ormStore } from './store.js';
+
+export type { OrmStoreOptions };
+
+/** What `drizzle()` gives for a `pg` pool or for postgres.js. */
+export interface DrizzleDatabaseLike {
+  transaction(callback: never, config?: never): Promise<unknown>;
+}
+
+/** What the callback of `transaction` gets on this database. */
+export type DrizzleTx<Db extends DrizzleDatabaseLike> = CallbackArgument<Parameters<Db['transaction']>[0]>;
+
+interface Prepared {
+  execute(placeholders?: object): Promise<unknown>;
+}
+
+interface DrizzleSession {
+  prepareQuery(query: { sql: string; params: unknown[] }, ...rest: unknown[]): Prepared;
+}
+
+interface Transaction {
+  readonly _: { readonly session: DrizzleSession };
+  transaction(callback: (tx: Transaction) => Promise<unknown>, config?: object): Promise<unknown>;
+}
+
+/** The PostgreSQL store on your Drizzle database. A target's `tx` is Drizzle's own transaction. */
+export function drizzleStore<Db extends DrizzleDatabaseLike>(
+  db: Db,
+  options: OrmStoreOptions = {},
+): PostgresStore<DrizzleTx<Db>> {
+  const client = (db as { $client?: PgPool })?.$client;
+  // Only on a pool does each transaction get a connection, and a Drizzle session, of its own.
+  if (typeof db?.transaction !== 'function' || typeof client?.options?.max !== 'number') {
+    throw new TypeError('drizzleStore: the first argument must be what drizzle() gives for a pg Pool or postgres.js');
+  }
+  outliveConnections(client);
+  const root = db as unknown as Transaction;
+  const store = ormStore<Transaction>(
+    'drizzleStore',
+    options,
+    { owner: client, size: client.options.max },
+    (gate, body) => {
+      const transact = (callback: typeof body): Promise<unknown> =>
+        root.transaction((tx) => callback(watch(tx, gate)), { isolationLevel: 'read committed' });
+      return 'begin' in client ? commitDespiteFailures(gate, body, transact) : transact(body);
+    },
+  );
+  return store as PostgresStore<DrizzleTx<Db>>;
+}
+
+/** Every query of a transaction is prepared by its session. */
+function watch(tx: Transaction, gate: Gate): OpenTransaction<Transaction> {
+  const { session } = tx._;
+  const prepare = session.prepareQuery.bind(session);
+  session.prepareQuery = (query, ...rest) => {
+    const prepared = prepare(query, ...rest);
+    const execute = prepared.execute.bind(prepared);
+    prepared.execute = (...args) => gate.pass(query.sql, () => execute(...args));
+    return prepared;
+  };
+  watchNested(tx, gate);
+  return {
+    tx,
+    async query(sql, params) {
+      const result = await prepare({ sql, params }, undefined, undefined, false).execute();
+      return Array.isArray(result) ? result : (result as { rows: object[] }).rows;
+    },
+  };
+}
+
+/** On postgres.js, a nested transaction has a session of its own. */
+function watchNested(tx: Transaction, gate: Gate): void {
+  const nest = tx.transaction.bind(tx);
+  tx.transaction = (callback) =>
+    nest((nested) => callback(nested._.session === tx._.session ? nested : watch(nested, gate).tx));
+}

@@ -1,0 +1,54 @@
+import type { Knex } from 'knex';
+import type { PostgresStore } from '../postgres/store.js';
+import type { Gate } from './gate.js';
+import { type OpenTransaction, OWN_MARK } from './orm.js';
+import { type OrmStoreOptions, ormStore } from './store.js';
+
+export type { OrmStoreOptions };
+
+/** The PostgreSQL store on your Knex instance. A target's `tx` is Knex's own transaction. */
+export function knexStore(knex: Knex, options: OrmStoreOptions = {}): PostgresStore<Knex.Transaction> {
+  if (knex?.client?.dialect !== 'postgresql' || knex.isTransaction) {
+    throw new TypeError('knexStore: the first argument must be a Knex instance for PostgreSQL, and not a transaction');
+  }
+  const { pool, config } = knex.client;
+  const lent = config.connectionPool;
+  const connections = { owner: lent ?? pool ?? knex, size: lent?.options?.max ?? lent?.max ?? pool?.max };
+
+  return ormStore('knexStore', options, connections, (gate, body) =>
+    // Knex ends a transaction by itself only if its callback returns a promise.
+    knex.transaction((trx) => {
+      const { commit, rollback } = trx;
+      const open = watch(trx, gate);
+      // Knex sends its own `isolationLevel` before the BEGIN, where PostgreSQL ignores it.
+      Promise.resolve(open.query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED', []))
+        .then(() => body(open))
+        .then(commit, rollback);
+    }),
+  );
+}
+
+function watch(trx: Knex.Transaction, gate: Gate): OpenTransaction<Knex.Transaction> {
+  const { client } = trx;
+  const sendQuery = client.query.bind(client);
+  let isSending = false;
+  client.query = (connection: unknown, query: string | { sql: string }) => {
+    const send = (): Promise<unknown> => {
+      isSending = true;
+      const result = sendQuery(connection, query);
+      isSending = false;
+      return result;
+    };
+    const sql = typeof query === 'string' ? query : query.sql;
+    return sql === OWN_MARK ? send() : gate.pass(sql, send);
+  };
+  // A nested transaction has a client of its own, but its events come here too. A listener that throws stops its query.
+  trx.on('query', ({ sql }: { sql: string }) => isSending || gate.check(sql));
+  trx.on('query-error', gate.fail);
+  trx.commit = trx.rollback = () => gate.refuseControl();
+  return {
+    tx: trx,
+    // Options go to `pg` as they are. In SQL that it is given, Knex would take every "?" for a parameter.
+    query: async (text, values) => (await trx.raw(OWN_MARK).options({ text, values })).rows,
+  };
+}

@@ -1,0 +1,54 @@
+import type { CompiledQuery, Kysely, OperationNode, RawNode, Transaction } from 'kysely';
+import type { PostgresStore } from '../postgres/store.js';
+import type { Gate } from './gate.js';
+import { type OrmStoreOptions, ormStore } from './store.js';
+
+export type { OrmStoreOptions };
+
+/** The PostgreSQL store on your Kysely instance. A target's `tx` is Kysely's own `Transaction`. */
+export function kyselyStore<Db>(db: Kysely<Db>, options: OrmStoreOptions = {}): PostgresStore<Transaction<Db>> {
+  if (typeof db?.selectFrom !== 'function' || db.isTransaction) {
+    throw new TypeError('kyselyStore: the first argument must be a Kysely instance, and not a transaction');
+  }
+  return ormStore('kyselyStore', options, { owner: db }, (gate, body) =>
+    db
+      .transaction()
+      .setIsolationLevel('read committed')
+      .execute(async (trx) => {
+        const query = async (sql: string, values: unknown[]): Promise<object[]> =>
+          (await trx.executeQuery(compiled(sql, values))).rows;
+        try {
+          await body({ tx: watch(trx, gate), query, keepsOrder: true });
+        } catch (error) {
+          // Not every release of Kysely keeps its ROLLBACK behind the queries that wait for the connection.
+          if (gate.queryCount > 0) await query('SELECT', []).catch(() => {});
+          throw error;
+        }
+      }),
+  );
+}
+
+/** A plugin sees every query but one that was compiled before. */
+function watch<Db>(trx: Transaction<Db>, gate: Gate): Transaction<Db> {
+  const tx = trx.withPlugin({
+    transformQuery({ node }) {
+      gate.check(rawSqlIn(node));
+      return node;
+    },
+    transformResult: async ({ result }) => result,
+  });
+  const execute = tx.executeQuery.bind(tx);
+  tx.executeQuery = (query) => gate.pass('sql' in query ? query.sql : undefined, () => execute(query));
+  return tx;
+}
+
+function rawSqlIn(node: OperationNode | undefined): string {
+  if (node?.kind !== 'RawNode') return ' ';
+  const { sqlFragments, parameters } = node as RawNode;
+  return sqlFragments.map((fragment, at) => fragment + rawSqlIn(parameters[at])).join('');
+}
+
+function compiled(sql: string, parameters: unknown[]): CompiledQuery<object> {
+  const query: RawNode = { kind: 'RawNode', sqlFragments: [sql], parameters: [] };
+  return { sql, parameters, query, queryId: { queryId: 'etl-contract' } };
+}

@@ -1,0 +1,224 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { drizzle } from 'drizzle-orm/node-postgres';
+import { EtlProblem, receipt, runOnce } from 'etl-contract';
+import { drizzleStore } from 'etl-contract/drizzle';
+import { postgresStore } from 'etl-contract/postgres';
+import pg from 'pg';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { findProgram, freePort, startPgBouncer } from '../support/cluster.js';
+import { hasPostgres, uniqueName } from '../support/database.js';
+import { orms, POOL_SIZE, useOrm } from '../support/orms.js';
+import { gate, newKey, serve, times } from '../support/serve.js';
+
+const ONE = [{ id: 'a' }];
+
+describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
+  const orm = useOrm(name);
+  const { db } = orm;
+
+  /** Serves a target that writes a row for each record, after `before`. */
+  async function start({ before, ...options } = {}) {
+    const customer = newKey();
+    async function target(records, context) {
+      await before?.(records, context);
+      for (const _ of records) await orm.insert(context.tx, { id: newKey(), customer });
+      return receipt({ count: records.length });
+    }
+    const server = await serve({ store: orm.store, target, ...options });
+    return { ...server, rowCount: () => db.count('shop_orders WHERE customer = $1', [customer]) };
+  }
+
+  async function openAnother(url, max = POOL_SIZE) {
+    const client = await orm.open(url, max);
+    onTestFinished(() => orm.close(client));
+    return client;
+  }
+
+  test('a key replays through postgresStore, with its receipt, and the other way round', async () => {
+    const name = uniqueName('api');
+    const [ours, plain] = [
+      await start({ name }),
+      await serve({ name, store: db.store, target: (_, { tx }) => tx.query('SELECT') }),
+    ];
+    for (const [first, second] of [
+      [ours, plain],
+      [plain, ours],
+    ]) {
+      const key = newKey();
+      const written = await first.post('/process?receipt=true', ONE, { key });
+      expect(written.status).toBe(200);
+      expect(await second.post('/process?receipt=true', ONE, { key })).toMatchObject({
+        replayed: 'true',
+        text: written.text,
+      });
+    }
+    expect(await ours.rowCount()).toBe(1);
+  });
+
+  test('runOnce runs its work once', async () => {
+    const work = vi.fn(
+      async (tx) => void (await orm.insert(tx, { id: newKey(), customer: 'once' })) ?? { text: '\ufeff€' },
+    );
+    const request = { scope: 'payments', key: newKey(), input: {} };
+    expect(await runOnce(orm.store, request, work)).toEqual({ result: { text: '\ufeff€' }, replayed: false });
+    expect(await runOnce(orm.store, request, work)).toEqual({ result: { text: '\ufeff€' }, replayed: true });
+    expect(await db.count(`shop_orders WHERE customer = 'once'`)).toBe(1);
+  });
+
+  test('the transaction is READ COMMITTED, whatever the default', async () => {
+    const url = `${db.url}?options=${encodeURIComponent('-c default_transaction_isolation=serializable')}`;
+    const check = `DO 'BEGIN ASSERT current_setting(''default_transaction_isolation'') = ''serializable'';
+      ASSERT current_setting(''transaction_isolation'') = ''read committed''; END'`;
+    const { process } = await start({
+      store: orm.storeOn(await openAnother(url)),
+      before: (_, { tx }) => orm.raw(tx, check),
+    });
+    for (const _ of times(3, String)) expect((await process(ONE, { key: newKey() })).status).toBe(200);
+  });
+
+  test('a job goes on without a record whose query has failed', async () => {
+    const { post, startWorker, waitFor, rowCount } = await start({
+      async before(records, { tx }) {
+        if (records.length < 3) return;
+        await orm.insert(tx, { id: newKey(), customer: 'undone' });
+        await (async () => orm.raw(tx, 'SELECT 1/0'))().catch(() => {
+          throw new EtlProblem('etl_invalid_record', { errors: [{ pointer: '/1', rule: 'unwanted' }] });
+        });
+      },
+    });
+    const { json } = await post('/jobs?onInvalid=skip', [{ id: 'a' }, { id: 'b' }, { id: 'c' }], { key: newKey() });
+    startWorker();
+    await waitFor(json.jobRecordId, 'SUCCEEDED');
+    expect([await rowCount(), await db.count(`shop_orders WHERE customer = 'undone'`)]).toEqual([2, 0]);
+  });
+
+  test('a request whose time runs out while the application holds every connection leaves none taken', async () => {
+    const client = await openAnother(db.url, 1);
+    const [held, letGo] = [gate(), gate()];
+    const holding = orm.transaction(client, () => held.open() ?? letGo.opened);
+    await held.opened;
+    const store = orm.storeOn(client);
+    const hasty = await start({ store, timeoutMs: 100 });
+    expect((await hasty.process(ONE, { key: newKey() })).status).toBe(503);
+    letGo.open();
+    await holding;
+    expect((await (await start({ store })).process(ONE, { key: newKey() })).status).toBe(200);
+    expect(await hasty.rowCount()).toBe(0);
+  });
+
+  test.runIf(findProgram('pgbouncer'))('batches are stored once behind PgBouncer in transaction mode', async () => {
+    const bouncer = await startPgBouncer(db.url);
+    onTestFinished(() => bouncer.remove());
+    const client = await orm.open(bouncer.url, POOL_SIZE, { prepare: false });
+    onTestFinished(() => orm.close(client));
+    const { process, rowCount } = await start({ store: orm.storeOn(client) });
+    const keys = times(20, newKey);
+    for (const replayed of ['false', 'true']) {
+      const answers = await Promise.all(keys.map((key) => process(ONE, { key })));
+      expect(answers.map((answer) => answer.replayed)).toEqual(keys.map(() => replayed));
+    }
+    expect(await rowCount()).toBe(20);
+  });
+
+  test('a store that was not migrated says so, and migrates', async () => {
+    const store = orm.storeOn(orm.client, { schema: uniqueName('s') });
+    const { process, reports } = await start({ store });
+    expect((await process(ONE, { key: newKey() })).status).toBe(500);
+    expect(reports[0].cause.message).toContain('Call store.migrate()');
+    await Promise.all([store.migrate(), store.migrate()]);
+    expect((await process(ONE, { key: newKey() })).status).toBe(200);
+  });
+
+  test.skipIf(name === 'TypeORM')('a database that is down is a 503', async () => {
+    const client = await openAnother(`postgres://nobody@127.0.0.1:${await freePort()}/none`);
+    const { process } = await start({ store: orm.storeOn(client), retry: { attempts: 1 }, timeoutMs: 2000 });
+    expect((await process(ONE, { key: newKey() })).status).toBe(503);
+  });
+
+  test('stores on one client share one pool, of the true size', async () => {
+    const client = await openAnother(db.url, 7);
+    const options = name === 'Prisma' ? { poolSize: 7 } : {};
+    const [one, other] = ['a', 'b'].map((schema) => orm.storeOn(client, { schema, ...options }));
+    expect(one.pool).toEqual({ size: 7 });
+    expect(other.pool).toBe(one.pool);
+  });
+
+  test('refuses a transaction, anything else that is no client, and an unknown option', async () => {
+    await orm.transaction(orm.client, async (tx) => {
+      for (const wrong of [tx, db.client, {}])
+        expect(() => orm.storeOn(wrong)).toThrow(/Store: the first argument must be/);
+    });
+    expect(() => orm.storeOn(orm.client, { shema: 'a' })).toThrow('unknown option "shema"');
+  });
+
+  test('the developer is told once of a target that writes past tx', async () => {
+    const told = vi.spyOn(console, 'error').mockImplementation(() => {});
+    onTestFinished(() => told.mockRestore());
+    const around = async ({ tx }, run) => (await orm.raw(tx, 'SELECT 1')) && run();
+    await (await start({ around })).process(ONE);
+    const target = async () => await orm.insert(orm.client.manager ?? orm.client, { id: newKey(), customer: 'past' });
+    const { process } = await serve({ store: orm.store, around, target });
+    await process([]);
+    expect(told).not.toHaveBeenCalled();
+    for (const _ of times(2, String)) await process(ONE);
+    expect(told.mock.calls).toEqual([[expect.stringContaining('without using tx')]]);
+  });
+
+  if (name === 'Prisma') {
+    test('Prisma’s own limit of 5 seconds does not apply', async () => {
+      const { process } = await start({ before: () => sleep(5200), retry: { attempts: 1 } });
+      expect((await process(ONE, { key: newKey() })).status).toBe(200);
+    });
+
+    test('a nested write that is under way at the deadline is undone whole', async () => {
+      await db.query(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.4); RETURN NEW; END';
+        CREATE TRIGGER linger BEFORE INSERT ON shop_orders FOR EACH ROW WHEN (NEW.id = 'slow') EXECUTE FUNCTION linger();
+        ALTER TABLE shop_line_items DROP CONSTRAINT shop_line_items_order_id_fkey`);
+      const over = gate();
+      async function target(_, { tx }) {
+        await sleep(800);
+        const data = { id: 'slow', customer: 'c', lines: { create: [{ sku: 's', quantity: 1 }] } };
+        await tx.order.create({ data }).finally(over.open);
+      }
+      const { process } = await serve({ store: orm.store, target, timeoutMs: 1000 });
+      expect((await process(ONE, { key: newKey() })).status).toBe(503);
+      await over.opened;
+      expect(await db.count('shop_line_items')).toBe(0);
+    });
+
+    test('tx has the client’s extensions', async () => {
+      const extended = orm.client.$extends({ client: { $answer: () => 42 } });
+      const target = (_, { tx }) => tx.order.count().then(() => receipt({ answer: tx.$answer() }));
+      const { post } = await serve({ store: orm.storeOn(extended), target });
+      expect((await post('/process?receipt=true', ONE)).json.result).toEqual({ answer: 42 });
+    });
+  }
+
+  if (name === 'TypeORM') {
+    test('a subscriber may write before the commit', async () => {
+      const dataSource = await openAnother(db.url);
+      const beforeTransactionCommit = ({ manager }) => orm.insert(manager, { id: newKey(), customer: 'audit' });
+      dataSource.subscribers.push({ beforeTransactionCommit });
+      const { process, rowCount } = await start({ store: orm.storeOn(dataSource) });
+      expect((await process(ONE, { key: newKey() })).status).toBe(200);
+      expect([await rowCount(), await db.count(`shop_orders WHERE customer = 'audit'`)]).toEqual([1, 1]);
+    });
+
+    test('a target that releases its query runner leaves no transaction open in the pool', async () => {
+      const { process, rowCount } = await start({
+        before: (_, { tx }) => tx.queryRunner.release(),
+        retry: { attempts: 1 },
+      });
+      expect((await process(ONE, { key: newKey() })).status).toBe(503);
+      const open = await db.count(`pg_stat_activity WHERE datname = $1 AND state LIKE 'idle in%'`, [db.name]);
+      expect([await rowCount(), open]).toEqual([0, 0]);
+    });
+  }
+
+  if (name === 'Drizzle') {
+    test('it shares its pool with postgresStore, and refuses a single connection', () => {
+      expect(orm.store.pool).toBe(postgresStore(orm.client.$client).pool);
+      expect(() => drizzleStore(drizzle(new pg.Client(db.url)))).toThrow('for a pg Pool');
+    });
+  }
+});
