@@ -37,6 +37,7 @@ export type {
   Claim,
   ClaimedJob,
   ClaimRequest,
+  Completion,
   JobSummary,
   PollRequest,
   QueueState,

@@ -1,4 +1,4 @@
-// What becomes of a job that fails or crashes. A store only carries it out.
+// How long a turn lasts, and what becomes of a job that fails or crashes. A store only carries it out.
 import { printFailure } from '../ingest/job-view.js';
 import { backoffMs } from '../internal/backoff.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
@@ -9,6 +9,9 @@ import type { JobOptions } from './options.js';
 export const CRASH_POLICY = { maxCrashes: 3, exhaustedCode: ATTEMPTS_EXHAUSTED } as const;
 
 const LONGEST_BACKOFF_MS = 300_000;
+
+/** A claim costs as much as a quick job, so several of those may share a turn. */
+export const mayTurnGoOn = (jobsRun: number, elapsedMs: number): boolean => jobsRun < 16 && elapsedMs < 50;
 
 export function judge(job: ClaimedJob, problem: EtlProblem, options: Required<JobOptions>): Verdict {
   const failure = printFailure(problem);

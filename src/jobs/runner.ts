@@ -7,10 +7,10 @@ import { Deadline } from '../internal/deadline.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { Claim, ClaimedJob, ClaimRequest, QueueState, Verdict } from '../store/job-queue.js';
 import type { JobStore } from '../store/job-store.js';
-import { deliver, groupFor } from './deliver.js';
+import { deliverGroup, deliverJob, groupFor } from './deliver.js';
 import { isolation } from './isolation.js';
 import type { JobOptions } from './options.js';
-import { CRASH_POLICY, judge } from './policy.js';
+import { CRASH_POLICY, judge, mayTurnGoOn } from './policy.js';
 import { Shutdown } from './shutdown.js';
 import { tellCrash, tellOutcome, tellProblem } from './tell.js';
 
@@ -58,26 +58,36 @@ export class Runner {
   }
 
   /**
-   * Within `isolate`, claims and runs a job or a group. Gives `undefined` if there is none to be had, and rejects only
+   * Within `isolate`, claims and runs the named job, or else the next principal's turn. Gives `undefined` if there is none to be had, and rejects only
    * if the store fails.
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, onClaim?: () => void): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
-    const turn = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enter(JOBS, deadline));
-    if (!turn) return undefined;
+    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enter(JOBS, deadline));
+    if (!connection) return undefined;
     try {
       const group = wanted.jobId ? undefined : groupFor(settings);
       const request = { ...queue, ...wanted, group, timeoutMs: options.jobTimeoutMs };
       const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
       if (!claim) return undefined;
       onClaim?.();
-      return await this.attempt(claim);
+      return await this.runTurn(claim, !wanted.jobId);
     } finally {
-      turn.leave();
+      connection.leave();
     }
   }
 
-  private async attempt(claim: Claim<unknown>): Promise<Outcome> {
+  private async runTurn(first: Claim<unknown>, mayGoOn: boolean): Promise<Outcome> {
+    const startedAt = performance.now();
+    for (let claim = first, count = 1; ; claim = claim.successor, count++) {
+      const wantsNext = (): boolean =>
+        mayGoOn && !this.shutdown.hasBegun && mayTurnGoOn(count, performance.now() - startedAt);
+      const outcome = await this.attempt(claim, wantsNext);
+      if (!claim.successor) return outcome;
+    }
+  }
+
+  private async attempt(claim: Claim<unknown>, wantsNext: () => boolean): Promise<Outcome> {
     const { settings, options, shutdown } = this;
     const startedAt = performance.now();
     const job = claim.jobs[0] as ClaimedJob;
@@ -86,8 +96,10 @@ export class Runner {
     let outcome: Outcome;
     let problem: EtlProblem | undefined;
     try {
-      const isDone = await shutdown.attempt(options.jobTimeoutMs, (deadline) => deliver(settings, claim, deadline));
-      if (!isDone && isGroup) throw new Error('A job of the group was cancelled');
+      const deliver = isGroup ? deliverGroup : deliverJob;
+      const isDone = await shutdown.attempt(options.jobTimeoutMs, (limit) =>
+        deliver(settings, claim, limit, wantsNext),
+      );
       outcome = isDone ? 'succeeded' : 'lost';
     } catch (error) {
       // A group's trouble belongs to no one job. Each then runs by itself, and a bad one fails alone.

@@ -36,8 +36,14 @@ export function directWorkOf(work: object): DirectWork | undefined {
   return (work as { [DIRECT]?: DirectWork })[DIRECT];
 }
 
-/** Targets that only add a row for each record, so that neither the order nor the grouping of batches matters. */
-export const appendingTargets: WeakSet<object> = processWide('appending-targets', () => new WeakSet());
+/**
+ * Targets that only add a row for each record, so that neither the order nor the grouping of batches matters.
+ * One that reads no members stores the text of a `DirectCall`, and only counts its records.
+ */
+export const appendingTargets: WeakMap<object, { readonly readsMembers: boolean }> = processWide(
+  'appending-targets',
+  () => new WeakMap(),
+);
 
 const blamedRecords = processWide('blamed-records', () => new WeakMap<object, readonly unknown[]>());
 

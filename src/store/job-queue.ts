@@ -64,15 +64,27 @@ export type Verdict =
   /** Due again at once, with the attempt not counted. */
   | { readonly kind: 'hand_back' };
 
+export interface Completion {
+  /** For a group, the result of each job, in place of the work's. */
+  readonly results?: readonly (string | undefined)[];
+  /** Asked after the work: whether the worker would run a `successor`. */
+  wantsNext?(): boolean;
+}
+
 /** Jobs that are RUNNING for one worker, oldest first. Either `complete` resolves, or `release` must be called. */
 export interface Claim<Tx> {
   readonly jobs: readonly ClaimedJob[];
   /**
-   * Commits the work and its result together with SUCCEEDED. For a group, `results` has each job's own.
+   * Commits the work and its result together with SUCCEEDED.
    * Gives `false`, and commits nothing, if a job was lost; the rest of a group is then released.
    * After work that threw an `EtlProblem` it may be called again, and nothing of that work remains.
    */
-  complete(work: Work<Tx>, deadline: Deadline, results?: readonly (string | undefined)[]): Promise<boolean>;
+  complete(work: Work<Tx>, deadline: Deadline, completion?: Completion): Promise<boolean>;
+  /**
+   * To save a claim, `complete` may start the principal's next job, unless a principal that had no jobs is waiting.
+   * The worker must then complete or release this too.
+   */
+  readonly successor?: Claim<Tx> | undefined;
   /** Gives `false` if the claim was lost. May be called again after a failure. */
   release(verdict: Verdict, deadline: Deadline): Promise<boolean>;
 }

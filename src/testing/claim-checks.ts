@@ -82,7 +82,7 @@ export const claimChecks: readonly StoreCheck[] = [
     const seen: string[] = [];
     for (let claim = await probe.tryClaim(request); claim; claim = await probe.tryClaim(request)) {
       const own = claim.jobs.map((job) => job.id);
-      await claim.complete(probe.insert(undefined, own[0]), probe.deadline, own.length > 1 ? own : undefined);
+      await claim.complete(probe.insert(undefined, own[0]), probe.deadline, own.length > 1 ? { results: own } : {});
       assert.equal(new Set(claim.jobs.map(({ principal, context }) => principal + context)).size, 1);
       assert.ok(own.length <= 3, 'a group keeps to its limits');
       for (const id of own) assert.equal(await probe.jobs.findResult({ api: probe.api, id }, probe.deadline), id);

@@ -37,6 +37,23 @@ export const orderChecks: readonly StoreCheck[] = [
     }
   }),
 
+  check('job.successor', 'a successor is the next in line, and comes only when the worker wants one', async (probe) => {
+    for (const isOrdered of [true, false]) {
+      const ids = await probe.submitInOrder(4);
+      const ran: string[] = [];
+      let claim = await probe.tryClaim({ isOrdered });
+      while (claim) {
+        const id = claim.jobs[0]?.id as string;
+        const wantsNext = ran.push(id) !== 2;
+        assert.equal(await claim.complete(probe.insert(), probe.deadline, { wantsNext: () => wantsNext }), true);
+        assert.ok(wantsNext || !claim.successor, 'no successor was wanted');
+        claim = claim.successor ?? (await probe.tryClaim({ isOrdered }));
+      }
+      assert.deepEqual(isOrdered ? ran : ran.sort(), isOrdered ? ids : ids.toSorted());
+    }
+    await probe.expectRows(8);
+  }),
+
   check(
     'job.order-race',
     "rival workers run one of a principal's jobs at a time, in order, while more arrive",

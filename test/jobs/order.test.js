@@ -80,9 +80,20 @@ describe.each(storeKinds)('the order of jobs on %s', (kind) => {
       await started.opened;
       await submitEach(server, 'bb', { tenant: 'b' });
       finish.open();
-      await expect.poll(server.stored).toEqual([...'ababaa']);
+      await expect.poll(server.stored).toHaveLength(6);
+      expect((await server.stored()).slice(0, 2)).toEqual(['a', 'b']);
     },
   );
+
+  test.each([
+    ['slow', 60, 3, /^(ab){3}$/],
+    ['quick', 0, 40, /^(?!.*(a{17}b|b{17}a))/],
+  ])('two backlogs of %s jobs take turns', async (_, ms, count, pattern) => {
+    const server = await start(() => ms && sleep(ms));
+    for (const tenant of 'ab') await submitEach(server, tenant.repeat(count), { tenant });
+    expect((await drainJobs(server.api, { concurrency: 1 })).succeeded).toBe(2 * count);
+    expect((await server.stored()).join('')).toMatch(pattern);
+  });
 
   test('runJob runs a job once, however often a queue delivers it', async () => {
     const server = await start();

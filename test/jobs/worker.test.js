@@ -260,6 +260,34 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     expect(counts[11] - counts[1]).toBe(10);
   });
 
+  test('quick jobs that share a turn have a transaction each, also when one fails or is large', async () => {
+    const table = await db.createTable(`id text CHECK (id <> 'bad'), tx bigint DEFAULT txid_current(), seen text`);
+    const insert = `INSERT INTO ${table} (id, seen) VALUES ($1, current_setting('app.last', true))`;
+    const target = ([{ id }], { tx }) => tx.query(insert, [id]).then(() => tx.query(`SET LOCAL app.last = 'job'`));
+    const server = await serve({ store: db.store, target });
+    for (let n = 0; n < 30; n++)
+      await server.submit([{ id: n === 12 ? 'bad' : 'a', pad: 'x'.repeat(n % 7 ? 0 : 70_000) }]);
+    expect(await drainJobs(server.api)).toEqual({ succeeded: 29, failed: 1, retrying: 0 });
+    expect(await db.count(`(SELECT DISTINCT tx FROM ${table} WHERE seen IS DISTINCT FROM 'job') own`)).toBe(29);
+  });
+
+  test('a job that was started by a commit whose reply is lost runs at once, with no crash counted', async () => {
+    const proxy = await startProxy(db.url);
+    const server = await serve({ store: postgresStore(db.newPool({ connectionString: proxy.url })), target() {} });
+    const ids = [];
+    for (let n = 0; n < 30; n++) ids.push(await server.submit(ONE));
+    let tags = '';
+    // The statement between the DO and the COMMIT gives a row when it has started the next job.
+    proxy.inspect = ({ from, type, bytes }) => {
+      if (from === 'database' && type === 'C') tags += bytes.subarray(5).toString();
+      if (!tags.endsWith('DO\0SELECT 1\0COMMIT\0BEGIN\0')) return undefined;
+      proxy.inspect = undefined;
+      return 'cut before';
+    };
+    expect([(await drainJobs(server.api, { concurrency: 1 })).succeeded, proxy.inspect]).toEqual([30, undefined]);
+    expect(await db.count('etl_contract.jobs WHERE id = ANY ($1) AND attempts = 1', [ids])).toBe(30);
+  });
+
   test('a lost connection is a transient failure, not a crash', async () => {
     let tries = 0;
     const target = (_, { tx }) => ++tries < 5 && tx.query('SELECT pg_terminate_backend(pg_backend_pid())');

@@ -1,72 +1,91 @@
 import type { Deadline } from '../../internal/deadline.js';
-import type { Claim, ClaimedJob, Verdict } from '../../store/job-queue.js';
+import type { Claim, ClaimedJob, Completion, Verdict } from '../../store/job-queue.js';
 import type { Work } from '../../store/key-store.js';
 import { sqlStateOf } from '../drivers/classify.js';
-import type { TextRow } from '../drivers/driver.js';
+import type { Statement } from '../drivers/driver.js';
 import { CLAIM_LOST } from '../schema/codes.js';
 import { RELEASE, restoreSettings } from '../transaction/after-work.js';
-import { COMMIT, type Connection } from '../transaction/connection.js';
-import type { Database } from '../transaction/database.js';
-import { arrayOf } from './job-rows.js';
+import { COMMIT } from '../transaction/connection.js';
+import { commitAndHold, type Held, type Holder } from './hold.js';
+import { arrayOf, CLAIMED_JOB } from './job-rows.js';
 
-/** Holds its connection until it is completed or released. */
+/** Holds its connection until it is completed or released, or hands it on to its successor. */
 export class PostgresClaim<Tx> implements Claim<Tx> {
+  readonly jobs: readonly ClaimedJob[];
+  successor: Claim<Tx> | undefined;
+
   private readonly ids: string;
   private hasRun = false;
+  private hasAskedForNext = false;
 
   constructor(
-    private readonly db: Database,
-    private readonly connection: Connection<Tx>,
-    private readonly token: string,
-    readonly jobs: readonly ClaimedJob[],
-    private readonly role: TextRow,
+    private readonly holder: Holder<Tx>,
+    private readonly held: Held,
   ) {
-    this.ids = arrayOf(jobs.map((job) => job.id));
+    this.jobs = held.jobs;
+    this.ids = arrayOf(held.jobs.map((job) => job.id));
   }
 
-  async complete(work: Work<Tx>, deadline: Deadline, results?: readonly (string | undefined)[]): Promise<boolean> {
-    const { connection } = this;
+  async complete(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion = {}): Promise<boolean> {
+    const { holder, held } = this;
+    const { connection } = holder;
     if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
     this.hasRun = true;
     let isDone = true;
     try {
       const result = await connection.run(work, deadline);
-      const finish = {
-        text: `SELECT ${this.db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb)`,
-        values: [this.token, this.ids, JSON.stringify(results ?? [result])],
-        isHot: true,
-      };
-      await connection.send([RELEASE, restoreSettings(this.role), finish, COMMIT], deadline);
+      this.hasAskedForNext = held.line !== undefined && wantsNext?.() === true;
+      const closing = [RELEASE, restoreSettings(held.role), this.finish(results ?? [result])];
+      if (this.hasAskedForNext) {
+        const next = await commitAndHold(holder, closing, deadline);
+        if (next?.jobs.length) this.successor = new PostgresClaim(holder, next);
+      } else await connection.send([...closing, COMMIT], deadline);
     } catch (error) {
       if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;
     }
-    await connection.close(deadline);
+    if (!this.successor) await connection.close(deadline);
     return isDone;
   }
 
   async release(verdict: Verdict, deadline: Deadline): Promise<boolean> {
-    const { db, connection, token } = this;
-    const [changes, ...values] = changesFor(verdict);
-    const update = {
+    const { db, connection, token, request } = this.holder;
+    const update = (which: string, value: string, [changes, ...values]: Changes): Statement => ({
       text: `UPDATE ${db.schema}.jobs SET claim = NULL, updated_at = clock_timestamp(), ${changes}
-        WHERE claim = $1::text::uuid AND id = ANY ($2::text::uuid[]) RETURNING status`,
-      values: [token, this.ids, ...values],
-    };
+        WHERE claim = $1::text::uuid AND ${which} RETURNING status`,
+      values: [token, value, ...values],
+    });
+    const own = update('id = ANY ($2::text::uuid[])', this.ids, changesFor(verdict));
+    // A commit whose reply was lost may have started a successor.
+    const unknown = update(`api = $2::text AND status = 'RUNNING'`, request.api, changesFor({ kind: 'hand_back' }));
+    const updates = this.hasAskedForNext ? [own, unknown] : [own];
     // A backend that has not noticed its lost client would block the next attempt with its row locks.
     const evict = { text: `SELECT ${db.schema}.evict($1::text, true)::text`, values: [token] };
     try {
       const results = connection.isUsable
-        ? await db.transactOn(connection, deadline, update)
-        : await db.transact(deadline, evict, update);
-      return results.at(-1)?.length !== 0;
+        ? await db.transactOn(connection, deadline, ...updates)
+        : await db.transact(deadline, evict, ...updates);
+      return results.at(-updates.length)?.length !== 0;
     } finally {
       await connection.close(deadline);
     }
   }
+
+  private finish(results: readonly (string | undefined)[]): Statement {
+    const { db, token, request } = this.holder;
+    const line = this.hasAskedForNext ? this.held.line : undefined;
+    return {
+      text: `SELECT ${CLAIMED_JOB} FROM ${db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb,
+        decode($4::text, 'hex'), $5::text, $6::text::boolean)`,
+      values: [token, this.ids, JSON.stringify(results), line, request.api, String(request.isOrdered)],
+      isHot: true,
+    };
+  }
 }
 
-function changesFor(verdict: Verdict): [sql: string, ...values: string[]] {
+type Changes = [sql: string, ...values: string[]];
+
+function changesFor(verdict: Verdict): Changes {
   switch (verdict.kind) {
     case 'fail':
       return [

@@ -5,9 +5,6 @@ import type { Job } from '../../store/job-store.js';
 import type { TextRow } from '../drivers/driver.js';
 import { microseconds } from '../times.js';
 
-/** Jobs up to this size come with their claim, and may be claimed in groups. */
-export const SMALL_JOB_BYTES = 65_536;
-
 export const SUMMARY = 'id::text AS job_id, attempts::text, record_count::text, correlation_id';
 
 export function toSummary([id, attempts, recordCount, correlationId]: TextRow): JobSummary {
@@ -38,15 +35,15 @@ export function toJob(row: TextRow): Job {
   };
 }
 
-/** A larger payload is read after the claim has committed, so that a worker that it kills has its crash counted. */
+/** Ends with the job's line, if there is another job in it. */
 export const CLAIMED_JOB = `${SUMMARY}, principal, context, skips_invalid::text, result, failures::text,
-  (1000 * extract(epoch FROM now() - failing_since))::text AS failing_for,
-  CASE WHEN octet_length(payload) <= ${SMALL_JOB_BYTES} THEN payload END AS small_payload`;
+  (1000 * extract(epoch FROM now() - failing_since))::text AS failing_for, small_payload,
+  CASE WHEN has_next THEN encode(owner, 'hex') END AS line`;
 
 export function toClaimedJob(row: TextRow): ClaimedJob {
   const [principal, context, skipsInvalid, result, failures, failingForMs, payload] = row.slice(4);
-  return {
-    ...toSummary(row),
+  // A spread would be several times slower.
+  return Object.assign(toSummary(row), {
     principal: principal as string,
     context: context ?? undefined,
     payload: payload ?? '',
@@ -54,7 +51,7 @@ export function toClaimedJob(row: TextRow): ClaimedJob {
     result: result ?? undefined,
     failures: Number(failures),
     failingForMs: Number(failingForMs),
-  };
+  });
 }
 
 /** An array of ids or statuses, which need no quotes. */

@@ -4,7 +4,9 @@ import type { KeyOutcome } from '../../store/key-store.js';
 import { takeKey, underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-import { SMALL_JOB_BYTES } from './job-rows.js';
+
+/** Jobs up to this size may be claimed in groups. */
+const SMALL_JOB_BYTES = 65_536;
 
 export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome> {
   const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;

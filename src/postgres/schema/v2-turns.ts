@@ -8,17 +8,20 @@ import { BY_INDEX } from './v2-keys.js';
 /** Only these functions touch the tables of version 2, which therefore need no grants. None gives out a job's content. */
 export const WITH_OWNERS_RIGHTS = 'SECURITY DEFINER SET search_path = pg_catalog, pg_temp';
 
-export const turnsV2 = (s: string): string => table(s) + leaveTurn(s) + takeTurn(s);
+export const turnsV2 = (s: string): string => table(s) + leaveTurn(s);
 
 const table = (s: string): string => `
+-- is_newcomer marks the turn of a line that was empty.
 CREATE TABLE ${s}.turns (
   due_at timestamptz NOT NULL,
   id uuid NOT NULL DEFAULT gen_random_uuid(),
+  is_newcomer boolean NOT NULL DEFAULT false,
   owner bytea NOT NULL,
   api text COLLATE "C" NOT NULL,
   PRIMARY KEY (owner, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false);
 CREATE INDEX turns_by_due ON ${s}.turns (api, due_at);
+CREATE INDEX turns_of_newcomers ON ${s}.turns (api) WHERE is_newcomer;
 INSERT INTO ${s}.turns (api, owner, due_at)
 SELECT api, owner, min(due_at) FROM ${s}.jobs WHERE status = 'PENDING' GROUP BY api, owner;
 
@@ -40,18 +43,20 @@ CREATE FUNCTION ${s}.turn_lock(line bytea) RETURNS bigint LANGUAGE sql STABLE AS
 $etl$;
 `;
 
-const removeTurns = (s: string, owner: string): string => `DELETE FROM ${s}.turns
+export const removeTurns = (s: string, owner: string): string => `DELETE FROM ${s}.turns
     WHERE ctid = ANY (ARRAY(SELECT ctid FROM ${s}.turns WHERE owner = ${owner} FOR UPDATE SKIP LOCKED))`;
 
 const leaveTurn = (s: string): string => `
 CREATE FUNCTION ${s}.leave_turn() RETURNS trigger LANGUAGE plpgsql ${WITH_OWNERS_RIGHTS} ${BY_INDEX} SET enable_sort = off AS $etl$
+DECLARE
+  last_at timestamptz;
 BEGIN
-  IF TG_OP = 'INSERT' AND NEW.created_at = now() THEN
-    -- A new job comes last in its line, also where the clock is coarse or has been set back.
-    NEW.created_at := greatest(NEW.created_at, interval '1 microsecond' + (
-      SELECT max(newest.created_at) FROM unnest('{PENDING,RUNNING}'::text[]) active, LATERAL (
-        SELECT created_at FROM ${s}.jobs WHERE owner = NEW.owner AND status = active ORDER BY created_at DESC LIMIT 1
-      ) newest));
+  IF TG_OP = 'INSERT' THEN
+    SELECT max(newest.created_at) INTO last_at FROM unnest('{PENDING,RUNNING}'::text[]) active, LATERAL (
+      SELECT created_at FROM ${s}.jobs WHERE owner = NEW.owner AND status = active ORDER BY created_at DESC LIMIT 1
+    ) newest;
+    -- A new job comes last in its line, also where the clock is coarse or has been set back. A restored one keeps its time.
+    IF NEW.created_at = now() THEN NEW.created_at := greatest(now(), last_at + interval '1 microsecond'); END IF;
   END IF;
 
   IF OLD.status = 'RUNNING' THEN
@@ -61,85 +66,15 @@ BEGIN
     PERFORM FROM ${s}.turns WHERE owner = NEW.owner AND (due_at <= clock_timestamp()) IS TRUE LIMIT 1;
     IF FOUND THEN RETURN NEW; END IF;
   END IF;
-  INSERT INTO ${s}.turns (api, owner, due_at) VALUES (NEW.api, NEW.owner, clock_timestamp());
+  INSERT INTO ${s}.turns (api, owner, due_at, is_newcomer)
+  VALUES (NEW.api, NEW.owner, clock_timestamp(), TG_OP = 'INSERT' AND last_at IS NULL);
   RETURN NEW;
 END $etl$;
 
 CREATE TRIGGER on_submit BEFORE INSERT ON ${s}.jobs FOR EACH ROW WHEN (NEW.status = 'PENDING')
 EXECUTE FUNCTION ${s}.leave_turn();
-CREATE TRIGGER on_status AFTER UPDATE OF status ON ${s}.jobs FOR EACH ROW WHEN (NEW.status <> 'RUNNING' AND NOT NEW.is_follower)
+CREATE TRIGGER on_status AFTER UPDATE OF status ON ${s}.jobs FOR EACH ROW WHEN (NEW.status <> 'RUNNING' AND NOT NEW.is_mid_turn)
 EXECUTE FUNCTION ${s}.leave_turn();
 -- Also for a target that turns triggers off with session_replication_role.
 ALTER TABLE ${s}.jobs ENABLE ALWAYS TRIGGER on_submit, ENABLE ALWAYS TRIGGER on_status;
-`;
-
-/** Bounds the locks and the time of one claim. */
-const MAX_IDLE_LINES = 50;
-
-const takeTurn = (s: string): string => `
--- Gives the ids of the jobs to start: null if there are none, and an empty array if it has more lines to look at.
--- It is planned under the settings of take_jobs.
-CREATE FUNCTION ${s}.take_turn(job_api text, in_order boolean, max_jobs integer, max_records integer) RETURNS uuid[]
-LANGUAGE plpgsql ${WITH_OWNERS_RIGHTS} AS $etl$
-DECLARE
-  due_turns CURSOR FOR SELECT owner FROM ${s}.turns WHERE api = job_api AND due_at <= now() ORDER BY due_at;
-  line refcursor;
-  head record;
-  job record;
-  ids uuid[];
-  records integer;
-  had_turn boolean;
-  next_at timestamptz;
-  idle_lines integer := 0;
-  has_cleared boolean := false;
-BEGIN
-  FOR turn IN due_turns LOOP
-    CONTINUE WHEN in_order AND NOT pg_try_advisory_xact_lock(${s}.line_lock(turn.owner));
-    ${removeTurns(s, 'turn.owner')};
-    had_turn := FOUND;
-
-    IF in_order THEN
-      OPEN line FOR SELECT id, status, due_at, crashes, groupable, context, record_count FROM ${s}.line_of(turn.owner, max_jobs);
-    ELSE
-      OPEN line FOR SELECT id, status, due_at, crashes, groupable, context, record_count FROM ${s}.jobs
-      WHERE owner = turn.owner AND status = 'PENDING' AND crashes = 0 AND due_at <= now() ORDER BY due_at FOR UPDATE SKIP LOCKED;
-    END IF;
-    FETCH line INTO head;
-    IF head.status = 'PENDING' AND head.crashes = 0 AND head.due_at <= now() THEN
-      ids := ARRAY[head.id];
-      records := head.record_count;
-      WHILE head.groupable AND cardinality(ids) < max_jobs LOOP
-        FETCH line INTO job;
-        records := records + job.record_count;
-        EXIT WHEN NOT FOUND OR NOT job.groupable OR job.crashes > 0 OR records > max_records
-          OR job.context IS DISTINCT FROM head.context;
-        ids := ids || job.id;
-      END LOOP;
-    END IF;
-    CLOSE line;
-
-    IF NOT had_turn OR in_order AND (ids IS NOT NULL OR head.status = 'RUNNING') THEN
-      -- Whoever has removed the turns leaves the next one, and so does the end of a running job.
-      next_at := NULL;
-    ELSIF ids IS NOT NULL OR NOT pg_try_advisory_xact_lock(${s}.turn_lock(turn.owner)) THEN
-      next_at := clock_timestamp();
-    ELSIF in_order THEN
-      -- Read afresh, since a job may have been committed just before the lock was got.
-      SELECT due_at INTO next_at FROM (SELECT * FROM ${s}.line_of(turn.owner, 1) LIMIT 1) first WHERE crashes = 0;
-    ELSE
-      SELECT due_at INTO next_at FROM ${s}.jobs WHERE owner = turn.owner AND status = 'PENDING' AND crashes = 0
-      ORDER BY due_at LIMIT 1;
-    END IF;
-    IF next_at IS NOT NULL THEN
-      INSERT INTO ${s}.turns (api, owner, due_at) VALUES (job_api, turn.owner, next_at);
-    END IF;
-
-    IF ids IS NOT NULL THEN RETURN ids; END IF;
-    CONTINUE WHEN NOT had_turn;
-    has_cleared := has_cleared OR next_at IS NULL OR next_at > clock_timestamp();
-    idle_lines := idle_lines + 1;
-    IF idle_lines = ${MAX_IDLE_LINES} THEN RETURN CASE WHEN has_cleared THEN '{}'::uuid[] END; END IF;
-  END LOOP;
-  RETURN NULL;
-END $etl$;
 `;

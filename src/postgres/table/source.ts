@@ -55,8 +55,9 @@ export class Source {
     }
     if (jsonColumn) {
       const type = jsonColumn.scalar === 'jsonb' ? 'jsonb' : 'json';
+      // Without the subquery, the planner would parse the JSON once more.
       lists.push(
-        `${type}_array_elements(${this.parameter((rows, positions) => rows.json(positions))}::${type}) AS etl_json`,
+        `${type}_array_elements((SELECT ${this.parameter((rows, positions) => rows.json(positions))})::${type}) AS etl_json`,
       );
       typed.push(`etl_json::${jsonColumn.unmodified} AS etl_json`);
     }

@@ -113,7 +113,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     }
   }
 
-  if (!plan.onConflict) appendingTargets.add(write);
+  if (!plan.onConflict) appendingTargets.set(write, { readsMembers: plan.members.size > 0 });
   return plan.members.size > 0 || plan.principalColumn ? Object.assign(write, { check }) : write;
 }
 
