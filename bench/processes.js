@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { findProgram, freePort, waitForPort } from '../test/support/cluster.js';
+import { PRINCIPALS } from './workloads.js';
 
 export const CONNECTIONS = 16;
 
@@ -35,12 +36,12 @@ export async function startRedis() {
   return { url: `redis://127.0.0.1:${port}`, stop: stopper(child) };
 }
 
-/** Loads a URL with wrk. Keys are `keyPrefix` and a count, which starts again after `keyCount`. */
-export async function load(url, { seconds, body = '', keyPrefix = randomUUID(), keyCount = 2 ** 40 }) {
+/** Loads a URL with wrk, as each principal in turn. Keys are `keyPrefix` and a count, which starts again after `keyCount`. */
+export async function load(url, { seconds, body = '', keyPrefix = randomUUID(), keyCount = 2 ** 40, updates = false }) {
   const folder = mkdtempSync(join(tmpdir(), 'etl-contract-bench-'));
   writeFileSync(join(folder, 'body'), body);
   const flags = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '--timeout', '30s', '-s', here('wrk.lua')];
-  const args = [...flags, url, '--', join(folder, 'body'), keyPrefix, String(keyCount)];
+  const args = [...flags, url, '--', join(folder, 'body'), keyPrefix, ...[keyCount, PRINCIPALS, updates].map(String)];
   const { stdout } = await promisify(execFile)(findProgram('wrk'), args).finally(() =>
     rmSync(folder, { recursive: true }),
   );

@@ -1,4 +1,4 @@
-// npm run bench -- [http] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--brief]
+// npm run bench -- [http] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -11,6 +11,7 @@ import { benchLoader } from './loader.js';
 import { benchMemory } from './memory.js';
 import { benchParse } from './parse.js';
 import { benchScale } from './scale.js';
+import { workloads } from './workloads.js';
 
 const parts = {
   http: benchHttp,
@@ -24,7 +25,13 @@ const parts = {
 const text = (value) => ({ type: 'string', default: value });
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { rounds: text('5'), seconds: text('3'), sizes: text('1,100,1000'), brief: { type: 'boolean' } },
+  options: {
+    rounds: text('5'),
+    seconds: text('3'),
+    sizes: text('1,100,1000'),
+    workloads: text(Object.keys(workloads).join()),
+    brief: { type: 'boolean' },
+  },
 });
 const chosen = positionals.length > 0 ? positionals : Object.keys(parts);
 if (!chosen.every((name) => name in parts)) throw new Error(`The parts are ${Object.keys(parts).join(', ')}.`);
@@ -50,6 +57,7 @@ try {
     rounds: Number(values.rounds),
     seconds: Number(values.seconds),
     sizes,
+    workloads: values.workloads.split(','),
     isBrief: values.brief,
   };
   for (const name of chosen) await parts[name](setting);

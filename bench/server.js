@@ -4,19 +4,34 @@ import Fastify from 'fastify';
 import pg from 'pg';
 import { createEtlApi } from '../dist/index.js';
 import { postgresStore, tableTarget } from '../dist/postgres.js';
+import { workloads } from './workloads.js';
 
-const { contender, port, databaseUrl, redisUrl, schema, options } = JSON.parse(process.argv[2]);
+const { contender, workload = 'json', port, databaseUrl, redisUrl, schema, options } = JSON.parse(process.argv[2]);
 const pool = new pg.Pool({ connectionString: databaseUrl, max: 10, idleTimeoutMillis: 0 });
 const INSERT = 'INSERT INTO orders (data) SELECT jsonb_array_elements($1::text::jsonb)';
 const host = '127.0.0.1';
-const principal = () => 'tenant-1';
+const principal = ({ headers }) => (headers.get ? headers.get('x-tenant') : headers['x-tenant']) ?? 'tenant-1';
 
-async function insert(records) {
-  await pool.query(INSERT, [JSON.stringify(records)]);
+const { table, types, updates } = workloads[workload];
+const columns = types && Object.keys(types);
+const key = ['tenant', 'id'];
+const changes = columns?.slice(1).map((name) => `${name} = excluded.${name}`);
+/** Prepared, as PostgREST would run it. */
+const TYPED_INSERT = `INSERT INTO ${table} (tenant, ${columns})
+  SELECT $1, ${columns} FROM json_populate_recordset(NULL::${table}, $2)
+  ${updates ? `ON CONFLICT (${key}) DO UPDATE SET ${changes}` : ''}`;
+const tableOptions = columns
+  ? { table, columns, principalColumn: 'tenant', onConflict: updates && { key, action: 'update' } }
+  : { table, jsonColumn: 'data' };
+
+async function insert({ body: records, headers }) {
+  const json = JSON.stringify(records);
+  if (columns) await pool.query({ name: 'insert', text: TYPED_INSERT, values: [principal({ headers }), json] });
+  else await pool.query(INSERT, [json]);
   return records.map((record) => `Processed: ${record.id}`).join('\n');
 }
 
-function createApi(target = tableTarget({ table: 'orders', jsonColumn: 'data' })) {
+function createApi(target = tableTarget(tableOptions)) {
   return createEtlApi({ name: 'orders', store: postgresStore(pool, { schema }), target, ...options });
 }
 
@@ -28,10 +43,7 @@ async function onFastify(api) {
 const listen = (listener) => new Promise((ready) => createServer(listener).listen(port, host, ready));
 
 const contenders = {
-  bare: () =>
-    Fastify()
-      .post('/api/etl/process', (request) => insert(request.body))
-      .listen({ port, host }),
+  bare: () => Fastify().post('/api/etl/process', insert).listen({ port, host }),
 
   async peer() {
     const { Idempotency } = await import('@node-idempotency/core');
@@ -43,7 +55,7 @@ const contenders = {
       const request = { method, headers, body, path };
       const stored = await idempotency.onRequest(request);
       if (stored) return stored.body;
-      const answer = await insert(body);
+      const answer = await insert(request);
       await idempotency.onResponse(request, { body: answer });
       return answer;
     });
@@ -76,7 +88,10 @@ const contenders = {
 };
 
 await contenders[contender]();
-const usage = () => process.send({ peakBytes: process.resourceUsage().maxRSS * 1024 });
+function usage() {
+  const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
+  process.send({ peakBytes: maxRSS * 1024, cpuMicroseconds: userCPUTime + systemCPUTime });
+}
 process
   .on('message', usage)
   .on('disconnect', () => process.exit())

@@ -1,0 +1,92 @@
+// What is written, and by whom. Every contender of a workload gets the same requests and stores the same rows.
+import { seededRandom } from '../test/support/random.js';
+import { ordersJson } from './records.js';
+
+export const PRINCIPALS = 64;
+
+const ORDER = {
+  id: 'text',
+  customer_id: 'bigint',
+  email: 'text',
+  status: 'text',
+  sku: 'text',
+  description: 'text',
+  quantity: 'integer',
+  unit_price: 'numeric(12,2)',
+  discount: 'numeric',
+  currency: 'text',
+  city: 'text',
+  latitude: 'float8',
+  longitude: 'float8',
+  placed_at: 'timestamptz',
+  shipped_at: 'timestamptz',
+  coupon: 'text',
+  note: 'text',
+};
+const WIDE = Object.fromEntries(
+  Array.from({ length: 200 }, (_, at) => Object.entries(ORDER)[at % 17]).map(([name, type], at) => [
+    at < 17 ? name : `${name}_${at}`,
+    type,
+  ]),
+);
+
+const orders = (size) => JSON.parse(ordersJson(size));
+
+/** Each member but the id and one more is there half of the time. */
+function sparseOrders(size) {
+  const random = seededRandom(2);
+  return orders(size).map((order) => Object.fromEntries(Object.entries(order).filter((_, at) => at < 2 || random(2))));
+}
+
+function wideOrders(size) {
+  const names = Object.keys(WIDE);
+  return orders(size)
+    .map(Object.values)
+    .map((values) => Object.fromEntries(names.map((name, at) => [name, values[at % 17]])));
+}
+
+const typed = { table: 'typed_orders', types: ORDER, records: orders, contenders: ['bare', 'ours'] };
+const json = { table: 'orders', records: orders };
+
+/** `maxSize` keeps a batch within the default byte limit. */
+export const workloads = {
+  json: { ...json, title: '`jsonColumn`', contenders: ['bare', 'peer', 'ours', 'ours, hand-written target'] },
+  columns: { ...typed, title: '`columns`' },
+  upsert: { ...typed, title: '`columns` with `update`', updates: true },
+  sparse: { ...typed, title: 'Sparse records', records: sparseOrders },
+  'sparse-upsert': { ...typed, title: 'Sparse records with `update`', records: sparseOrders, updates: true },
+  wide: { ...typed, title: '200 columns', table: 'wide_orders', types: WIDE, records: wideOrders, maxSize: 100 },
+  far: { ...typed, title: '`columns` with `update`, 1 ms away', updates: true, delayMs: 1 },
+  'far-json': {
+    ...json,
+    title: '`jsonColumn`, 1 ms away',
+    contenders: ['bare', 'ours', 'ours, hand-written target'],
+    delayMs: 1,
+  },
+  hosts: {
+    ...json,
+    title: '`jsonColumn` on other hosts',
+    contenders: ['bare', 'ours, node:http', 'ours, Express 5', 'ours, Fetch API'],
+  },
+};
+
+export async function createTable(pool, { table, types }) {
+  if (!types) return;
+  const columns = Object.entries(types).map(([name, type]) => `${name} ${type}`);
+  await pool.query(`CREATE TABLE IF NOT EXISTS ${table} (tenant text, ${columns}, PRIMARY KEY (tenant, id))`);
+}
+
+/** For a typed table, wrk puts a number for the request where the body has `^`, and for a row's id where it has `~`. */
+export function bodyOf({ types, records }, size) {
+  if (!types) return JSON.stringify(records(size));
+  const marked = records(size).map((record, at) => ({ ...record, id: `ord-~-${at}`, customer_id: '^' }));
+  return JSON.stringify(marked).replaceAll('"^"', '^');
+}
+
+/** The rows that each principal's first request updates; see wrk.lua. */
+export async function addFirstRows(pool, { table }, size) {
+  const { rowCount } = await pool.query(`INSERT INTO ${table} (tenant, id)
+    SELECT 'tenant-' || tenant, format('ord-%s-%s', tenant, at)
+    FROM generate_series(0, ${PRINCIPALS - 1}) tenant, generate_series(0, ${size - 1}, 2) at`);
+  return rowCount;
+}
