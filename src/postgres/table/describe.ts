@@ -67,6 +67,7 @@ export interface Description {
   /** `relkind`: `r` for an ordinary table, `p` for a partitioned one, `v` for a view. */
   readonly kind: string;
   readonly hasRules: boolean;
+  readonly hasRowSecurity: boolean;
   /** Whether a trigger may change or drop a row before it is inserted. */
   readonly hasInsertTrigger: boolean;
   readonly columns: readonly ColumnFacts[];
@@ -172,6 +173,7 @@ SELECT json_build_object(
   'place', ${PLACE},
   'stamp', ${stampOf(TABLE)},
   'kind', relkind,
+  'hasRowSecurity', relrowsecurity,
   'hasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ${TABLE} AND rulename <> '_RETURN'),
   'hasInsertTrigger', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ${TABLE} AND tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
   'columns', ARRAY(${COLUMNS}),

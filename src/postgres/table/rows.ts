@@ -1,10 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { joinElements, splitElements } from '../../json/elements.js';
-import type { JsonValue } from '../../json/exact-number.js';
+import type { JsonObject, JsonValue } from '../../json/exact-number.js';
 import { MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import type { DirectCall } from '../../store/built-in.js';
-import type { FedColumn, Table } from './table.js';
-import { Misfit } from './values/misfit.js';
+import type { FedColumn, Member, Table } from './table.js';
 import { findSpellings, type Spellings } from './values/spellings.js';
 
 export type Input = Omit<DirectCall, 'callee'>;
@@ -28,6 +27,8 @@ export class Rows {
   /** Ends the separator and the null marker of a list of cells, so that no cell holds either. */
   readonly markSuffix: string;
   private spellings: Spellings | undefined;
+  /** The members of the record before, in its order, which most records repeat. */
+  private readonly lastMembers: (Member | undefined)[] = [];
   private elements: Uint8Array[] | undefined;
 
   constructor(
@@ -35,21 +36,12 @@ export class Rows {
     readonly input: Input,
   ) {
     const { records, json } = input;
-    const { fed, plan } = table;
+    const { fed } = table;
     // The marks are control characters, which JSON can only have as escapes.
     this.markSuffix = fed.length > 0 && json.includes('\\u001') ? randomBytes(9).toString('base64') : '';
     this.cells = fed.map(() => new Array<Cell>(records.length));
-    if (fed.length === 0) return;
-
-    const required = fed.filter((column) => column.isKey || (column.isNotNull && table.isPlain));
-    for (let position = 0; position < records.length && !this.hasEnoughFaults; position++) {
-      const record = records[position] as Input['records'][number];
-      for (const member of Object.keys(record)) {
-        const columns = table.fedByMember.get(member);
-        if (columns) for (const column of columns) this.fill(column, position, record[member] as JsonValue);
-        else if (plan.refusesExtras) this.blame(position, { rule: 'unknown_member', member });
-      }
-      for (const column of required) this.require(column, position);
+    for (let position = 0; fed.length > 0 && position < records.length && !this.hasEnoughFaults; position++) {
+      this.read(records[position] as JsonObject, position);
     }
   }
 
@@ -79,6 +71,15 @@ export class Rows {
     return this.cells[column.at] as Cell[];
   }
 
+  /** By position, a 1 for each of these columns that the record has a member for, and a 0 for each other. */
+  presenceBits(columns: readonly FedColumn[], positions: readonly number[]): string[] {
+    const bits: string[] = [];
+    const lists = columns.map((column) => this.cellsOf(column));
+    for (const position of positions)
+      bits[position] = lists.map((cells) => (cells[position] === undefined ? '0' : '1')).join('');
+    return bits;
+  }
+
   /** The JSON array of the records at these positions, which are in order. */
   json(positions: readonly number[]): Uint8Array {
     const { bytes, records } = this.input;
@@ -87,15 +88,34 @@ export class Rows {
     return joinElements(positions.map((position) => this.elements?.[position] as Uint8Array));
   }
 
-  private fill(column: FedColumn, position: number, value: JsonValue): void {
-    const isSpelt = column.keepsSpelling && (typeof value === 'number' || typeof value === 'object');
-    const cell = value === null ? null : column.convert(value, isSpelt ? this.written(position, column) : undefined);
-    if (cell instanceof Misfit) this.blame(position, { rule: cell.rule, member: column.member });
-    else this.cellsOf(column)[position] = cell;
+  private read(record: JsonObject, position: number): void {
+    const { table, lastMembers } = this;
+    let at = 0;
+    for (const member in record) {
+      // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
+      if (!Object.prototype.hasOwnProperty.call(record, member)) continue;
+      if (lastMembers[at]?.name !== member) lastMembers[at] = table.members.get(member);
+      const columns = lastMembers[at++]?.columns;
+      if (columns) for (const column of columns) this.fill(column, position, record[member] as JsonValue);
+      else if (table.plan.refusesExtras) this.blame(position, { rule: 'unknown_member', member });
+    }
+    for (const column of table.required) this.require(column, position);
   }
 
-  private written(position: number, { member }: FedColumn): string | undefined {
-    this.spellings ??= findSpellings(this.input.bytes);
+  private fill(column: FedColumn, position: number, value: JsonValue): void {
+    const cells = this.cellsOf(column);
+    if (value === null || (typeof value === 'string' && value.length <= column.freeLength)) {
+      cells[position] = value;
+      return;
+    }
+    const isSpelt = column.keepsSpelling && typeof value !== 'string';
+    const cell = column.convert(value, isSpelt ? this.written(position, column.member) : undefined);
+    if (typeof cell === 'string') cells[position] = cell;
+    else this.blame(position, { rule: cell.rule, member: column.member });
+  }
+
+  private written(position: number, member: string): string | undefined {
+    this.spellings ??= findSpellings(this.input.json, this.input.bytes);
     return this.spellings[position]?.get(member);
   }
 

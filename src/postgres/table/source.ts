@@ -42,15 +42,13 @@ export class Source {
 
     for (const column of table.fed.filter(({ at }) => shape.presence[at] !== 'none')) {
       const name = `c${column.at}`;
-      lists.push(`${this.list((rows, position) => rows.cellsOf(column)[position])} AS ${name}`);
+      lists.push(`${this.list((rows) => rows.cellsOf(column))} AS ${name}`);
       typed.push(`${valueOfText(column, name)} AS ${name}`);
       const test = losslessTest(column, name);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'a column would change a value'));
     }
     if (this.mixed.length > 0) {
-      const bits = (rows: Rows, position: number): string =>
-        this.mixed.map((column) => (rows.cellsOf(column)[position] === undefined ? 0 : 1)).join('');
-      lists.push(`${this.list(bits)}::varbit AS etl_has`);
+      lists.push(`${this.list((rows, positions) => rows.presenceBits(this.mixed, positions))}::varbit AS etl_has`);
       typed.push('etl_has');
     }
     if (jsonColumn) {
@@ -63,9 +61,9 @@ export class Source {
     }
     if (principalColumn) {
       const principal = this.parameter(({ input }) => input.principal);
-      this.principal = `(SELECT ${valueOfText(principalColumn, principal)})`;
+      this.principal = valueOfText(principalColumn, principal);
       const test = principalTest(principalColumn, principal);
-      if (test) tests.push(assertion(`(SELECT ${test}) IS NOT FALSE`, 'the principal is misspelt'));
+      if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'the principal is misspelt'));
     }
     this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')}) AS texts
       WHERE ${[this.stampTest(), ...tests].join(' AND ')})`;
@@ -102,12 +100,13 @@ export class Source {
     return collated(`(${value})::${column.underlying}`, column.collation);
   };
 
-  private list(cellAt: (rows: Rows, position: number) => Cell): string {
-    if (this.shape.isSingle) return this.parameter((rows, [position]) => cellAt(rows, position as number));
+  private list(cellsOf: (rows: Rows, positions: readonly number[]) => readonly Cell[]): string {
+    if (this.shape.isSingle)
+      return this.parameter((rows, positions) => cellsOf(rows, positions)[positions[0] as number]);
     this.marks ??= [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix)).join(', ');
     const list = this.parameter((rows, positions) => {
-      const nullMark = NULL_MARK + rows.markSuffix;
-      return positions.map((position) => cellAt(rows, position) ?? nullMark).join(SEPARATOR + rows.markSuffix);
+      const [cells, nullMark] = [cellsOf(rows, positions), NULL_MARK + rows.markSuffix];
+      return positions.map((position) => cells[position] ?? nullMark).join(SEPARATOR + rows.markSuffix);
     });
     return `unnest(string_to_array(${list}, ${this.marks}))`;
   }
@@ -123,7 +122,7 @@ export class Source {
     // A prepared statement would go on with its table even after a new one has come before it in the search path.
     const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${this.parameter(() => facts.place)}
       AND ${stamp} = ${this.parameter(() => facts.stamp)}`;
-    return `(SELECT ${assertion(isSame, 'the table has changed and will be read again (nothing is wrong)')})`;
+    return assertion(isSame, 'the table has changed and will be read again (nothing is wrong)');
   }
 }
 

@@ -1,22 +1,26 @@
 // PostgreSQL holds a record to the constraints of a new row before it looks for a conflict. So a partial record for an
 // existing row is first made whole from that row.
 import { quote } from '../identifier.js';
-import type { ColumnFacts } from './describe.js';
+import { type ColumnFacts, isDomain } from './describe.js';
 import { conflictsWith, defaultOf } from './expressions.js';
 import type { Source } from './source.js';
 
-/** The columns that a record may leave to the row that it updates. */
+/** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
 export function keptColumns({ table, shape }: Source): ColumnFacts[] {
   const { plan, facts } = table;
   if (plan.onConflict?.action !== 'update' || facts.kind === 'v') return [];
-  const isCompared = (name: string): boolean =>
-    facts.constraints.some(({ kind, columns }) => kind === 'c' && columns.length > 1 && columns.includes(name));
+  const checks = facts.constraints.filter(({ kind }) => kind === 'c').map(({ columns }) => columns);
+  const compared = new Set(checks.filter(({ length }) => length > 1).flat());
+  const examined = new Set([...checks.flat(), ...facts.columns.flatMap(({ generatedFrom }) => generatedFrom ?? [])]);
+
   return facts.columns.filter((column) => {
-    if (column.generatedFrom || column.isIdentity || column.name === plan.principalColumn) return false;
-    if (column.name === plan.jsonColumn) return true;
-    const fed = table.fedColumn(column.name);
-    if (fed) return shape.presence[fed.at] !== 'all';
-    return (column.isNotNull && column.fallback === null) || isCompared(column.name);
+    const { name } = column;
+    if (column.generatedFrom || column.isIdentity || name === plan.principalColumn) return false;
+    const needsValue = column.isNotNull && column.fallback === null;
+    const mayMatter = examined.has(name) || isDomain(column) || !table.isPlain || facts.hasRowSecurity;
+    if (name === plan.jsonColumn) return mayMatter;
+    const fed = table.fedColumn(name);
+    return fed ? shape.presence[fed.at] !== 'all' && (needsValue || mayMatter) : needsValue || compared.has(name);
   });
 }
 

@@ -3,7 +3,7 @@ import { TargetFailureError } from '../../store/errors.js';
 import { quote } from '../identifier.js';
 import type { ColumnFacts, Description, UniqueIndex } from './describe.js';
 import type { TablePlan } from './options.js';
-import { converterFor, keepsSpelling } from './values/convert.js';
+import { converterFor, freeLength, keepsSpelling } from './values/convert.js';
 import type { Converter } from './values/misfit.js';
 
 /** A column that a member feeds. `at` is its place in `Table.fed`. */
@@ -11,14 +11,22 @@ export interface FedColumn extends ColumnFacts {
   readonly at: number;
   readonly member: string;
   readonly convert: Converter;
+  readonly freeLength: number;
   readonly keepsSpelling: boolean;
   readonly isKey: boolean;
+}
+
+export interface Member {
+  readonly name: string;
+  readonly columns: FedColumn[];
 }
 
 /** A target's options, applied to the table as it was described. */
 export class Table {
   readonly fed: readonly FedColumn[];
-  readonly fedByMember = new Map<string, FedColumn[]>();
+  readonly members = new Map<string, Member>();
+  /** The fed columns for which it can be told here that a record has left them without a value. */
+  readonly required: readonly FedColumn[];
   readonly jsonColumn: ColumnFacts | undefined;
   readonly principalColumn: (ColumnFacts & { readonly convert: Converter }) | undefined;
   /** The indexes of the conflict key, which differ at most in their predicates. Empty without `onConflict`. */
@@ -26,6 +34,7 @@ export class Table {
   /** The columns that a record for an existing row may change. */
   readonly updated: readonly ColumnFacts[];
   readonly facts: Description;
+  private readonly fedByName: ReadonlyMap<string, FedColumn>;
   private readonly columns: ReadonlyMap<string, ColumnFacts>;
 
   constructor(
@@ -42,10 +51,13 @@ export class Table {
       .filter((column) => !(jsonColumn && column.generatedFrom))
       .map((column, at) => ({
         ...{ ...column, at, convert: converterFor(column, timeZone), keepsSpelling: keepsSpelling(column) },
+        freeLength: freeLength(column),
         isKey: onConflict?.key.includes(column.name) ?? false,
       }));
-    for (const member of plan.members.values()) this.fedByMember.set(member, []);
-    for (const column of this.fed) this.fedByMember.get(column.member)?.push(column);
+    for (const member of plan.members.values()) this.members.set(member, { name: member, columns: [] });
+    for (const column of this.fed) this.members.get(column.member)?.columns.push(column);
+    this.fedByName = new Map(this.fed.map((column) => [column.name, column]));
+    this.required = this.fed.filter(({ isKey, isNotNull }) => isKey || (isNotNull && this.isPlain));
 
     this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
     const owner = principalColumn ? this.column(principalColumn) : undefined;
@@ -60,7 +72,7 @@ export class Table {
   }
 
   fedColumn(name: string): FedColumn | undefined {
-    return this.plan.members.has(name) ? this.fed.find((column) => column.name === name) : undefined;
+    return this.fedByName.get(name);
   }
 
   /** Whether a record's own values decide what the column gets. */

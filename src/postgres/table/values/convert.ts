@@ -6,6 +6,7 @@ import { type Converter, Misfit, MODIFIER_HEADER, WRONG_TYPE } from './misfit.js
 import { float, integer, money, numeric, oid } from './numbers.js';
 import { date, interval, time, timestamp, timestamptz } from './times.js';
 
+const MAX_TEXT_LENGTH = 2 ** 30 - 1;
 const NOT_TEXT = new Misfit('column_text');
 const TOO_LONG = new Misfit('column_length');
 const NOT_A_BOOLEAN = new Misfit('column_boolean');
@@ -108,6 +109,12 @@ export const mustRoundTrip = (type: ColumnType): boolean => type.hasParts && !na
 /** Whether the column would show that a number was written as `1.10` and not as `1.1`. */
 export const keepsSpelling = ({ scalar, modifier }: ColumnType): boolean =>
   scalar === 'numeric' ? modifier < 0 : !/^(int[248]|float[48]|money)$/.test(scalar);
+
+/** The length up to which any string is its own conversion, or -1. Most values are such, and so need no call. */
+export function freeLength({ scalar, modifier, isArray }: ColumnType): number {
+  if (isArray || judged.get(scalar) !== characters) return -1;
+  return modifier < 0 ? MAX_TEXT_LENGTH : modifier - MODIFIER_HEADER;
+}
 
 export function converterFor({ scalar, modifier, isArray }: ColumnType, timeZone: string | undefined): Converter {
   const convert = (judged.get(scalar) ?? narrowed.get(scalar))?.(modifier, timeZone) ?? text(() => true, WRONG_TYPE);

@@ -4,7 +4,6 @@ enum Byte {
   Quote = 0x22,
   Comma = 0x2c,
   Minus = 0x2d,
-  Point = 0x2e,
   Zero = 0x30,
   Nine = 0x39,
   OpenArray = 0x5b,
@@ -18,26 +17,26 @@ enum Byte {
 
 const MEMBER_DEPTH = 2;
 
-/** By record and member. */
+/**
+ * Finds any member that might be printed another way: an object, an array, minus zero, or a number that is tiny, has an
+ * exponent or ends its fraction with a zero. Many batches have none.
+ */
+const MAY_PRINT_OTHERWISE = /:\s*(?:[[{]|-0\s*[,}]|-?(?:0\.000000|\d+(?:\.\d*0\s*[,}]|(?:\.\d+)?[eE])))/;
+
+/** By record and name. */
 export type Spellings = readonly (ReadonlyMap<string, string> | undefined)[];
 
-/** For a valid JSON array of objects, the text of each member that is an object, an array or an unusually spelt number. */
-export function findSpellings(json: Uint8Array): Spellings {
-  const bytes = Buffer.from(json.buffer, json.byteOffset, json.length);
+/** For a valid JSON array of objects, the text of every member that printing its value might not give back. */
+export function findSpellings(json: string, bytes: Uint8Array): Spellings {
+  if (!MAY_PRINT_OTHERWISE.test(json)) return [];
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   const spellings: Map<string, string>[] = [];
   let [record, depth, nameStart, nameEnd, containerStart] = [0, 0, 0, 0, 0];
 
-  function keep(start: number, end: number): void {
-    const members = spellings[record] ?? new Map<string, string>();
-    spellings[record] = members.set(
-      JSON.parse(bytes.toString('utf8', nameStart, nameEnd)),
-      bytes.toString('utf8', start, end),
-    );
-  }
-
   for (let at = 0; at < bytes.length; at++) {
-    const start = at;
     const byte = bytes[at] as number;
+    const start = at;
+    let valueStart = -1;
     if (byte === Byte.Quote) {
       for (at++; bytes[at] !== Byte.Quote; ) at += bytes[at] === Byte.Backslash ? 2 : 1;
       if (depth !== MEMBER_DEPTH) continue;
@@ -47,13 +46,16 @@ export function findSpellings(json: Uint8Array): Spellings {
     } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
       if (depth++ === MEMBER_DEPTH) containerStart = at;
     } else if (byte === Byte.CloseObject || byte === Byte.CloseArray) {
-      if (--depth === MEMBER_DEPTH) keep(containerStart, at + 1);
+      if (--depth === MEMBER_DEPTH) valueStart = containerStart;
     } else if (byte === Byte.Comma) {
       if (depth === 1) record++;
     } else if (depth === MEMBER_DEPTH && byte >= Byte.Minus && byte <= Byte.Nine) {
       while (isInNumber(bytes[at + 1] as number)) at++;
-      if (mayPrintOtherwise(bytes, start, at + 1)) keep(start, at + 1);
+      if (!isPlainNumber(bytes, start, at + 1)) valueStart = start;
     }
+    if (valueStart < 0) continue;
+    const name = JSON.parse(buffer.toString('utf8', nameStart, nameEnd));
+    spellings[record] = (spellings[record] ?? new Map()).set(name, buffer.toString('utf8', valueStart, at + 1));
   }
   return spellings;
 }
@@ -61,14 +63,12 @@ export function findSpellings(json: Uint8Array): Spellings {
 const isInNumber = (byte: number): boolean =>
   (byte > Byte.Quote && byte <= Byte.Nine && byte !== Byte.Comma) || (byte | Byte.LowerCaseBit) === Byte.LetterE;
 
-/** JavaScript prints no zero at the end of a fraction and no sign before zero, and gives long numbers an exponent. */
-function mayPrintOtherwise(bytes: Uint8Array, start: number, end: number): boolean {
-  let hasPoint = false;
+/** Whether it has no exponent, no zero at its end, and not the six zeros in a row from which JavaScript prints one. */
+function isPlainNumber(bytes: Uint8Array, start: number, end: number): boolean {
+  let zeros = 0;
   for (let at = start; at < end; at++) {
-    if ((bytes[at] as number) > Byte.Nine) return true;
-    hasPoint ||= bytes[at] === Byte.Point;
+    zeros = bytes[at] === Byte.Zero ? zeros + 1 : 0;
+    if (zeros === 6 || (bytes[at] as number) > Byte.Nine) return false;
   }
-  const isNegative = bytes[start] === Byte.Minus;
-  if (bytes[end - 1] === Byte.Zero && (hasPoint || isNegative)) return true;
-  return end - start > (bytes[start + Number(isNegative)] === Byte.Zero ? '0.000001'.length : 15);
+  return zeros === 0;
 }

@@ -25,8 +25,8 @@ const INFINITE = whole('-?infinity');
 
 /** For text that starts with a `DATE`. Days up to the 28th are in every month. */
 function isRealDay(text: string): boolean {
-  const day = Number(text.slice(8, 10));
-  return day <= 28 || new Date(text.slice(0, 10)).getUTCDate() === day;
+  const day = 10 * Number(text[8]) + Number(text[9]);
+  return day <= 28 || day <= new Date(Date.UTC(Number(text.slice(0, 4)), Number(text.slice(5, 7)), 0)).getUTCDate();
 }
 
 /** Gives the misfit of the first pattern that matches. */
