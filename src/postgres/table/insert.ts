@@ -4,15 +4,16 @@ import { quote } from '../identifier.js';
 import type { Sender } from '../keys/shortcut.js';
 import type { ColumnFacts } from './describe.js';
 import { columnsOf, conflictsWith, defaultOf, keyOrder } from './expressions.js';
-import { onConflict } from './on-conflict.js';
+import { membersByKey, onConflict } from './on-conflict.js';
 import type { Rows } from './rows.js';
-import { shapeOf } from './shape.js';
+import { loosened, type Shape, shapeOf } from './shape.js';
 import { Source } from './source.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
 import type { Table } from './table.js';
 
-/** Each prepared statement takes memory in every session. */
-const MAX_SHAPES = 16;
+/** Each prepared statement takes memory in every session. Past the first limit, shapes are made to share statements. */
+const MAX_EXACT_SHAPES = 12;
+const MAX_SHAPES = 24;
 
 interface Insert {
   readonly source: Source;
@@ -25,14 +26,20 @@ const inserts = new WeakMap<Table, Map<string, Insert>>();
 /** Its reply is its counts as JSON, or nothing if it simply inserts every record. A `sender` makes it a shortcut. */
 export function insertStatement(rows: Rows, positions: readonly number[], sender?: Sender): Statement {
   const { table } = rows;
-  const shape = shapeOf(rows, positions);
   const keyHash = insertsAll(table) ? undefined : sender?.keyHash;
-  const name = `${sender?.schema} ${keyHash !== undefined} ${shape.isSingle} ${shape.presence.join()}`;
+  const nameOf = ({ isSingle, presence }: Shape): string =>
+    `${sender?.schema} ${!keyHash} ${isSingle} ${presence.join()}`;
   const known = inserts.get(table) ?? new Map<string, Insert>();
-  const hasRoom = known.size < MAX_SHAPES;
-  const insert =
-    known.get(name) ?? buildInsert(new Source(table, shape, sender?.schema), keyHash && sender?.schema, hasRoom);
-  if (hasRoom) inserts.set(table, known.set(name, insert));
+  const exact = shapeOf(rows, positions);
+  let insert = known.get(nameOf(exact));
+  if (!insert) {
+    const shape = known.size < MAX_EXACT_SHAPES ? exact : loosened(table, exact);
+    const hasRoom = known.size < MAX_SHAPES;
+    insert =
+      known.get(nameOf(shape)) ??
+      buildInsert(new Source(table, shape, sender?.schema), keyHash && sender?.schema, hasRoom);
+    if (hasRoom) inserts.set(table, known.set(nameOf(shape), insert));
+  }
   const values = insert.source.bind(rows, positions);
   if (keyHash) values.push(keyHash);
   return { text: insert.text, values, isHot: insert.isHot };
@@ -67,7 +74,9 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   const save = savingSchema
     ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
     : '';
-  const text = `WITH etl_sent AS ${sent}, etl_written AS (${insertFrom('etl_sent')} RETURNING ${isNew(table)} AS is_new)
+  const isMixed = table.updated.length > 0 && source.mixed.length > 0 && !shape.isSingle;
+  const text = `WITH etl_sent AS ${sent}, ${isMixed ? `etl_members AS (${membersByKey(source)}),` : ''}
+    etl_written AS (${insertFrom('etl_sent')} RETURNING ${isNew(table)} AS is_new)
     SELECT ${counts} AS counts${save} FROM etl_written`;
   // A plan that was kept from when the table was small would read all of it for each record.
   const readsTable = kept.length > 0 || (table.updated.length > 0 && facts.kind !== 'r');

@@ -32,18 +32,26 @@ export function onConflict(source: Source, index: UniqueIndex): string {
   if (newerBy) conditions.unshift(`coalesce(${next(newerBy)} > ${stored(newerBy)}, ${next(newerBy)} IS NOT NULL)`);
   const condition = conditions.join(' AND ');
   if (mixed.length === 0) return `${target} DO UPDATE SET (${list(quote)}) = ROW(${list(next)}) WHERE ${condition}`;
-  const has = membersOfExcluded(source, index);
+  const has = membersOfExcluded(source);
   return `${target} DO UPDATE SET (${list(quote)}) = (SELECT ${list(next)} FROM ${has}) WHERE (SELECT ${condition} FROM ${has})`;
 }
 
 /**
- * Which members the record of a conflict had, which `excluded` does not tell. If its key is there twice, or a
- * trigger has changed it, the statement fails, and is then made for fewer records.
+ * A query for `etl_members`: by key, which members each record has, since `excluded` does not tell. It leaves out a key
+ * that is there twice.
  */
-function membersOfExcluded(source: Source, { columns }: UniqueIndex): string {
-  const key = (values: Values): string => `ROW(${columns.map(values).join(', ')})::text`;
-  const byKey = `(SELECT jsonb_object_agg(key, has) FROM (
-    SELECT ${key(source.proposed)} COLLATE "C" AS key, min(etl_has::text) AS has
-    FROM etl_sent AS sent GROUP BY 1 HAVING count(*) = 1) AS keys)`;
-  return `(SELECT coalesce(${byKey} ->> ${key(columnsOf('excluded'))}, (VALUES (''), ('')))::varbit AS etl_has OFFSET 0) AS members`;
+export function membersByKey(source: Source): string {
+  return `SELECT jsonb_object_agg(key, has) AS by_key FROM (
+    SELECT ${keyText(source, source.proposed)} COLLATE "C" AS key, min(etl_has::text COLLATE "C") AS has
+    FROM etl_sent AS sent GROUP BY 1 HAVING count(*) = 1) AS keys`;
+}
+
+const keyText = ({ table }: Source, values: Values): string => `ROW(${table.plan.onConflict?.key.map(values)})::text`;
+
+/** For a key that is repeated, or that a trigger has changed, the statement fails, and is then made for fewer records. */
+function membersOfExcluded(source: Source): string {
+  if (source.shape.isSingle) return 'etl_sent';
+  const found = `(SELECT by_key FROM etl_members) ->> ${keyText(source, columnsOf('excluded'))}`;
+  const twoRows = `(VALUES (''), (''))`;
+  return `(SELECT coalesce(${found}, ${twoRows})::varbit AS etl_has OFFSET 0) AS members`;
 }

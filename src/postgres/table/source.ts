@@ -24,7 +24,6 @@ export class Source {
   readonly count: string;
   /** The fed columns that only some of the records have. `etl_has` has a bit for each. */
   readonly mixed: readonly FedColumn[];
-  private marks: string | undefined;
   private readonly principal: string | undefined;
 
   constructor(
@@ -36,7 +35,7 @@ export class Source {
     const { jsonColumn, principalColumn } = table;
     this.mixed = table.fed.filter((column) => shape.presence[column.at] === 'some');
     this.count = shape.isSingle ? '1' : `${this.parameter((_, positions) => String(positions.length))}::integer`;
-    const lists = [`${shape.isSingle ? '0' : `generate_series(0, ${this.count} - 1)`} AS etl_number`];
+    const lists = [`${shape.isSingle ? '0' : 'generate_series(0, count - 1)'} AS etl_number`];
     const typed = ['etl_number'];
     const tests: string[] = [];
 
@@ -65,7 +64,7 @@ export class Source {
       const test = principalTest(principalColumn, principal);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'the principal is misspelt'));
     }
-    this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')}) AS texts
+    this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')} ${shape.isSingle ? '' : this.layout()}) AS texts
       WHERE ${[this.stampTest(), ...tests].join(' AND ')})`;
   }
 
@@ -103,12 +102,17 @@ export class Source {
   private list(cellsOf: (rows: Rows, positions: readonly number[]) => readonly Cell[]): string {
     if (this.shape.isSingle)
       return this.parameter((rows, positions) => cellsOf(rows, positions)[positions[0] as number]);
-    this.marks ??= [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix)).join(', ');
     const list = this.parameter((rows, positions) => {
       const [cells, nullMark] = [cellsOf(rows, positions), NULL_MARK + rows.markSuffix];
       return positions.map((position) => cells[position] ?? nullMark).join(SEPARATOR + rows.markSuffix);
     });
-    return `unnest(string_to_array(${list}, ${this.marks}))`;
+    return `unnest(string_to_array(${list}, separator, null_mark))`;
+  }
+
+  /** OFFSET hides these from the planner, which would otherwise split the lists itself, and plan anew for each batch. */
+  private layout(): string {
+    const marks = [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix));
+    return `FROM (SELECT ${this.count}, ${marks.join(', ')} OFFSET 0) AS layout (count, separator, null_mark)`;
   }
 
   private stampTest(): string {

@@ -28,7 +28,7 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
 export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
   const names = columns.map(({ name }) => `, ${quote(name)}`).join('');
   return `LEFT JOIN LATERAL (
-    SELECT true AS etl_found${names} FROM ${source.table.plan.table} AS stored
+    SELECT true AS etl_found${names} FROM ${source.table.facts.kind === 'r' ? 'ONLY' : ''} ${source.table.plan.table} AS stored
     WHERE ${conflictsWith(source.table, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
 }
 
