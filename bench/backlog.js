@@ -29,12 +29,12 @@ async function fill(pool, { jobs, principal, isBackingOff = 'false' }) {
   await pool.query('VACUUM ANALYZE backlog.jobs');
 }
 
-/** Milliseconds for each job, one at a time, with a target that does nothing. */
+/** Milliseconds for each job, one at a time, with a target that writes nothing. */
 async function timeJobs(store, jobOrder) {
   let [count, worker] = [0, undefined];
   const startedAt = performance.now();
   await new Promise((resolve) => {
-    const target = () => ++count === TIMED_JOBS && resolve();
+    const target = (_, { tx }) => tx.query('SELECT 1').then(() => ++count === TIMED_JOBS && resolve());
     worker = startWorker(createEtlApi({ name: 'orders', store, target, jobOrder }), { concurrency: 1 });
   });
   await worker.stop();

@@ -11,7 +11,7 @@ export const CRASH_POLICY = { maxCrashes: 3, exhaustedCode: ATTEMPTS_EXHAUSTED }
 const LONGEST_BACKOFF_MS = 300_000;
 
 /** A claim costs as much as a quick job, so several of those may share a turn. */
-export const mayTurnGoOn = (jobsRun: number, elapsedMs: number): boolean => jobsRun < 16 && elapsedMs < 50;
+export const mayTurnGoOn = (jobsRun: number, elapsedMs: number): boolean => jobsRun < 32 && elapsedMs < 100;
 
 export function judge(job: ClaimedJob, problem: EtlProblem, options: Required<JobOptions>): Verdict {
   const failure = printFailure(problem);

@@ -55,6 +55,28 @@ export const orderChecks: readonly StoreCheck[] = [
   }),
 
   check(
+    'job.successor-order',
+    'a job that is requeued during a turn runs before one that is submitted after that',
+    async (probe) => {
+      const [requeued] = await probe.submitInOrder(3);
+      await probe.runNext(FAIL);
+      let claim = await probe.tryClaim();
+      await probe.jobs.requeueJobs({ api: probe.api, olderThanMs: 0, limit: 9 }, probe.deadline);
+      const later = await probe.submit();
+      const ran: unknown[] = [];
+      for (; claim; claim = claim.successor ?? (await probe.tryClaim())) {
+        ran.push(claim.jobs[0]?.id);
+        await claim.complete(probe.insert(), probe.deadline, { wantsNext: () => true });
+      }
+      assert.deepEqual(
+        ran.filter((id) => id === requeued || id === later),
+        [requeued, later],
+      );
+    },
+    true,
+  ),
+
+  check(
     'job.order-race',
     "rival workers run one of a principal's jobs at a time, in order, while more arrive",
     async (probe) => {

@@ -86,8 +86,8 @@ describe.each(storeKinds)('the order of jobs on %s', (kind) => {
   );
 
   test.each([
-    ['slow', 60, 3, /^(ab){3}$/],
-    ['quick', 0, 40, /^(?!.*(a{17}b|b{17}a))/],
+    ['slow', 110, 3, /^(ab){3}$/],
+    ['quick', 0, 40, /^(?!.*(a{33}b|b{33}a))/],
   ])('two backlogs of %s jobs take turns', async (_, ms, count, pattern) => {
     const server = await start(() => ms && sleep(ms));
     for (const tenant of 'ab') await submitEach(server, tenant.repeat(count), { tenant });

@@ -50,12 +50,17 @@ describe.each(storeKinds)('the async context of a job on %s', (kind) => {
 
 describe.each(engines)("what a job's target sets for its transaction on %s", (engine) => {
   const db = useDatabase(engine);
+  const storeOn = engine === 'pglite' ? pgliteStore : postgresStore;
 
   test.each([
     'SET LOCAL ROLE stranger',
-    // PGlite cannot undo the first, and refuses the second.
+    // PGlite cannot undo the first, and has neither of the others.
     ...(engine === 'postgres'
-      ? ['SET LOCAL SESSION AUTHORIZATION stranger', 'SET LOCAL standard_conforming_strings = off']
+      ? [
+          'SET LOCAL SESSION AUTHORIZATION stranger',
+          'SET LOCAL standard_conforming_strings = off',
+          `SET LOCAL client_encoding = 'EUC_JP'`,
+        ]
       : []),
     'SET TRANSACTION READ ONLY',
     'SET LOCAL ROLE stranger; SET LOCAL transaction_read_only = on',
@@ -74,7 +79,8 @@ describe.each(engines)("what a job's target sets for its transaction on %s", (en
       if (id === 'b') throw new Error('broken');
       return id === 'a' ? receipt({ text: `ß\\'😀` }) : undefined;
     }
-    const server = await serve({ store: db.store, target });
+    // A store of its own has not met such a target yet.
+    const server = await serve({ store: storeOn(db.client), target });
     const ids = await submitEach(server, 'abcd');
     expect(await drainJobs(server.api)).toEqual({ succeeded: 3, failed: 1, retrying: 0 });
     expect((await db.query(`SELECT id FROM ${table} ORDER BY n`)).map(({ id }) => id)).toEqual([...'acd']);
@@ -101,7 +107,7 @@ describe('two APIs of one name', () => {
     expect(() => [startOn(store), startOn(store, { name: 'other' }), startOn(memoryStore())]).not.toThrow();
   });
 
-  describe.each(engines.slice(0, -1))('on %s', (engine) => {
+  describe.each(engines)('on %s', (engine) => {
     const db = useDatabase(engine);
     const storeOn = engine === 'pglite' ? pgliteStore : postgresStore;
 

@@ -4,8 +4,9 @@ import type { Work } from '../../store/key-store.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
 import { CLAIM_LOST } from '../schema/codes.js';
-import { RELEASE, restoreSettings } from '../transaction/after-work.js';
+import { timeAt } from '../times.js';
 import { COMMIT } from '../transaction/connection.js';
+import { afterWork } from './after-work.js';
 import { commitAndHold, type Held, type Holder } from './hold.js';
 import { arrayOf, CLAIMED_JOB } from './job-rows.js';
 
@@ -34,12 +35,8 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
     let isDone = true;
     try {
       const result = await connection.run(work, deadline);
-      this.hasAskedForNext = held.line !== undefined && wantsNext?.() === true;
-      const closing = [RELEASE, restoreSettings(held.role), this.finish(results ?? [result])];
-      if (this.hasAskedForNext) {
-        const next = await commitAndHold(holder, closing, deadline);
-        if (next?.jobs.length) this.successor = new PostgresClaim(holder, next);
-      } else await connection.send([...closing, COMMIT], deadline);
+      this.hasAskedForNext = held.turnStart !== undefined && wantsNext?.() === true;
+      await afterWork(holder, held.role, deadline, (first) => this.commit(first, results ?? [result], deadline));
     } catch (error) {
       if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;
@@ -71,15 +68,26 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
     }
   }
 
-  private finish(results: readonly (string | undefined)[]): Statement {
-    const { db, token, request } = this.holder;
-    const line = this.hasAskedForNext ? this.held.line : undefined;
-    return {
+  private async commit(
+    first: Statement[],
+    results: readonly (string | undefined)[],
+    deadline: Deadline,
+  ): Promise<void> {
+    const { db, connection, token, request } = this.holder;
+    const turnStart = this.hasAskedForNext ? this.held.turnStart : undefined;
+    const finish = {
       text: `SELECT ${CLAIMED_JOB} FROM ${db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb,
-        decode($4::text, 'hex'), $5::text, $6::text::boolean)`,
-      values: [token, this.ids, JSON.stringify(results), line, request.api, String(request.isOrdered)],
+        ${timeAt('$4::text')}, $5::text::boolean)`,
+      values: [token, this.ids, JSON.stringify(results), turnStart, String(request.isOrdered)],
       isHot: true,
     };
+    if (!turnStart) {
+      await connection.send([...first, finish, COMMIT], deadline);
+      return;
+    }
+    const next = await commitAndHold(this.holder, [...first, finish], deadline);
+    if (!next?.jobs.length) return;
+    this.successor = new PostgresClaim(this.holder, { ...next, turnStart: next.turnStart && turnStart });
   }
 }
 

@@ -25,8 +25,8 @@ export interface Held {
   /** Empty if a new claim may find some. */
   readonly jobs: readonly ClaimedJob[];
   readonly role: TextRow;
-  /** Set if another job waits in their line. */
-  readonly line: string | undefined;
+  /** In microseconds. Set only if another job waits behind them, so that the turn may go on. */
+  readonly turnStart: string | undefined;
 }
 
 /**
@@ -56,7 +56,11 @@ export async function commitAndHold(
   // Only a stall between the claim and the lock can have let the lease run out.
   const isPrompt = performance.now() - sentAt < LEASE_MS / 4;
   const isWhole = isPrompt && jobs.every((job) => job.payload);
-  return { jobs: isWhole ? jobs : await readHeld(holder, jobs, deadline), role, line: rows[0]?.at(-1) ?? undefined };
+  return {
+    jobs: isWhole ? jobs : await readHeld(holder, jobs, deadline),
+    role,
+    turnStart: rows[0]?.at(-1) ?? undefined,
+  };
 }
 
 /** Gives the jobs that the claim still has, with their payloads. */

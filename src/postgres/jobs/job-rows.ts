@@ -35,10 +35,10 @@ export function toJob(row: TextRow): Job {
   };
 }
 
-/** Ends with the job's line, if there is another job in it. */
+/** Ends with the time of the claim, if another job waits behind this one. */
 export const CLAIMED_JOB = `${SUMMARY}, principal, context, skips_invalid::text, result, failures::text,
   (1000 * extract(epoch FROM now() - failing_since))::text AS failing_for, small_payload,
-  CASE WHEN has_next THEN encode(owner, 'hex') END AS line`;
+  CASE WHEN has_next THEN ${microseconds('now()')}::text END AS claimed_at`;
 
 export function toClaimedJob(row: TextRow): ClaimedJob {
   const [principal, context, skipsInvalid, result, failures, failingForMs, payload] = row.slice(4);

@@ -8,15 +8,15 @@ const start = (s: string, which: string): string => `RETURN QUERY
     updated_at = clock_timestamp(), due_at = clock_timestamp() + ${LEASE}
   WHERE ${which} AND (status = 'PENDING') IS TRUE
   RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
-    failing_since, CASE WHEN octet_length(payload) <= 65536 THEN payload END, owner,
+    failing_since, CASE WHEN octet_length(payload) <= 65536 THEN payload END,
     CASE WHEN is_single THEN (
-      SELECT true FROM ${s}.jobs WHERE owner = job.owner AND status = 'PENDING' AND crashes = 0 AND id <> job.id
-      ORDER BY due_at LIMIT 1) END`;
+      SELECT true FROM ${s}.jobs WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
+      ORDER BY created_at LIMIT 1) END`;
 
 export const claimsV2 = (s: string): string => `
 CREATE TYPE ${s}.claimed_job AS (id uuid, created_at timestamptz, attempts integer, record_count integer,
   correlation_id text, principal text, context text, skips_invalid boolean, result text, failures integer,
-  failing_since timestamptz, small_payload text, owner bytea, has_next boolean);
+  failing_since timestamptz, small_payload text, has_next boolean);
 
 -- Makes jobs RUNNING: the one that is named, or else the next in turn. A row of nulls asks the caller to call again.
 CREATE FUNCTION ${s}.take_jobs(job_api text, token uuid, named_id uuid, in_order boolean, is_alone boolean,
@@ -47,14 +47,18 @@ BEGIN
   IF NOT FOUND THEN RETURN NEXT NULL; END IF;
 END $etl$;
 
--- Makes jobs SUCCEEDED. Given their line, it starts the next job of that in the same commit if the turn may go on.
-CREATE FUNCTION ${s}.finish_jobs(token uuid, ids uuid[], results jsonb, line bytea, job_api text, in_order boolean)
+-- Makes jobs SUCCEEDED. Given the start of their turn, it starts the line's next job in the same commit, if one may follow.
+CREATE FUNCTION ${s}.finish_jobs(token uuid, ids uuid[], results jsonb, turn_start timestamptz, in_order boolean)
 RETURNS SETOF ${s}.claimed_job LANGUAGE plpgsql ${BY_INDEX} SET enable_sort = off AS $etl$
 DECLARE
   is_single boolean := true;
-  next_id uuid := CASE WHEN line IS NOT NULL THEN ${s}.prolong_turn(job_api, line, in_order) END;
+  next_id uuid;
   finished integer;
 BEGIN
+  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  END IF;
+  IF turn_start IS NOT NULL THEN next_id := ${s}.prolong_turn(ids[1], turn_start, in_order); END IF;
   UPDATE ${s}.jobs
   SET status = 'SUCCEEDED', claim = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
     result = results ->> (array_position(ids, id) - 1), is_mid_turn = next_id IS NOT NULL OR id <> ids[1],

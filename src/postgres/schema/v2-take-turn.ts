@@ -3,7 +3,13 @@ import { removeTurns, WITH_OWNERS_RIGHTS } from './v2-turns.js';
 /** Bounds the locks and the time of one claim. */
 const MAX_IDLE_LINES = 50;
 
-const noNewcomer = (s: string): string => `NOT EXISTS (SELECT FROM ${s}.turns WHERE api = job_api AND is_newcomer)`;
+const findNext = (
+  s: string,
+  which: string,
+): string => `SELECT following.id INTO next_id FROM ${s}.jobs running, LATERAL (
+      SELECT id FROM ${s}.jobs WHERE ${which} FOR UPDATE SKIP LOCKED
+    ) following
+    WHERE running.id = running_id AND (SELECT true FROM ${s}.turns WHERE api = running.api AND is_newcomer LIMIT 1) IS NULL`;
 
 export const takeTurnV2 = (s: string): string => `
 -- Gives the ids of the jobs to start: null if there are none, and an empty array if it has more lines to look at.
@@ -72,22 +78,29 @@ BEGIN
   RETURN NULL;
 END $etl$;
 
--- Locks and gives the job that may follow a line's running one without a new turn. None may while a newcomer waits.
+-- Locks and gives the job that may follow a running one within its turn. None may while a newcomer waits.
+-- It reads on from the running job, and so not past the index entries of all that have finished since the last vacuum.
 -- It is planned under the settings of finish_jobs.
-CREATE FUNCTION ${s}.prolong_turn(job_api text, line bytea, in_order boolean) RETURNS uuid
+CREATE FUNCTION ${s}.prolong_turn(running_id uuid, turn_start timestamptz, in_order boolean) RETURNS uuid
 LANGUAGE plpgsql ${WITH_OWNERS_RIGHTS} AS $etl$
 DECLARE
   next_id uuid;
 BEGIN
   IF in_order THEN
-    SELECT id INTO next_id FROM ${s}.jobs
-    WHERE id = (SELECT id FROM ${s}.jobs WHERE owner = line AND status = 'PENDING' ORDER BY created_at, id LIMIT 1)
-      AND (status = 'PENDING' AND crashes = 0 AND due_at <= clock_timestamp()) IS TRUE AND ${noNewcomer(s)}
-    FOR UPDATE SKIP LOCKED;
+    -- A job from after the start of the turn may have to wait for one that has come in ahead of the running job.
+    ${findNext(
+      s,
+      `id = (
+        SELECT id FROM ${s}.jobs WHERE owner = running.owner AND status = 'PENDING' AND created_at >= running.created_at
+        ORDER BY created_at, id LIMIT 1
+      ) AND (status = 'PENDING' AND crashes = 0 AND due_at <= now() AND created_at < turn_start) IS TRUE`,
+    )};
   ELSE
-    SELECT id INTO next_id FROM ${s}.jobs
-    WHERE owner = line AND status = 'PENDING' AND crashes = 0 AND due_at <= now() AND ${noNewcomer(s)}
-    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
+    ${findNext(
+      s,
+      `owner = running.owner AND status = 'PENDING' AND crashes = 0 AND due_at BETWEEN running.created_at AND now()
+      ORDER BY due_at LIMIT 1`,
+    )};
   END IF;
   RETURN next_id;
 END $etl$;

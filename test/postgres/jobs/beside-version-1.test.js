@@ -45,7 +45,8 @@ describe.runIf(hasPostgres)('jobs beside a replica of 0.1.0', () => {
     await db.query(migrations({ schema })[0].sql);
     const store = postgresStore(db.client, { schema });
     const ran = [];
-    const api = createEtlApi({ name: 'orders', store, target: ([{ id }]) => void ran.push(id) });
+    const target = ([{ id }], { tx }) => tx.query('SELECT').then(() => ran.push(id));
+    const api = createEtlApi({ name: 'orders', store, target });
     const drain = () => drainJobs(api).then(() => ran.splice(0).join(''));
     return { old: oldReplica(db.client, schema), schema, store, api, drain };
   }

@@ -18,7 +18,7 @@ describe.runIf(hasPostgres)('with many jobs', () => {
     await store.migrate();
     for (const table of ['keys', 'jobs', 'turns'])
       await db.query(`ALTER TABLE ${schema}.${table} SET (autovacuum_enabled = off)`);
-    const api = createEtlApi({ name: 'orders', store, target() {}, ...options });
+    const api = createEtlApi({ name: 'orders', store, target: (_, { tx }) => tx.query('SELECT'), ...options });
     const submit = (principal) => api.submitJob([{ id: 'a' }], { principal, key: newKey() });
     await submit('first').then(() => drainJobs(api));
 
@@ -49,20 +49,25 @@ describe.runIf(hasPostgres)('with many jobs', () => {
   }
 
   describe.each(['principal', 'none'])('and jobOrder: %s', (jobOrder) => {
-    test("a job passes another principal's backlog, and no claim reads that", async () => {
-      const [ran, done] = [[], gate()];
-      const target = (_, { principal }) => ran.push(principal) === 6 && done.open();
-      const { api, submit, addJobs, rowsReadBy } = await setUp({ jobOrder, target });
-      await addJobs({});
-      const rows = await rowsReadBy(async () => {
-        await submit('flood');
-        await submit('quiet');
-        const worker = startWorker(api, { ...NO_POLLING, concurrency: 1 });
-        await done.opened.then(() => worker.stop());
-      });
-      expect(ran.slice(0, 4)).toEqual(['first', 'flood', 'quiet', 'flood']);
-      expect(rows).toBeLessThan(200);
-    });
+    test.each(['without', 'with'])(
+      'a job passes a backlog, which no claim reads, %s statistics',
+      async (statistics) => {
+        const [ran, done] = [[], gate()];
+        const target = (_, { tx, principal }) =>
+          tx.query('SELECT').then(() => ran.push(principal) === 6 && done.open());
+        const { api, schema, submit, addJobs, rowsReadBy } = await setUp({ jobOrder, target });
+        await addJobs({});
+        if (statistics === 'with') await db.query(`ANALYZE ${schema}.jobs, ${schema}.turns`);
+        const rows = await rowsReadBy(async () => {
+          await submit('flood');
+          await submit('quiet');
+          const worker = startWorker(api, { ...NO_POLLING, concurrency: 1 });
+          await done.opened.then(() => worker.stop());
+        });
+        expect(ran.slice(0, 4)).toEqual(['first', 'flood', 'quiet', 'flood']);
+        expect(rows).toBeLessThan(200);
+      },
+    );
 
     test.each([
       ['many principals', 'n / 5'],
