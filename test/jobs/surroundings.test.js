@@ -1,5 +1,6 @@
 // What a job takes on from the process and the database around it, and what it must not.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createEtlApi, drainJobs, memoryStore, receipt, runJob, startWorker } from 'etl-contract';
 import { pgliteStore, postgresStore } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -76,6 +77,8 @@ describe.each(engines)("what a job's target sets for its transaction on %s", (en
     async function target([{ id }], { tx }) {
       await tx.query(`INSERT INTO ${table} (id) VALUES ($1)`, [id]);
       await tx.query(sql.replace('stranger', role));
+      // This ends the turn, so the last job depends on the store's trigger.
+      if (id === 'c') await sleep(110);
       if (id === 'b') throw new Error('broken');
       return id === 'a' ? receipt({ text: `ß\\'😀` }) : undefined;
     }

@@ -46,6 +46,7 @@ END $etl$;
 
 const forVersion1 = (s: string): string => `
 -- A worker of version 1 knows neither order nor skipping. It may finish what it holds, but finds no more work.
+-- A function that is replaced must keep the names of its parameters.
 CREATE OR REPLACE FUNCTION ${s}.queue_state(job_api text, OUT due boolean, OUT suspect_due boolean,
   OUT lease_ending boolean) LANGUAGE sql AS 'SELECT false, false, false';
 CREATE OR REPLACE FUNCTION ${s}.claim_jobs(job_api text, token uuid, only_id uuid, suspect boolean, group_size integer)
