@@ -47,7 +47,7 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     if (!shortcut) return undefined;
     const { statement, result } = shortcut;
     const first = key
-      ? { ...takeKey(db, key, false, deadline, result), onDone: directWorkOf(work)?.onKeyHeld }
+      ? takeKey(db, key, false, deadline, { result, onDone: directWorkOf(work)?.onKeyHeld })
       : db.limitTime(deadline.remainingMs);
     try {
       const [, , reply] = await connection.send([BEGIN, first, statement, ...(key ? [COMMIT] : [])], deadline);
