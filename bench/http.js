@@ -51,7 +51,7 @@ export async function measureWrites({ pool, seconds }, server, size, workload = 
 
 async function benchWorkload(setting, name, redisUrl) {
   const workload = workloads[name];
-  const { contenders, delayMs, maxSize = Infinity } = workload;
+  const { contenders, delayMs, sizes = setting.sizes } = workload;
   await createTable(setting.pool, workload);
   const url = new URL(setting.databaseUrl);
   const delay = delayMs && (await startChild('delay.js', { port: Number(url.port), delayMs }));
@@ -62,11 +62,11 @@ async function benchWorkload(setting, name, redisUrl) {
     for (const contender of contenders) {
       servers[contender] = await startServer({ contender, workload: name, databaseUrl: url.href, redisUrl });
     }
-    for (const size of setting.sizes.filter((each) => each <= maxSize)) {
+    for (const size of setting.sizes.filter((each) => sizes.includes(each))) {
       await setting.pool.query('TRUNCATE etl_contract.keys');
       const measure = (contender) => measureWrites(setting, servers[contender], size, workload);
       for (const contender of contenders)
-        await measureWrites({ ...setting, seconds: 1 }, servers[contender], size, workload);
+        await measureWrites({ ...setting, seconds: size === 1 ? 4 : 1 }, servers[contender], size, workload);
       const results = await interleave(contenders, setting.rounds, measure);
       const all = (contender, figure) => results[contender].map((result) => result[figure]);
       for (const contender of contenders) {

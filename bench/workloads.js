@@ -48,25 +48,35 @@ function wideOrders(size) {
 const typed = { table: 'typed_orders', types: ORDER, records: orders, contenders: ['bare', 'ours'] };
 const json = { table: 'orders', records: orders };
 
-/** `maxSize` keeps a batch within the default byte limit. */
+const SMALL = [1, 100];
+
+/** With `sizes`, only batches of these sizes are measured. */
 export const workloads = {
   json: { ...json, title: '`jsonColumn`', contenders: ['bare', 'peer', 'ours', 'ours, hand-written target'] },
   columns: { ...typed, title: '`columns`' },
   upsert: { ...typed, title: '`columns` with `update`', updates: true },
-  sparse: { ...typed, title: 'Sparse records', records: sparseOrders },
-  'sparse-upsert': { ...typed, title: 'Sparse records with `update`', records: sparseOrders, updates: true },
-  wide: { ...typed, title: '200 columns', table: 'wide_orders', types: WIDE, records: wideOrders, maxSize: 100 },
-  far: { ...typed, title: '`columns` with `update`, 1 ms away', updates: true, delayMs: 1 },
+  sparse: { ...typed, title: 'Sparse records', records: sparseOrders, sizes: [100] },
+  'sparse-upsert': {
+    ...typed,
+    title: 'Sparse records with `update`',
+    records: sparseOrders,
+    updates: true,
+    sizes: [100],
+  },
+  wide: { ...typed, title: '200 columns', table: 'wide_orders', types: WIDE, records: wideOrders, sizes: SMALL },
+  far: { ...typed, title: '`columns` with `update`, 1 ms away', updates: true, delayMs: 1, sizes: SMALL },
   'far-json': {
     ...json,
     title: '`jsonColumn`, 1 ms away',
     contenders: ['bare', 'ours', 'ours, hand-written target'],
     delayMs: 1,
+    sizes: [1],
   },
   hosts: {
     ...json,
     title: '`jsonColumn` on other hosts',
     contenders: ['bare', 'ours, node:http', 'ours, Express 5', 'ours, Fetch API'],
+    sizes: SMALL,
   },
 };
 

@@ -8,7 +8,13 @@ import type { Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
 /** Limits the transaction's time, and locks and inserts the key. If the key is taken, it fails and so skips the rest. */
-export function takeKey(db: Database, key: NewKey, namesJob: boolean, deadline: Deadline, { result, onDone }: { result?: string | undefined; onDone?: Statement['onDone'] } = {}): Statement {
+export function takeKey(
+  db: Database,
+  key: NewKey,
+  namesJob: boolean,
+  deadline: Deadline,
+  { result, onDone }: { result?: string | undefined; onDone?: Statement['onDone'] } = {},
+): Statement {
   const { hash, digest, api, mark, response } = key;
   return {
     text: `SELECT ${OWN_ROLE}, ${db.schema}.insert_key($1, $2, $3, $4, $5, $6, $7, $8)`,
