@@ -6,7 +6,7 @@ import { type Place, pointerOf } from './place.js';
 export const MAX_DEPTH = 128;
 
 /** An enum, since the bundler inlines those, and turns constants into variables that the hot loop must load. */
-enum Byte {
+export enum Byte {
   Quote = 0x22,
   Comma = 0x2c,
   Minus = 0x2d,

@@ -53,6 +53,8 @@ export interface Constraint {
   /** Check, foreign key, unique or exclusion. */
   readonly kind: 'c' | 'f' | 'u' | 'x';
   readonly columns: readonly string[];
+  /** What it computes from the columns, if anything: a condition, or a list of an index's expressions. */
+  readonly expression: string | null;
   /** Whether it is declared on the table itself. */
   readonly isOwn: boolean;
   readonly isDeferrable: boolean;
@@ -148,6 +150,7 @@ SELECT json_build_object(
   'qualifiedName', format('%s.%I', connamespace::regnamespace, conname),
   'kind', CASE WHEN contype = 'p' THEN 'u' ELSE contype END,
   'columns', ${names('member', 'CASE WHEN conrelid = member THEN conkey ELSE confkey END')},
+  'expression', pg_get_expr(conbin, conrelid),
   'isOwn', conrelid = ${TABLE} AND conparentid = 0,
   'isDeferrable', condeferrable,
   'isDeferred', condeferred,
@@ -159,6 +162,7 @@ SELECT json_build_object(
   'qualifiedName', indexrelid::regclass::text,
   'kind', CASE WHEN indisexclusion THEN 'x' ELSE 'u' END,
   'columns', ${names('member', indexed('i'))},
+  'expression', pg_get_expr(indexprs, indrelid),
   'isOwn', indrelid = ${TABLE},
   'isDeferrable', false,
   'isDeferred', false,

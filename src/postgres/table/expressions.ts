@@ -19,7 +19,7 @@ export const collated = (value: string, collation: string | null): string =>
 export function evaluate(expression: string, columns: readonly string[], values: Values): string {
   const bare = columns.find((name) => expression === name || expression === quote(name));
   if (bare) return values(bare);
-  return `(SELECT ${expression} FROM (SELECT ${columns.map((name) => `${values(name)} AS ${quote(name)}`).join(', ')}) AS etl_row)`;
+  return `(SELECT ${expression} FROM (SELECT ${[...new Set(columns)].map((name) => `${values(name)} AS ${quote(name)}`).join(', ')}) AS etl_row)`;
 }
 
 /** The order of a unique index, in which rows with one key are peers. */

@@ -1,16 +1,17 @@
-// Some values only the database can judge: those of an enum, an `inet` or a domain, and what a generated column makes
-// of a record. These queries write nothing.
+// Some values only the database can judge: those of an enum, an `inet` or a domain, and what the table's expressions
+// make of a record. These queries write nothing.
 import { UsageError } from '../../internal/usage-error.js';
 import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
-import { type ColumnFacts, isDomain } from './describe.js';
+import { type ColumnFacts, type Constraint, isDomain } from './describe.js';
+import { evaluate } from './expressions.js';
 import type { Rows } from './rows.js';
 import type { Tries } from './savepoints.js';
 import { search } from './search.js';
 import { groupBy, shapeOf } from './shape.js';
 import { principalTest, Source } from './source.js';
 import { assertion } from './stamp.js';
-import type { FedColumn, Table } from './table.js';
+import type { FedColumn } from './table.js';
 import { isJudged, losslessTest, valueOfText } from './values/convert.js';
 
 /** Data exceptions, a domain's constraints, and the syntax and size errors that some types' input functions raise. */
@@ -18,14 +19,8 @@ const BAD_VALUE = /^(22|23502|23514|42601|54000)/;
 
 const needsProbe = (column: ColumnFacts): boolean => !isJudged(column) || isDomain(column);
 
-/** In an update, the stored row may have what a generated column needs, unless that is part of the key. */
-function generatedColumns(table: Table): ColumnFacts[] {
-  const isKnown = (name: string): boolean =>
-    table.updated.length === 0 || table.plan.onConflict?.key.includes(name) === true;
-  return table.facts.columns.filter(
-    ({ name, generatedFrom }) => generatedFrom && table.isFromRecord(name) && isKnown(name),
-  );
-}
+/** Makes PostgreSQL compute a value for every row, which it may skip for `count`. */
+const consume = (value: string): string => `max(length(${value}::text))::text AS longest`;
 
 export async function probePrincipal(tries: Tries, { table, input, fitsPrincipal }: Rows): Promise<void> {
   const column = table.principalColumn;
@@ -51,10 +46,51 @@ export async function probeValues(tries: Tries, rows: Rows): Promise<void> {
       );
     await blameFailures(tries, rows, alike, ask, column);
   }
-  for (const column of generatedColumns(table)) {
-    const each = rows.sound().map((position) => [position]);
-    await blameFailures(tries, rows, each, (some) => generatedProbe(column, rows, some.flat()));
-  }
+  // The key is computed before any write, to compare it. The other expressions wait for a write to fail.
+  const key = table.keyIndexes.flatMap(({ parts, columns }) =>
+    parts.map(({ expression }) => ({ expression, columns })),
+  );
+  const isComputed = table.keyIndexes.some(
+    (index) => index.hasExpressions || index.columns.some((name) => table.column(name).generatedFrom),
+  );
+  if (isComputed) await probeComputed(tries, rows, rows.sound(), key);
+}
+
+/** Blames the records for which a generated column, a check or an index cannot be computed, such as by a cast. */
+export async function probeExpressions(tries: Tries, rows: Rows, positions: readonly number[]): Promise<void> {
+  const { table } = rows;
+  const computed = [
+    ...table.facts.columns.map(({ generatedFrom, fallback }) => ({
+      expression: fallback,
+      columns: generatedFrom ?? [],
+    })),
+    ...table.facts.constraints.filter(({ isOwn }) => isOwn),
+  ].filter(({ expression, columns }) => expression && columns.some((name) => table.isFromRecord(name)));
+  if (computed.length > 0) await probeComputed(tries, rows, positions, computed);
+}
+
+async function probeComputed(
+  tries: Tries,
+  rows: Rows,
+  positions: readonly number[],
+  computed: readonly Pick<Constraint, 'expression' | 'columns'>[],
+): Promise<void> {
+  const ask = (some: number[][]): Statement => {
+    const source = new Source(rows.table, shapeOf(rows, some.flat()));
+    const values = computed.map(({ expression, columns }) =>
+      evaluate(`ROW(${expression})::text`, columns, source.proposed),
+    );
+    return {
+      text: `SELECT ${consume(`ARRAY[${values}]`)} FROM ${source.sql} AS sent`,
+      values: source.bind(rows, some.flat()),
+    };
+  };
+  await blameFailures(
+    tries,
+    rows,
+    positions.map((position) => [position]),
+    ask,
+  );
 }
 
 function blameFailures(
@@ -89,16 +125,8 @@ function ruleFor(state: string, column: FedColumn | undefined): string {
 function valuesProbe(column: FedColumn, cells: unknown[]): Statement {
   const test = assertion(`(${losslessTest(column, 'cell') ?? 'true'}) IS NOT FALSE`, 'a column would change a value');
   return {
-    text: `SELECT count(${valueOfText(column, 'cell')}::${column.declared})::text AS count
+    text: `SELECT ${consume(`${valueOfText(column, 'cell')}::${column.declared}`)}
       FROM json_array_elements_text($1::text::json) AS cell WHERE ${test}`,
     values: [JSON.stringify(cells)],
-  };
-}
-
-function generatedProbe(column: ColumnFacts, rows: Rows, positions: number[]): Statement {
-  const source = new Source(rows.table, shapeOf(rows, positions));
-  return {
-    text: `SELECT count(${source.proposed(column.name)})::text AS count FROM ${source.sql} AS sent`,
-    values: source.bind(rows, positions),
   };
 }

@@ -1,16 +1,19 @@
 // A batch is nearly always one statement. Where that cannot be, or fails, the careful way finds out why.
+import { sqlStateOf } from '../drivers/classify.js';
 import type { Reply, Statement } from '../drivers/driver.js';
 import { literal } from '../identifier.js';
 import { faultFrom, forgetKnockOnFaults } from './blame.js';
 import { insertStatement, insertsAll } from './insert.js';
 import { findNeeds, type KeyNumbers, numberKeys, repeatsKey } from './links.js';
-import { probePrincipal, probeValues } from './probe.js';
+import { probeExpressions, probePrincipal, probeValues } from './probe.js';
 import type { Rows } from './rows.js';
 import type { Tries } from './savepoints.js';
 import { search } from './search.js';
 import { groupBy, splitByDefaults } from './shape.js';
 import type { Table } from './table.js';
 import { groupsInOrder } from './write-order.js';
+
+const DATA_EXCEPTION = '22';
 
 /** What became of the records. The three add up to their number. */
 export interface TableCounts {
@@ -82,8 +85,9 @@ export async function writeCarefully(tries: Tries, rows: Rows, closing: readonly
       );
     } else {
       const fault = faultFrom(error, rows, position);
-      if (!fault) throw error;
-      rows.blame(position, fault);
+      if (fault) rows.blame(position, fault);
+      else if (sqlStateOf(error)?.startsWith(DATA_EXCEPTION)) await probeExpressions(tries, rows, group);
+      if (!rows.faults.has(position)) throw error;
     }
     return !rows.hasEnoughFaults;
   }

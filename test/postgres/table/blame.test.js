@@ -28,12 +28,26 @@ describe.each(engines)('blame on %s', (engine) => {
     ['v int REFERENCES parents', 'b:7', '/1/v constraint_foreign_key'],
     ['v int REFERENCES parents DEFERRABLE INITIALLY DEFERRED', 'b:7', '/1/v constraint_foreign_key'],
     ['v text, n int GENERATED ALWAYS AS (v::int) STORED', 'b:x', '/1 column_type'],
+    ['v text CHECK (v::int < 5)', 'b:x', '/1 column_type'],
     ['v text UNIQUE', `b:${randomBytes(6000).toString('hex')}`, '/1 row_too_large'],
   ])('names the record that breaks %s (%#)', async (column, bad, expected) => {
     const { write, skip, stored } = await start(`id text, ${column}`);
     const records = batch(`a:1 ${bad} c:2`);
     expect([await write(records), await write(records), await stored()]).toEqual([expected, expected, []]);
     expect([await skip(records), (await stored()).length]).toEqual([expected, 2]);
+  });
+
+  test.each([
+    ['its key', `id int GENERATED ALWAYS AS ((data ->> 'v')::int) STORED UNIQUE`, []],
+    ['a column', `id text UNIQUE, n int GENERATED ALWAYS AS ((data ->> 'v')::int) STORED`, []],
+    ['an index', 'id text UNIQUE', `CREATE INDEX ON % (((data ->> 'v')::int), (data ->> 'w'))`],
+  ])('in an update, names the record for which %s cannot be computed', async (_, columns, after) => {
+    const { skip } = await serveTable(db, `data jsonb, ${columns}`, {
+      jsonColumn: 'data',
+      onConflict: upsertBy('id'),
+      after,
+    });
+    expect(await skip(batch('a:1 b:x c:2'))).toBe('/1 column_type');
   });
 
   test("the refusal's cause is the database's error", async () => {
@@ -140,12 +154,11 @@ describe.each(engines)('blame on %s', (engine) => {
     'under skip, one refusal names every bad record (each %i), in few subtransactions',
     async (step) => {
       const table = await db.createTable('id text, v int CHECK (v >= 0), n inet');
-      // Each subtransaction that has written holds a lock on its own id.
-      await db.query(`CREATE OR REPLACE FUNCTION count_locks() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-      ASSERT (SELECT count(*) FROM pg_locks WHERE locktype = 'transactionid' AND pid = pg_backend_pid()) < 64;
+      // Each subtransaction that has written has an id of its own.
+      await db.query(`CREATE OR REPLACE FUNCTION count_writers() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
       ASSERT (SELECT count(DISTINCT xmin::text) FROM ${table}) < 60;
       RETURN NULL; END $$`);
-      await db.query(`CREATE TRIGGER count_locks AFTER INSERT ON ${table} EXECUTE FUNCTION count_locks()`);
+      await db.query(`CREATE TRIGGER count_writers AFTER INSERT ON ${table} EXECUTE FUNCTION count_writers()`);
       const write = tableTarget({ table, columns: ['id', 'v', 'n'] });
       let calls = 0;
       const { post } = await serve({

@@ -1,5 +1,5 @@
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { engines, hasPostgres, uniqueName, useDatabase } from '../../support/database.js';
 import { newKey, serve, times } from '../../support/serve.js';
 import { serveTable, upsertBy } from '../../support/tables.js';
@@ -201,6 +201,56 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
       expect(await db.count(`${table} WHERE c3 + c8 = 2`)).toBe(10_000);
     },
   );
+
+  test('sparse records of many shapes share a few prepared statements', async () => {
+    const pool = db.newPool({ max: 1 });
+    const columns = times(6, (n) => `c${n}`);
+    const options = { columns: ['id', ...columns], onConflict: upsertBy('id') };
+    const definition = `id text PRIMARY KEY, ${columns.map((name) => `${name} int DEFAULT -1`)}`;
+    const { write, table } = await serveTable(db, definition, options, { store: postgresStore(pool) });
+    const expected = { id: 'a', ...Object.fromEntries(columns.map((name) => [name, -1])) };
+    for (let bits = 1; bits < 64; bits++) {
+      const record = {
+        id: 'a',
+        ...Object.fromEntries(columns.filter((_, n) => bits & (1 << n)).map((name) => [name, bits])),
+      };
+      await write(bits % 3 ? [record] : [record, { id: 'b' }]);
+      expect(await db.query(`SELECT * FROM ${table} WHERE id = 'a'`)).toEqual([Object.assign(expected, record)]);
+    }
+    const { rowCount } = await pool.query(`SELECT FROM pg_prepared_statements WHERE statement LIKE '%ON CONFLICT%'`);
+    expect(rowCount).toBeLessThan(16);
+  });
+
+  test('a role needs only INSERT to append, and row security sees a partial record whole', async () => {
+    const role = uniqueName('writer');
+    await db.query(`CREATE ROLE ${role}`);
+    onTestFinished(() => db.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
+    const around = ({ tx }, run) => tx.query(`SET LOCAL ROLE ${role}`).then(run);
+    const columns = ['id', 'v'];
+    const append = await serveTable(
+      db,
+      'id text, v int',
+      { columns, after: `GRANT INSERT ON % TO ${role}` },
+      { around },
+    );
+    expect([await append.write(ONE), await append.write(ONE)]).toEqual(['1 0 0', '1 0 0']);
+
+    const after = [
+      `GRANT SELECT, INSERT, UPDATE ON % TO ${role}`,
+      'ALTER TABLE % ENABLE ROW LEVEL SECURITY',
+      'CREATE POLICY own ON % USING (v = 1)',
+    ];
+    const upsert = await serveTable(
+      db,
+      'id text UNIQUE, v int, w int',
+      { columns: [...columns, 'w'], onConflict: upsertBy('id'), after },
+      { around },
+    );
+    expect([await upsert.write([{ id: 'a', v: 1 }]), await upsert.write([{ id: 'a', w: 2 }])]).toEqual([
+      '1 0 0',
+      '0 1 0',
+    ]);
+  });
 
   test('each search path has its own table', async () => {
     for (const [schema, scale] of Object.entries({ fine: 3, coarse: 2 })) {

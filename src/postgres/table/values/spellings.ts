@@ -1,19 +1,5 @@
 // A parsed record has lost how its numbers were written: 100.00 has become 100. The text of the batch still has it.
-
-enum Byte {
-  Quote = 0x22,
-  Comma = 0x2c,
-  Minus = 0x2d,
-  Zero = 0x30,
-  Nine = 0x39,
-  OpenArray = 0x5b,
-  Backslash = 0x5c,
-  CloseArray = 0x5d,
-  LetterE = 0x65,
-  OpenObject = 0x7b,
-  CloseObject = 0x7d,
-  LowerCaseBit = 0x20,
-}
+import { Byte } from '../../../json/scan.js';
 
 const MEMBER_DEPTH = 2;
 
