@@ -22,7 +22,7 @@ export class Admission extends FairQueue {
   /** Throws if a new request should be turned away unread. */
   checkLoad(principal: string | undefined): void {
     const own = this.shares.get(principal);
-    const mustWait = own?.waiting.length || !this.fits(own?.turns ?? 0, 0);
+    const mustWait = own?.waiting.length || !this.fits(own, 0);
     if (!mustWait && !this.hasNewcomerWaiting()) return;
     const now = performance.now();
     const isStanding = [...this.line].some(({ waiting }) => now - (waiting[0]?.since ?? now) > STANDING_QUEUE_MS);

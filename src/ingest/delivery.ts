@@ -95,21 +95,22 @@ export class Delivery {
     const call = this.callOf(callee);
     // The target may change its records, so a later try gets fresh ones.
     this.unused = undefined;
+    const records = [...call.records];
     const context = {
       ...{ tx, json: call.json, ...callerOf(identity), correlationId, attempt, jobId, onInvalid },
       get signal() {
         return deadline.signal;
       },
-      [DIRECT]: call,
+      [DIRECT]: { ...call, records },
     };
-    const callTarget = async (): Promise<unknown> => callee([...call.records], context);
+    const callTarget = async (): Promise<unknown> => callee(records, context);
     const write = watch && call.records.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
     try {
       const value = await (this.around ? runAround(this.around, context, write) : write());
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: this.rejected });
     } catch (error) {
       throw isRefusal(error)
-        ? pointIntoRequest(error, call.records, this.indexesInRequest(call.records.length))
+        ? pointIntoRequest(error, call.records, records, this.indexesInRequest(call.records.length))
         : error;
     }
   }

@@ -8,20 +8,22 @@ export function splitPointer(pointer: string): [index: number, rest: string] | u
 }
 
 /**
- * Makes a target's refusal point into the request. `given` is the records as the target got them, and `indexes` their
- * places in the request. An error about a record that is no part of the request points to none.
+ * Makes a target's refusal point into the request. `given` is the records as the target got them, `held` its array as
+ * it has left it, perhaps sorted, and `indexes` the places of `given` in the request. An error about a record that is no part of the request points to none.
  */
 export function pointIntoRequest(
   problem: EtlProblem,
   given: readonly object[],
+  held: readonly object[],
   indexes: readonly number[],
 ): EtlProblem {
-  const blamed = recordsBlamedBy(problem) ?? given;
+  // Once the target has changed the array's length, an index could count from before or after that.
+  const blamed = recordsBlamedBy(problem) ?? (held.length === given.length ? held : []);
   let holders: Map<unknown, number> | undefined;
 
   const errors = problem.errors.map(({ pointer, rule }): InputError => {
     const [at, rest] = splitPointer(pointer) ?? [];
-    if (at === undefined) return { pointer: blamed === given ? pointer : '', rule };
+    if (at === undefined) return { pointer: blamed === held ? pointer : '', rule };
     const record = blamed[at];
     if (record !== undefined && record === given[at]) return { pointer: `/${indexes[at]}${rest}`, rule };
     holders ??= findHolders(given);

@@ -7,6 +7,9 @@ const OPEN_BYTES = 0.75;
 /** A body above this size may weigh far more once it is parsed. A smaller one always fits as a caller's first. */
 const LARGE_BYTES = 65_536;
 
+/** Stands for many callers whose names are not known yet. It may use the kept turns too, all but the last. */
+export const CROWD: unique symbol = Symbol.for('etl-contract.crowd');
+
 export interface Turn {
   /** Corrects the memory that the turn stands for. */
   reweigh(bytes: number): void;
@@ -56,7 +59,7 @@ export class FairQueue {
     deadline.check();
     const share = this.shares.get(caller) ?? { caller, turns: 0, bytes: 0, waiting: [] };
     this.shares.set(caller, share);
-    if (this.line.size === 0 && this.fits(share.turns, bytes)) return this.take(share, bytes);
+    if (this.line.size === 0 && this.fits(share, bytes)) return this.take(share, bytes);
 
     return new Promise((resolve, reject) => {
       const waiter: Waiter = {
@@ -81,10 +84,17 @@ export class FairQueue {
     });
   }
 
-  protected fits(turnsHeld: number, bytes: number): boolean {
-    return turnsHeld === 0
-      ? this.turns < this.maxTurns && (bytes <= LARGE_BYTES || this.bytes + bytes <= this.maxBytes)
-      : this.turns < this.openTurns && this.bytes + bytes <= this.openBytes;
+  protected fits(share: Share | undefined, bytes: number): boolean {
+    if (!this.hasTurnFor(share)) return false;
+    return share?.turns
+      ? this.bytes + bytes <= this.openBytes
+      : bytes <= LARGE_BYTES || this.bytes + bytes <= this.maxBytes;
+  }
+
+  private hasTurnFor(share: Share | undefined): boolean {
+    if (!share?.turns) return this.turns < this.maxTurns;
+    if (share.caller === CROWD) return share.turns < this.openTurns && this.turns < this.maxTurns - 1;
+    return this.turns < this.openTurns;
   }
 
   private take(share: Share, firstBytes: number): Turn {
@@ -115,7 +125,7 @@ export class FairQueue {
     if (changed.turns === 0 && changed.waiting.length === 0) this.shares.delete(changed.caller);
     for (let share = this.nextInLine(); share; share = this.nextInLine()) {
       const waiter = share.waiting[0] as Waiter;
-      if (!this.fits(share.turns, waiter.bytes)) return;
+      if (!this.fits(share, waiter.bytes)) return;
       this.removeWaiter(share, waiter);
       if (this.line.delete(share)) this.line.add(share);
       waiter.admit(this.take(share, waiter.bytes));
@@ -128,7 +138,7 @@ export class FairQueue {
     let next: Share | undefined;
     for (const share of this.line) {
       if (share.turns === 0) return share;
-      if (!next || share.turns < next.turns) next = share;
+      if (share.turns < (next?.turns ?? Infinity) && this.hasTurnFor(share)) next = share;
     }
     return next;
   }

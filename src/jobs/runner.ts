@@ -4,6 +4,7 @@ import { withRetry } from '../ingest/retry.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { connectionsOf } from '../ingest/store-access.js';
 import { Deadline } from '../internal/deadline.js';
+import { CROWD } from '../internal/fair-queue.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { Claim, ClaimedJob, ClaimRequest, QueueState, Verdict } from '../store/job-queue.js';
 import type { JobStore } from '../store/job-store.js';
@@ -19,9 +20,6 @@ export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
 /** A verdict that is not recorded counts as a crash once the lease has run out, so it is worth some patience. */
 const VERDICT_RETRY = { attempts: 100, baseDelayMs: 50, maxDelayMs: 500 };
 const VERDICT_TIMEOUT_MS = 10_000;
-
-/** At the store's connections all jobs count as one caller, and so leave some for requests. */
-const JOBS = Symbol.for('etl-contract.jobs');
 
 const HAND_BACK: Verdict = { kind: 'hand_back' };
 const outcomes = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
@@ -63,7 +61,7 @@ export class Runner {
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, onClaim?: () => void): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
-    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enter(JOBS, deadline));
+    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enter(CROWD, deadline));
     if (!connection) return undefined;
     try {
       const group = wanted.jobId ? undefined : groupFor(settings);

@@ -27,9 +27,9 @@ export interface DirectWork {
 /** The member of a target's context that has the `DirectCall`, and of a `Work` that has the `DirectWork`. */
 export const DIRECT: unique symbol = Symbol.for('etl-contract.direct');
 
-export function directCallOf(context: object, callee: unknown): DirectCall | undefined {
+export function directCallOf(context: object, callee: unknown, records: unknown): DirectCall | undefined {
   const call = (context as { [DIRECT]?: DirectCall })[DIRECT];
-  return call?.callee === callee ? call : undefined;
+  return call?.callee === callee && call?.records === records ? call : undefined;
 }
 
 export function directWorkOf(work: object): DirectWork | undefined {

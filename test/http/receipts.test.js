@@ -119,6 +119,16 @@ describe.each(storeKinds)('receipts on %s', (kind) => {
     expect([answer.json.rejected, await stored()]).toEqual([[0, 1, 3, 4].map((index) => ({ index })), ['a', 'c']]);
   });
 
+  test('name the right record of a target that sorts its array, and none of one that shortens it', async () => {
+    const batch = [{ id: 'c' }, { id: 'b' }, { id: 'a', bad: 1 }];
+    const send = async (change) => {
+      const { post } = await start((records, context) => refusing((bad) => bad)(change(records), context));
+      return (await post('/process?onInvalid=skip', batch)).json;
+    };
+    expect(await send((records) => records.reverse())).toMatchObject({ ids: ['c', 'b'], rejected: [{ index: 2 }] });
+    expect((await send((records) => records.shift() && records)).errorCode).toBe('etl_invalid_record');
+  });
+
   test('never let skipped records pass as stored', async () => {
     const { post } = await start(refusing((bad) => bad));
     const send = async (path, body, key) => {

@@ -54,6 +54,14 @@ test('a hook that returns nothing loses no receipt', async () => {
 describe.each(engines)('on %s', (engine) => {
   const db = useDatabase(engine);
 
+  test('it may call the tableTarget of its API with records of its own', async () => {
+    const table = await db.createTable();
+    const target = tableTarget({ table, jsonColumn: 'data' });
+    const around = (context, run) => run().then(() => target([{ id: 'end' }], context));
+    await (await serve({ store: db.store, target, around })).process(ONE);
+    expect(await db.query(`SELECT data FROM ${table} ORDER BY 1`)).toEqual([{ data: ONE[0] }, { data: { id: 'end' } }]);
+  });
+
   test('a tableTarget runs inside it, also for jobs', async () => {
     const table = await db.createTable(`tenant text DEFAULT current_setting('app.tenant'), data jsonb`);
     const { api, process, submit } = await serve({

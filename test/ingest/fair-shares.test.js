@@ -23,6 +23,23 @@ test.each([
   expect(await Promise.all(busy)).toHaveLength(40);
 });
 
+test('a principal whose requests and job are stuck holds up neither the job nor the request of another', async () => {
+  const { api, running, finish, send, startWorker } = await start({ store: { ...memoryStore(), pool: { size: 10 } } });
+  startWorker();
+  const submit = (principal) => api.submitJob([], { principal, key: newKey() });
+  await submit('a');
+  await expect.poll(() => running).toHaveLength(1);
+  const busy = times(10, () => send('a'));
+  await expect.poll(() => running).toHaveLength(8);
+  const { jobRecordId } = await submit('quiet');
+  await expect.poll(() => api.getJob(jobRecordId), { timeout: 5000 }).toMatchObject({ jobStatus: 'SUCCEEDED' });
+  await submit('b');
+  await submit('c');
+  await expect.poll(() => running).toContain('b');
+  await send('quiet').finally(finish.open);
+  await Promise.all(busy);
+});
+
 test('two APIs on one pool leave a connection to a newcomer', async () => {
   const pool = { size: 5 };
   const [one, two] = await Promise.all(times(2, () => start({ store: { ...memoryStore(), pool } })));

@@ -48,7 +48,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
 
   async function write(records: readonly object[], context: Context): Promise<TableCounts> {
     if (records.length === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
-    const direct = directCallOf(context, write);
+    const direct = directCallOf(context, write, records);
     const input = checkPrincipal(plan, direct ?? copyOf(records, context));
     // A calling target may yet write what a deferred constraint waits for.
     const closing = (table: Table) => (direct ? deferredChecks(table) : []);
@@ -83,7 +83,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
 
   async function check(records: readonly object[], context: Context): Promise<void> {
     if (records.length === 0) return;
-    const input = checkPrincipal(plan, directCallOf(context, check) ?? copyOf(records, context));
+    const input = checkPrincipal(plan, directCallOf(context, check, records) ?? copyOf(records, context));
     await inTurn(context.tx, async (tries) => {
       const table = await tables.confirm(tries.run, input.principal);
       await orRefuse(tries, table, input, records, (rows) => checkValues(tries, rows));
