@@ -43,7 +43,8 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
   const { first: url, stop } = await startChild('loader-server.js', { databaseUrl, table: TABLE, columns });
   try {
     const batches = Array.from({ length: count / BATCH_SIZE }, (_, number) => {
-      const json = ordersJson(BATCH_SIZE, number + 1);
+      // Two seeds can give the same id.
+      const json = ordersJson(BATCH_SIZE, number + 1).replaceAll('"ord-', `"${number}-`);
       appendFileSync(file, `${json.slice(1, -1).replaceAll('},{', '}\n{')}\n`);
       return Buffer.from(json);
     });
