@@ -22,9 +22,9 @@ export async function startChild(file, config) {
   return { first: await next(), ask: (message) => child.send(message) && next(), stop: stopper(child) };
 }
 
-export async function startServer(config) {
+export async function startServer(config, file = 'server.js') {
   const port = await freePort();
-  return { ...(await startChild('server.js', { ...config, port })), url: `http://127.0.0.1:${port}/api/etl` };
+  return { ...(await startChild(file, { ...config, port })), url: `http://127.0.0.1:${port}/api/etl` };
 }
 
 /** Redis keeps nothing on disk here, which favours the peer. */

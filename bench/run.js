@@ -1,4 +1,4 @@
-// npm run bench -- [http] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
+// npm run bench -- [http] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -9,12 +9,14 @@ import { benchHttp } from './http.js';
 import { benchJobs } from './jobs.js';
 import { benchLoader } from './loader.js';
 import { benchMemory } from './memory.js';
+import { benchOrms } from './orms.js';
 import { benchParse } from './parse.js';
 import { benchScale } from './scale.js';
 import { workloads } from './workloads.js';
 
 const parts = {
   http: benchHttp,
+  orms: benchOrms,
   parse: benchParse,
   jobs: benchJobs,
   backlog: benchBacklog,
