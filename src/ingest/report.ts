@@ -1,5 +1,6 @@
 import { TimeLimitError, TransientError } from '../internal/transient-error.js';
 import { UsageError } from '../internal/usage-error.js';
+import { sqlStateOf } from '../postgres/drivers/classify.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
 import { CommitInDoubtError, TargetFailureError } from '../store/errors.js';
 
@@ -89,7 +90,10 @@ function describe(error: unknown, depth = 0): string {
     const value: unknown = Reflect.get(error, name);
     return typeof value === 'string' && /^[\w.$-]{1,63}$/.test(value) ? [` ${name}=${value}`] : [];
   });
-  const hint = SET_UP_HINTS.get(Reflect.get(error, 'code')) ?? '(only onError gets the message)';
+  // Prisma has a code of its own, and no cause.
+  const state = error.cause ? Reflect.get(error, 'code') : sqlStateOf(error);
+  if (state && state !== Reflect.get(error, 'code')) facts.push(` sqlstate=${state}`);
+  const hint = SET_UP_HINTS.get(state) ?? '(only onError gets the message)';
   const lines = [`${indent}${error.constructor.name}${facts.join('')}: ${hasSafeMessage ? error.message : hint}`];
   if (!(error instanceof EtlProblem)) lines.push(...stackFrames(error));
   if (error.cause !== undefined && depth < MAX_CAUSES) lines.push(describe(error.cause, depth + 1));

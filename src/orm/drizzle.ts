@@ -3,7 +3,7 @@ import { outliveConnections } from '../postgres/drivers/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import type { CallbackArgument, OpenTransaction } from './orm.js';
-import { commitDespiteFailures } from './postgres-js-commit.js';
+import { onPostgresJs } from './postgres-js-transaction.js';
 import { type OrmStoreOptions, ormStore } from './store.js';
 
 export type { OrmStoreOptions };
@@ -48,7 +48,7 @@ export function drizzleStore<Db extends DrizzleDatabaseLike>(
     (gate, body) => {
       const transact = (callback: typeof body): Promise<unknown> =>
         root.transaction((tx) => callback(watch(tx, gate)), { isolationLevel: 'read committed' });
-      return 'begin' in client ? commitDespiteFailures(gate, body, transact) : transact(body);
+      return 'begin' in client ? onPostgresJs(gate, body, transact) : transact(body);
     },
   );
   return store as PostgresStore<DrizzleTx<Db>>;

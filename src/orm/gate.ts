@@ -1,5 +1,5 @@
 import { UsageError } from '../internal/usage-error.js';
-import { isEcho, sqlStateOf } from '../postgres/drivers/classify.js';
+import { detailOf, isEcho, lostConnection, sqlStateOf } from '../postgres/drivers/classify.js';
 import { controlIn } from '../postgres/drivers/control-statements.js';
 import { COMMIT_REFUSED } from '../postgres/schema/codes.js';
 
@@ -7,6 +7,8 @@ const ENDED = 'tx was used after its target had returned or run out of time. Awa
 const CONTROL =
   'A target may not begin, commit or roll back the transaction of tx: the store commits it with the key. ' +
   'Throw to undo the batch, or use a nested transaction to undo a part.';
+
+const CLOSED_IN_POSTGRES_JS = 'CONNECTION_CLOSED';
 
 const ignore = (): void => {};
 
@@ -20,6 +22,8 @@ export class Gate {
   misuse: UsageError | undefined;
   /** The latest failure of a query, leaving out those that only say that an earlier one failed. */
   failure: unknown;
+  /** Set where the ORM has told that the connection is gone. Nothing may be sent then. */
+  loss: Error | undefined;
   /** What the ORM has been asked to do, and so may send through the gate. */
   ending: 'commit' | 'rollback' | undefined;
 
@@ -41,6 +45,10 @@ export class Gate {
     this.isOpen = false;
   }
 
+  lose(error: unknown): void {
+    this.loss ??= lostConnection(error);
+  }
+
   /** Resolves when every query that has passed is over. */
   drain(): Promise<unknown> {
     return Promise.all(this.pending);
@@ -48,6 +56,7 @@ export class Gate {
 
   /** Throws unless the query may be sent now. `sql` is needed only where the target wrote it. */
   check(sql = ''): void {
+    if (this.loss) throw this.loss;
     const control = controlIn(sql);
     if (control && control === this.ending) {
       // An ORM follows a COMMIT that fails with a ROLLBACK.
@@ -80,7 +89,8 @@ export class Gate {
   }
 
   readonly fail = (error: unknown): void => {
-    if (sqlStateOf(error) === COMMIT_REFUSED) this.refuse(CONTROL);
+    if (detailOf(error, 'code') === CLOSED_IN_POSTGRES_JS) this.lose(error);
+    else if (sqlStateOf(error) === COMMIT_REFUSED) this.refuse(CONTROL);
     else if (!(error instanceof UsageError) && !isEcho(error)) this.failure = error;
   };
 

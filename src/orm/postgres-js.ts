@@ -1,7 +1,7 @@
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import type { CallbackArgument } from './orm.js';
-import { commitDespiteFailures } from './postgres-js-commit.js';
+import { onPostgresJs } from './postgres-js-transaction.js';
 import { type OrmStoreOptions, ormStore } from './store.js';
 
 export type { OrmStoreOptions };
@@ -26,6 +26,8 @@ interface Query extends Promise<object[]> {
 type Method = (...args: unknown[]) => unknown;
 type Scope = Method & Record<string, Method | undefined>;
 
+const TEXT_OID = 25;
+
 /** The PostgreSQL store on your postgres.js client. A target's `tx` is the `sql` of a transaction. */
 export function postgresJsStore<Sql extends PostgresJsLike>(
   sql: Sql,
@@ -35,14 +37,15 @@ export function postgresJsStore<Sql extends PostgresJsLike>(
     throw new TypeError('postgresJsStore: the first argument must be what postgres() gives, and not a transaction');
   }
   return ormStore('postgresJsStore', options, { owner: sql, size: sql.options.max }, (gate, body) =>
-    commitDespiteFailures(gate, body, (callback) => {
+    onPostgresJs(gate, body, (callback) => {
       const inTransaction = (scope: Scope): Promise<void> => {
         const unsafe = scope.unsafe as (text: string, values: unknown[], options: object) => Query;
+        const asText = (value: string | null): unknown => scope.typed?.(value, TEXT_OID);
         for (const name of ['rollback', 'prepare']) if (scope[name]) scope[name] = () => gate.refuseControl();
         return callback({
           tx: watchScope(scope, gate) as PostgresJsTx<Sql>,
-          // Unprepared, each would take a second round trip. A client for a pooler turns this off for all queries.
-          query: (text, values) => unsafe(text, values, { prepare: true }),
+          // A client with `prepare: false`, as for a pooler, overrules this.
+          query: (text, values) => unsafe(text, values.map(asText), { prepare: true }),
         });
       };
       return sql.begin('isolation level read committed', inTransaction as never);

@@ -38,6 +38,7 @@ export class OrmTransaction<Tx> {
   }
 
   async send({ text, values = [] }: Statement): Promise<Reply> {
+    if (this.gate.loss) throw this.gate.loss;
     try {
       const rows = await this.open.query(text, values.map(toParameter));
       return { command: '', rows: Array.from(rows, (row) => Object.values(row).map(toText)) };
@@ -56,10 +57,10 @@ export class OrmTransaction<Tx> {
   }
 
   async commit(): Promise<void> {
-    const { misuse } = this.gate;
-    if (misuse) {
+    const { misuse, loss } = this.gate;
+    if (misuse || loss) {
       await this.rollBack();
-      throw new TargetFailureError('The target spoiled its transaction', { cause: misuse });
+      throw loss ?? new TargetFailureError('The target spoiled its transaction', { cause: misuse });
     }
     await this.end('commit').catch((error) => Promise.reject(driverErrorIn(error)));
   }

@@ -87,7 +87,9 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
       expect(await state()).toEqual(NOTHING);
     });
 
-    test.runIf(/throws|swallows|ROLLBACK and|beneath|await/.test(what))('stores nothing of a job', async () => {
+    // A job differs only in how its transaction is opened and closed, so one target of each kind will do.
+    if (!/throws|swallows|ROLLBACK and|beneath|await/.test(what)) return;
+    test('stores nothing of a job', async () => {
       const { submit, startWorker, waitFor, state } = await start(afterWrite);
       const id = await submit(ONE);
       startWorker();

@@ -171,19 +171,30 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     });
 
     test('a nested write that is under way at the deadline is undone whole', async () => {
-      await db.query(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.4); RETURN NEW; END';
+      await db.query(`CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END';
         CREATE TRIGGER linger BEFORE INSERT ON shop_orders FOR EACH ROW WHEN (NEW.id = 'slow') EXECUTE FUNCTION linger();
         ALTER TABLE shop_line_items DROP CONSTRAINT shop_line_items_order_id_fkey`);
       const over = gate();
       async function target(_, { tx }) {
-        await sleep(800);
+        await sleep(700);
         const data = { id: 'slow', customer: 'c', lines: { create: [{ sku: 's', quantity: 1 }] } };
         await tx.order.create({ data }).finally(over.open);
       }
-      const { process } = await serve({ store: orm.store, target, timeoutMs: 1000 });
+      const { process } = await serve({ store: orm.store, target, timeoutMs: 2500 });
+      const blocker = await db.client.connect();
+      await blocker.query('SELECT pg_advisory_lock(1)');
       expect((await process(ONE, { key: newKey() })).status).toBe(503);
+      blocker.release(true);
       await over.opened;
       expect(await db.count('shop_line_items')).toBe(0);
+    });
+
+    test('the default log has the SQLSTATE that Prisma hides', async () => {
+      const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
+      onTestFinished(() => logged.mockRestore());
+      const { process } = await start({ before: (_, { tx }) => orm.raw(tx, 'TABLE missing'), onError: undefined });
+      await process(ONE);
+      expect(logged.mock.calls.join()).toContain('sqlstate=42P01: a table does not exist');
     });
 
     test('tx has the client’s extensions', async () => {
@@ -212,6 +223,19 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
       expect((await process(ONE, { key: newKey() })).status).toBe(503);
       const open = await db.count(`pg_stat_activity WHERE datname = $1 AND state LIKE 'idle in%'`, [db.name]);
       expect([await rowCount(), open]).toEqual([0, 0]);
+    });
+  }
+
+  if (name === 'Kysely') {
+    test('a busy process rolls back at the deadline before the server hangs up, which Kysely would not survive', async () => {
+      const client = await openAnother(db.url);
+      const onError = vi.fn();
+      client.pool.on('connect', (connection) => connection.on('error', onError));
+      const before = () => sleep(1).then(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600));
+      const { process } = await start({ store: orm.storeOn(client), before, timeoutMs: 500 });
+      expect((await process(ONE, { key: newKey() })).status).toBe(503);
+      await expect.poll(() => client.pool.idleCount).toBe(1);
+      expect(onError).not.toHaveBeenCalled();
     });
   }
 

@@ -1,5 +1,5 @@
 import { tableTarget } from 'etl-contract/postgres';
-import { describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test } from 'vitest';
 import { hasPostgres } from '../support/database.js';
 import { orms, useOrm } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
@@ -11,6 +11,11 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('tableTarget on %s', (name) 
   const orm = useOrm(name);
   const { db } = orm;
   const start = (definition, options) => serveTable(db, definition, options, { store: orm.store });
+  beforeAll(() =>
+    db.query(
+      'CREATE TABLE parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1), (2); CREATE DOMAIN required AS int NOT NULL',
+    ),
+  );
 
   test('stores every digit and every character, from a request and from a job', async () => {
     const { write, submit, startWorker, waitFor, table } = await start('data jsonb', { jsonColumn: 'data' });
@@ -40,14 +45,12 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('tableTarget on %s', (name) 
 
   test.each([
     ['v int NOT NULL', undefined, '/1/v column_not_null'],
+    ['v required', undefined, '/1/v column_not_null'],
     ['v int CHECK (v < 5)', 7, '/1/v constraint_check'],
     ['v int UNIQUE', 1, '/1/v constraint_unique'],
     ['v int UNIQUE DEFERRABLE INITIALLY DEFERRED', 1, '/1/v constraint_unique'],
-    ['v int, n int UNIQUE DEFAULT NULL, FOREIGN KEY (v) REFERENCES parents', 7, '/1/v constraint_foreign_key'],
+    ['v int REFERENCES parents', 7, '/1/v constraint_foreign_key'],
   ])('names or skips the record that breaks %s', async (column, v, expected) => {
-    await db.query(
-      'CREATE TABLE IF NOT EXISTS parents (id int PRIMARY KEY); INSERT INTO parents VALUES (1), (2) ON CONFLICT DO NOTHING',
-    );
     const { write, skip, post, stored, startWorker, waitFor, table } = await start(`id text, ${column}`, {
       columns: ['id', 'v'],
     });

@@ -65,8 +65,9 @@ const isSqlState = (code: unknown): boolean => typeof code === 'string' && SQLST
 /** Prisma drops the driver's error, and keeps a part of it under other names. */
 function fromPrisma(kept: Record<string, unknown>, cause: unknown): DatabaseError {
   const constraint = (kept.constraint as { index?: string } | undefined)?.index;
-  const error = new Error(String(kept.originalMessage), { cause });
-  return Object.assign(error, { code: kept.originalCode as string, constraint });
+  const message = String(kept.originalMessage);
+  const dataType = /^domain (.+) does not allow null/.exec(message)?.[1];
+  return Object.assign(new Error(message, { cause }), { code: kept.originalCode as string, constraint, dataType });
 }
 
 /** The database's error without an ORM's wrapper, whose message often quotes a whole statement and its values. */

@@ -5,6 +5,10 @@ import type { SharedPool } from './pools.js';
 /** A `Uint8Array` is text in UTF-8. */
 export type Parameter = string | Uint8Array | null | undefined;
 
+/**
+ * So that an ORM can run it: one command, each parameter text or cast from text (`$1::text::uuid`), and result columns
+ * with distinct names that are text, integers or booleans.
+ */
 export interface Statement {
   readonly text: string;
   readonly values?: readonly Parameter[];

@@ -90,7 +90,7 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
           DELETE FROM ${db.schema}.keys WHERE hash = ANY (ARRAY(
             SELECT hash FROM ${db.schema}.keys
             WHERE api = $1 AND NOT names_job AND created_at BETWEEN ${timeAt('$4')} AND ${ago('$2')}
-            ORDER BY created_at LIMIT $3 FOR UPDATE SKIP LOCKED
+            ORDER BY created_at LIMIT $3::text::integer FOR UPDATE SKIP LOCKED
           )) RETURNING created_at
         ) SELECT count(*), ${microseconds('max(created_at)')} FROM removed`,
         [api, String(olderThanMs), String(limit), String(from)],

@@ -17,7 +17,7 @@ export function takeKey(
 ): Statement {
   const { hash, digest, api, mark, response } = key;
   return {
-    text: `SELECT ${OWN_ROLE}, ${db.schema}.insert_key($1, $2, $3, $4, $5, $6, $7, $8)`,
+    text: `SELECT ${OWN_ROLE}, ${db.schema}.insert_key($1::text::integer, $2, $3, $4, $5, $6, $7::text::boolean, $8)`,
     values: [String(deadline.remainingMs), hash, digest, api, mark, response, String(namesJob), result],
     isHot: true,
     onDone,
@@ -53,7 +53,11 @@ export async function readKey(
   mayEvict: boolean,
   deadline: Deadline,
 ): Promise<{ stored: StoredKey | undefined; hasEvicted: boolean }> {
-  const read = { text: `SELECT * FROM ${db.schema}.read_key($1, $2)`, values: [hash, String(mayEvict)], isHot: true };
+  const read = {
+    text: `SELECT * FROM ${db.schema}.read_key($1, $2::text::boolean)`,
+    values: [hash, String(mayEvict)],
+    isHot: true,
+  };
   const [rows] = await db.transactOn(connection, deadline, read);
   const [digest, mark, response, result, evicted] = rows?.[0] ?? [];
   const stored = digest

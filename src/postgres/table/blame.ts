@@ -49,7 +49,7 @@ function nullColumns(error: Error, rows: Rows, position: number): string[] {
   const named = namesIn(error, 'column', 'column_name').slice(0, 1);
   if (named.length > 0) return named;
   // The error of a domain names no column.
-  const domain = detailOf(error, 'dataType', 'data_type_name') ?? '\0';
+  const domain = detailOf(error, 'dataType', 'data_type_name', 'data type_name') ?? '\0';
   const lacking = rows.table.fed.filter((column) => typeof rows.cellsOf(column)[position] !== 'string');
   return lacking.filter(({ declared }) => declared.includes(domain)).map(({ name }) => name);
 }

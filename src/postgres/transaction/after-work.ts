@@ -2,7 +2,7 @@ import type { Statement, TextRow } from '../drivers/driver.js';
 import { literal } from '../identifier.js';
 
 /** The first two columns of a statement that comes before a target's work. */
-export const OWN_ROLE = `session_user, current_setting('role')`;
+export const OWN_ROLE = `session_user::text, current_setting('role')`;
 
 /** Work inside it can make the transaction read-only only until it is released. */
 export const SAVEPOINT: Statement = { text: 'SAVEPOINT etl_work', isHot: true };

@@ -42,7 +42,7 @@ export class Database<Tx = unknown> {
 
   /** A statement cannot set its own timeout, so this one goes first in every transaction. */
   limitTime(timeoutMs: number): Statement {
-    return { text: `SELECT ${this.schema}.limit_time($1)`, values: [String(timeoutMs)], isHot: true };
+    return { text: `SELECT ${this.schema}.limit_time($1::text::integer)`, values: [String(timeoutMs)], isHot: true };
   }
 
   /** Runs the statements as one transaction in one round trip, and gives the rows of each. */

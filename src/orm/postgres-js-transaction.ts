@@ -1,0 +1,39 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { Gate } from './gate.js';
+import type { OpenTransaction } from './orm.js';
+
+type Body<Tx> = (open: OpenTransaction<Tx>) => Promise<void>;
+
+/** Runs a transaction of postgres.js, be it through Drizzle, with the care that its way of ending one needs. */
+export async function onPostgresJs<Tx>(
+  gate: Gate,
+  body: Body<Tx>,
+  transact: (body: Body<Tx>) => Promise<unknown>,
+): Promise<void> {
+  let isCommitted = false;
+
+  // Once a query has failed it does not commit, even if a ROLLBACK TO has undone that, as when a job goes on without a
+  // bad record. So then the commit is a statement, which leaves postgres.js an empty transaction to end.
+  async function commit(open: OpenTransaction<Tx>): Promise<void> {
+    if (!gate.failure) return;
+    await open.query('COMMIT AND CHAIN', []);
+    isCommitted = true;
+  }
+
+  // Version 3 would send its ROLLBACK even after the connection has closed, to whoever has it once it has reopened.
+  async function rollBack(error: unknown): Promise<never> {
+    await nextTurn();
+    return gate.loss ? new Promise(() => {}) : Promise.reject(error);
+  }
+
+  try {
+    await transact((open) =>
+      body(open)
+        .then(() => commit(open))
+        .catch(rollBack),
+    );
+  } catch (error) {
+    gate.lose(error);
+    if (!isCommitted) throw error;
+  }
+}
