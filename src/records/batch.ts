@@ -10,7 +10,7 @@ import { ContentRules, idError, idOf } from './rules.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
 /** How many times the byte limit a batch may gain when its numbers are written out. */
-const MAX_GROWTH = 4;
+export const MAX_GROWTH = 4;
 
 /** Records that have passed every rule, with the same values as JSON text and as its bytes. */
 export interface Batch {

@@ -7,8 +7,9 @@ import type { Table } from './table.js';
 
 const NOT_NULL = '23502';
 const TOO_LARGE = '54000';
+const FOREIGN_KEY = 'constraint_foreign_key';
 const constraintRules = new Map([
-  ['23503', 'constraint_foreign_key'],
+  ['23503', FOREIGN_KEY],
   ['23505', 'constraint_unique'],
   ['23514', 'constraint_check'],
   ['23P01', 'constraint_exclusion'],
@@ -54,14 +55,28 @@ function nullColumns(error: Error, rows: Rows, position: number): string[] {
   return lacking.filter(({ declared }) => declared.includes(domain)).map(({ name }) => name);
 }
 
+/** A record may have missed a row that the search wrote later, or would have written but for another bad record. */
+export async function reviewForeignKeys(rows: Rows, write: (position: number) => Promise<boolean>): Promise<void> {
+  const { faults, table, input } = rows;
+  if (!table.facts.constraints.some(({ references }) => references)) return;
+  const orphans = (): number[] => [...faults].flatMap(([position, { rule }]) => (rule === FOREIGN_KEY ? position : []));
+  if (input.onInvalid === 'skip' && orphans().length < faults.size) {
+    // The batch comes again without the other bad records, and these are judged then.
+    for (const position of orphans()) faults.delete(position);
+  }
+  for (let before = Infinity; faults.size < before; ) {
+    before = faults.size;
+    for (const position of orphans().reverse()) if (await write(position)) faults.delete(position);
+  }
+}
+
 /** Forgets the faults that may only follow from those of other records, which the sender is about to mend. */
 export function forgetKnockOnFaults({ faults }: Rows, needs: Needs): void {
   const knockOn = [...faults].filter(
     ([position, { rule }]) => rule !== 'constraint_check' && needs.get(position)?.some((needed) => faults.has(needed)),
   );
   // Records that need each other in a ring would excuse each other.
-  const excused =
-    knockOn.length < faults.size ? knockOn : knockOn.filter(([, { rule }]) => rule === 'constraint_foreign_key');
+  const excused = knockOn.length < faults.size ? knockOn : knockOn.filter(([, { rule }]) => rule === FOREIGN_KEY);
   if (excused.length < faults.size) for (const [position] of excused) faults.delete(position);
 }
 

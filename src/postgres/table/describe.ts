@@ -59,6 +59,8 @@ export interface Constraint {
   readonly isOwn: boolean;
   readonly isDeferrable: boolean;
   readonly isDeferred: boolean;
+  /** Whether a constraint of this name in its schema cannot be deferred. SET CONSTRAINTS takes all of a name. */
+  readonly hasNamesake: boolean;
   /** The columns that a foreign key points to, if they are in the same table. */
   readonly references: readonly string[] | null;
 }
@@ -70,7 +72,7 @@ export interface Description {
   readonly kind: string;
   readonly hasRules: boolean;
   readonly hasRowSecurity: boolean;
-  /** Whether a trigger may change or drop a row before it is inserted. */
+  /** Whether a trigger, perhaps of a partition, may change or drop a row before it is inserted. */
   readonly hasInsertTrigger: boolean;
   readonly columns: readonly ColumnFacts[];
   /** Those that ON CONFLICT can use. */
@@ -154,18 +156,21 @@ SELECT json_build_object(
   'isOwn', conrelid = ${TABLE} AND conparentid = 0,
   'isDeferrable', condeferrable,
   'isDeferred', condeferred,
+  'hasNamesake', EXISTS (SELECT FROM pg_constraint other
+    WHERE (other.conname, other.connamespace, other.condeferrable) = (own.conname, own.connamespace, false)),
   'references', CASE WHEN confrelid = conrelid THEN ${names('confrelid', 'confkey')} END)
-FROM family JOIN pg_constraint ON member IN (conrelid, confrelid) WHERE contype IN ('c', 'f', 'p', 'u', 'x')
+FROM family JOIN pg_constraint own ON member IN (conrelid, confrelid) WHERE contype IN ('c', 'f', 'p', 'u', 'x')
 UNION ALL
 SELECT json_build_object(
   'name', (SELECT relname FROM pg_class WHERE oid = indexrelid),
   'qualifiedName', indexrelid::regclass::text,
   'kind', CASE WHEN indisexclusion THEN 'x' ELSE 'u' END,
-  'columns', ${names('member', indexed('i'))},
+  'columns', ${names('member', `(${indexed('i')} || ${usedBy('indpred')})`)},
   'expression', pg_get_expr(indexprs, indrelid),
   'isOwn', indrelid = ${TABLE},
   'isDeferrable', false,
   'isDeferred', false,
+  'hasNamesake', false,
   'references', NULL)
 FROM family JOIN pg_index i ON indrelid = member`;
 
@@ -179,7 +184,8 @@ SELECT json_build_object(
   'kind', relkind,
   'hasRowSecurity', relrowsecurity,
   'hasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ${TABLE} AND rulename <> '_RETURN'),
-  'hasInsertTrigger', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ${TABLE} AND tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
+  'hasInsertTrigger', EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (
+    SELECT relid FROM pg_partition_tree(${TABLE}) UNION SELECT ${TABLE}) AND tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
   'columns', ARRAY(${COLUMNS}),
   'indexes', ARRAY(${INDEXES}),
   'constraints', ARRAY(${CONSTRAINTS})

@@ -4,10 +4,11 @@ import { quote } from '../identifier.js';
 import type { Sender } from '../keys/shortcut.js';
 import type { ColumnFacts } from './describe.js';
 import { columnsOf, conflictsWith, defaultOf, keyOrder } from './expressions.js';
-import { membersByKey, onConflict } from './on-conflict.js';
+import { lacksGeneratedKey, membersByKey, NOTE_MEMBERS, onConflict } from './on-conflict.js';
 import type { Rows } from './rows.js';
 import { loosened, type Shape, shapeOf } from './shape.js';
 import { Source } from './source.js';
+import { assertion } from './stamp.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
 import type { Table } from './table.js';
 
@@ -62,11 +63,16 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   // Every writer takes its rows in the order of their keys, so that no two can wait for each other.
   const [index] = keyIndexes;
   const order = index && !shape.isSingle ? `ORDER BY ${keyOrder(index, source.proposed)}, etl_number` : '';
-  const sent = `(SELECT * FROM ${source.sql} AS sent ${order})`;
+  const lacksKey = lacksGeneratedKey(source);
+  const keyTest = lacksKey ? `WHERE ${assertion(`NOT (${lacksKey})`, 'a record has no key')}` : '';
+  const sent = `(SELECT * FROM ${source.sql} AS sent ${keyTest} ${order})`;
+  const isMixed = table.updated.length > 0 && source.mixed.length > 0 && !shape.isSingle;
+  const notesMembers = isMixed && facts.hasInsertTrigger;
   const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
   const insertFrom = (from: string): string =>
     `INSERT INTO ${plan.table} AS stored ${names} SELECT ${values.join(', ')} FROM ${from} AS sent
-    ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${index ? onConflict(source, index) : ''}`;
+    ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${notesMembers ? NOTE_MEMBERS : ''}
+    ${index ? onConflict(source, index) : ''}`;
   if (insertsAll(table)) return { source, text: insertFrom(sent), isHot: mayPrepare };
 
   const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}',
@@ -74,8 +80,8 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   const save = savingSchema
     ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
     : '';
-  const isMixed = table.updated.length > 0 && source.mixed.length > 0 && !shape.isSingle;
-  const text = `WITH etl_sent AS ${sent}, ${isMixed ? `etl_members AS (${membersByKey(source)}),` : ''}
+  const text = `WITH etl_sent AS ${notesMembers ? 'MATERIALIZED' : ''} ${sent},
+    ${isMixed && !notesMembers ? `etl_members AS (${membersByKey(source)}),` : ''}
     etl_written AS (${insertFrom('etl_sent')} RETURNING ${isNew(table)} AS is_new)
     SELECT ${counts} AS counts${save} FROM etl_written`;
   // A plan that was kept from when the table was small would read all of it for each record.

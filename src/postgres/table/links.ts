@@ -56,7 +56,9 @@ export async function findNeeds(
     lastOfKey.set(key, position);
   }
 
-  for (const constraint of positions.length > 1 ? own.filter((each) => linksRecords(rows, each)) : []) {
+  for (const constraint of positions.length > 1
+    ? own.map((each) => knownPart(rows, each)).filter((each) => linksRecords(rows, each))
+    : []) {
     const source = new Source(table, shapeOf(rows, positions));
     const pairs = await readPairs(run, holdersQuery(source, constraint), source, rows, positions);
     for (const [position, number] of pairs) add(position, positions[number] as number);
@@ -64,11 +66,18 @@ export async function findNeeds(
   return needs;
 }
 
+/** A foreign key without the columns that a default fills, such as the tenant's. It then links no fewer records. */
+function knownPart({ table }: Rows, constraint: Constraint): Constraint {
+  const { columns, references } = constraint;
+  if (!references) return constraint;
+  const isKnown = (_: string, at: number): boolean => table.isFromRecord(references[at] as string);
+  return { ...constraint, columns: columns.filter(isKnown), references: references.filter(isKnown) };
+}
+
 /** A foreign key may point to another record, and a deferrable unique value may be given up by one. */
 function linksRecords({ table }: Rows, { kind, columns, references, isDeferrable }: Constraint): boolean {
-  const isKnown = (name: string): boolean => table.isFromRecord(name) || name === table.plan.principalColumn;
   if (!columns.some((name) => table.isFromRecord(name))) return false;
-  return references ? references.every(isKnown) : kind === 'u' && isDeferrable && table.updated.length > 0;
+  return references !== null || (kind === 'u' && isDeferrable && table.updated.length > 0);
 }
 
 /** For each record, the first that holds the values which it wants for the constraint's columns. */

@@ -29,11 +29,24 @@ export function onConflict(source: Source, index: UniqueIndex): string {
   // This compares bytes, so it needs no equality of the types, and sees 1.0 become 1.00.
   const conditions = [`ROW(${list(stored)})::record *<> ROW(${list(next)})::record`];
   const newerBy = table.plan.onConflict?.newerBy;
-  if (newerBy) conditions.unshift(`coalesce(${next(newerBy)} > ${stored(newerBy)}, ${next(newerBy)} IS NOT NULL)`);
+  if (newerBy) {
+    // A domain over an enum has no operators of its own.
+    const [sent, old] = [next, stored].map((values) => `(${values(newerBy)})::${table.column(newerBy).unmodified}`);
+    conditions.unshift(`coalesce(${sent} > ${old}, ${sent} IS NOT NULL)`);
+  }
   const condition = conditions.join(' AND ');
   if (mixed.length === 0) return `${target} DO UPDATE SET (${list(quote)}) = ROW(${list(next)}) WHERE ${condition}`;
   const has = membersOfExcluded(source);
   return `${target} DO UPDATE SET (${list(quote)}) = (SELECT ${list(next)} FROM ${has}) WHERE (SELECT ${condition} FROM ${has})`;
+}
+
+/** SQL for whether a generated column of the key is NULL, with which a record would conflict with nothing. */
+export function lacksGeneratedKey({ table, proposed }: Source): string {
+  const [index] = table.keyIndexes;
+  const generated = index?.matchesNulls
+    ? []
+    : (index?.columns.filter((name) => table.column(name).generatedFrom) ?? []);
+  return generated.map((name) => `${proposed(name)} IS NULL`).join(' OR ');
 }
 
 /**
@@ -48,9 +61,14 @@ export function membersByKey(source: Source): string {
 
 const keyText = ({ table }: Source, values: Values): string => `ROW(${table.plan.onConflict?.key.map(values)})::text`;
 
-/** For a key that is repeated, or that a trigger has changed, the statement fails, and is then made for fewer records. */
+/** Where a trigger may change the key, each record leaves its members in a setting just before it is inserted. */
+export const NOTE_MEMBERS = `WHERE set_config('etl_contract.members', sent.etl_has::text, true) IS NOT NULL`;
+const NOTED_MEMBERS = `(SELECT current_setting('etl_contract.members')::varbit AS etl_has OFFSET 0) AS members`;
+
+/** For a key that is repeated, the statement fails, and is then made for fewer records. */
 function membersOfExcluded(source: Source): string {
   if (source.shape.isSingle) return 'etl_sent';
+  if (source.table.facts.hasInsertTrigger) return NOTED_MEMBERS;
   const found = `(SELECT by_key FROM etl_members) ->> ${keyText(source, columnsOf('excluded'))}`;
   const twoRows = `(VALUES (''), (''))`;
   return `(SELECT coalesce(${found}, ${twoRows})::varbit AS etl_has OFFSET 0) AS members`;

@@ -5,6 +5,7 @@ import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
 import { type ColumnFacts, type Constraint, isDomain } from './describe.js';
 import { evaluate } from './expressions.js';
+import { lacksGeneratedKey } from './on-conflict.js';
 import type { Rows } from './rows.js';
 import type { Tries } from './savepoints.js';
 import { search } from './search.js';
@@ -53,7 +54,18 @@ export async function probeValues(tries: Tries, rows: Rows): Promise<void> {
   const isComputed = table.keyIndexes.some(
     (index) => index.hasExpressions || index.columns.some((name) => table.column(name).generatedFrom),
   );
-  if (isComputed) await probeComputed(tries, rows, rows.sound(), key);
+  if (!isComputed) return;
+  await probeComputed(tries, rows, rows.sound(), key);
+  await probeMissingKeys(tries, rows, rows.sound());
+}
+
+async function probeMissingKeys(tries: Tries, rows: Rows, positions: readonly number[]): Promise<void> {
+  const source = new Source(rows.table, shapeOf(rows, positions));
+  const lacksKey = lacksGeneratedKey(source);
+  if (!lacksKey || positions.length === 0 || rows.hasEnoughFaults) return;
+  const text = `SELECT etl_number::text FROM ${source.sql} AS sent WHERE ${lacksKey}`;
+  const [reply] = await tries.run([{ text, values: source.bind(rows, positions) }]);
+  for (const [number] of reply?.rows ?? []) rows.blame(positions[Number(number)] as number, { rule: 'missing_key' });
 }
 
 /** Blames the records for which a generated column, a check or an index cannot be computed, such as by a cast. */

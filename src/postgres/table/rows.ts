@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { joinElements, splitElements } from '../../json/elements.js';
 import type { JsonObject, JsonValue } from '../../json/exact-number.js';
-import { MAX_INPUT_ERRORS } from '../../problems/problem.js';
+import { defaultLimits } from '../../json/parse.js';
+import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
+import { MAX_GROWTH } from '../../records/batch.js';
 import type { DirectCall } from '../../store/built-in.js';
 import type { FedColumn, Member, Table } from './table.js';
 import { findSpellings, type Spellings } from './values/spellings.js';
@@ -26,6 +28,7 @@ export class Rows {
   readonly faults = new Map<number, Fault>();
   /** Ends the separator and the null marker of a list of cells, so that no cell holds either. */
   readonly markSuffix: string;
+  private growth = 0;
   private spellings: Spellings | undefined;
   /** The members of the record before, in its order, which most records repeat. */
   private readonly lastMembers: (Member | undefined)[] = [];
@@ -112,6 +115,17 @@ export class Rows {
     const cell = column.convert(value, isSpelt ? this.written(position, column.member) : undefined);
     if (typeof cell === 'string') cells[position] = cell;
     else this.blame(position, { rule: cell.rule, member: column.member });
+    if (column.printsInFull && typeof cell === 'string') this.countExponents(value);
+  }
+
+  /** The parser holds the exponents of numbers to a limit, but cannot know which strings will become numbers. */
+  private countExponents(value: JsonValue): void {
+    if (Array.isArray(value)) for (const item of value) this.countExponents(item);
+    if (typeof value !== 'string') return;
+    for (const [, power] of value.matchAll(/e[+-]?(\d+)/gi)) this.growth += Number(power);
+    if (this.growth <= MAX_GROWTH * Math.max(this.input.bytes.length, defaultLimits.maxPayloadBytes)) return;
+    const cause = new RangeError('The exponents of the strings for numeric columns add up to too many digits');
+    throw new EtlProblem('etl_payload_too_large', { cause });
   }
 
   private written(position: number, member: string): string | undefined {

@@ -18,7 +18,8 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
     if (column.generatedFrom || column.isIdentity || name === plan.principalColumn) return false;
     const needsValue = column.isNotNull && column.fallback === null;
     const mayMatter = examined.has(name) || isDomain(column) || !table.isPlain || facts.hasRowSecurity;
-    if (name === plan.jsonColumn) return mayMatter;
+    // A trigger would work a second time on the stored members, and that would be merged back.
+    if (name === plan.jsonColumn) return mayMatter && !facts.hasInsertTrigger;
     const fed = table.fedColumn(name);
     return fed ? shape.presence[fed.at] !== 'all' && (needsValue || mayMatter) : needsValue || compared.has(name);
   });

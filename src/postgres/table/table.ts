@@ -13,6 +13,8 @@ export interface FedColumn extends ColumnFacts {
   readonly convert: Converter;
   readonly freeLength: number;
   readonly keepsSpelling: boolean;
+  /** Whether it writes out every digit that an exponent stands for. */
+  readonly printsInFull: boolean;
   readonly isKey: boolean;
 }
 
@@ -52,6 +54,7 @@ export class Table {
       .map((column, at) => ({
         ...{ ...column, at, convert: converterFor(column, timeZone), keepsSpelling: keepsSpelling(column) },
         freeLength: freeLength(column),
+        printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
         isKey: onConflict?.key.includes(column.name) ?? false,
       }));
     for (const member of plan.members.values()) this.members.set(member, { name: member, columns: [] });

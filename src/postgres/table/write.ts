@@ -2,7 +2,7 @@
 import { sqlStateOf } from '../drivers/classify.js';
 import type { Reply, Statement } from '../drivers/driver.js';
 import { literal } from '../identifier.js';
-import { faultFrom, forgetKnockOnFaults } from './blame.js';
+import { faultFrom, forgetKnockOnFaults, reviewForeignKeys } from './blame.js';
 import { insertStatement, insertsAll } from './insert.js';
 import { findNeeds, type KeyNumbers, numberKeys, repeatsKey } from './links.js';
 import { probeExpressions, probePrincipal, probeValues } from './probe.js';
@@ -41,7 +41,8 @@ export function allAtOnce(rows: Rows): number[] | undefined {
 export function deferredChecks(table: Table): Statement[] {
   // An exclusion that updates settle among themselves cannot be told from one that a record breaks.
   const names = table.facts.constraints
-    .filter(({ isOwn, isDeferred, kind }) => isOwn && isDeferred && (kind !== 'x' || table.updated.length === 0))
+    .filter(({ isOwn, isDeferred, hasNamesake }) => isOwn && isDeferred && !hasNamesake)
+    .filter(({ kind }) => kind !== 'x' || table.updated.length === 0)
     .map(({ qualifiedName }) => qualifiedName);
   if (names.length === 0) return [];
   return [
@@ -96,6 +97,7 @@ export async function writeCarefully(tries: Tries, rows: Rows, closing: readonly
     const needs = await findNeeds(tries.run, rows, positions, keys);
     const groups = groupsInOrder(positions, needs);
     await search(groups, write, blame, Math.ceil(groups.length / 2));
+    await reviewForeignKeys(rows, async (position) => !(await write([[position]])));
     if (rows.input.onInvalid !== 'skip') forgetKnockOnFaults(rows, needs);
   }
   return countsFrom(rows, replies);
