@@ -64,13 +64,11 @@ describe.each(engines)('on %s', (engine) => {
     const lowered = [link(), ...beforeInsert('NEW.parent := lower(NEW.parent)')];
     /** Records from text such as `child>root bad!`. */
     const batch = (text) =>
-      text
-        .split(' ')
-        .map((each) => ({
-          id: each.match(/\w+/)[0],
-          parent: each.split('>')[1] ?? null,
-          q: each.includes('!') ? 0 : 1,
-        }));
+      text.split(' ').map((each) => ({
+        id: each.match(/\w+/)[0],
+        parent: each.split('>')[1] ?? null,
+        q: each.includes('!') ? 0 : 1,
+      }));
 
     test.each([
       [
