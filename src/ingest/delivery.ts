@@ -96,12 +96,20 @@ export class Delivery {
     // The target may change its records, so a later try gets fresh ones.
     this.unused = undefined;
     const records = [...call.records];
+    const { principal, context: hostContext } = callerOf(identity);
     const context = {
-      ...{ tx, json: call.json, ...callerOf(identity), correlationId, attempt, jobId, onInvalid },
+      tx,
+      json: call.json,
+      principal,
+      context: hostContext,
+      correlationId,
+      attempt,
+      jobId,
+      onInvalid,
+      [DIRECT]: { ...call, records },
       get signal() {
         return deadline.signal;
       },
-      [DIRECT]: { ...call, records },
     };
     const callTarget = async (): Promise<unknown> => callee(records, context);
     const write = watch && call.records.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
@@ -118,7 +126,8 @@ export class Delivery {
   private callOf(callee: Target): DirectCall {
     const { bytes, sender } = this;
     this.unused ??= parse(bytes);
-    return { callee, ...this.unused, bytes, principal: sender.identity.principal, onInvalid: sender.onInvalid };
+    const { records, json } = this.unused;
+    return { callee, records, json, bytes, principal: sender.identity.principal, onInvalid: sender.onInvalid };
   }
 
   private indexesInRequest(count: number): number[] {

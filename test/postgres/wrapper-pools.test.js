@@ -11,6 +11,8 @@ describe.runIf(hasPostgres)('a wrapper around a pool', () => {
   const db = useDatabase('postgres');
 
   function wrap(pool, members = NAMED) {
+    // A wrapper without `on` leaves the errors of idle and closing connections to its owner.
+    pool.on('error', () => {});
     return {
       async connect() {
         const client = await pool.connect();

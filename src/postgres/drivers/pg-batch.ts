@@ -45,7 +45,7 @@ export function batchClassFor(Query: QueryClass): BatchClass {
       public callback: Callback,
     ) {
       // Never sent. Tracing libraries show it, and the values are not in it.
-      super(statements.map(({ text }) => text).join(';\n'));
+      super(statements.reduce((all, { text }) => (all ? `${all};\n${text}` : text), ''));
       this.name = `etl-contract ${statements.map(summarize).join(' ')}`;
     }
 
