@@ -43,7 +43,7 @@ export class FileLoad {
         onRejected: (rejection) => this.reject(rejection),
         onProgress: (progress) => this.settle(progress),
       });
-      rejects?.flush();
+      rejects?.finish();
     } catch (error) {
       if (!(error instanceof EtlLoadError)) throw error;
       const ends = new Set([error.index, error.index + error.count - 1]);

@@ -1,21 +1,26 @@
-import { closeSync, fstatSync, ftruncateSync, openSync, writeFileSync } from 'node:fs';
+import { closeSync, copyFileSync, fstatSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import type { Piece } from './splitter.js';
 
-/** The file of refused records. What it held before stays until a run has something to put in its place. */
+/** The file of refused records. What it held before stays until a run has reached the end. */
 export class RejectsFile {
   private readonly descriptor: number;
+  private readonly partialPath: string | undefined;
   private lines: string[] = [];
-  private holdsEarlierRun: boolean;
 
   /** `input` is what `stat` says of the file to be loaded. */
-  constructor(path: string, input: { readonly dev: number; readonly ino: number }) {
+  constructor(
+    private readonly path: string,
+    input: { readonly dev: number; readonly ino: number },
+  ) {
     this.descriptor = openSync(path, 'a');
     const stats = fstatSync(this.descriptor);
-    this.holdsEarlierRun = stats.isFile();
-    if (stats.isFile() && stats.dev === input.dev && stats.ino === input.ino) {
-      this.close();
+    if (!stats.isFile() || stats.size === 0) return;
+    closeSync(this.descriptor);
+    if (stats.dev === input.dev && stats.ino === input.ino) {
       throw new TypeError('--rejects names the file that is being loaded, and would overwrite it');
     }
+    this.partialPath = `${path}.partial`;
+    this.descriptor = openSync(this.partialPath, 'w', stats.mode);
   }
 
   add({ bytes }: Piece): void {
@@ -25,13 +30,17 @@ export class RejectsFile {
   }
 
   flush(): void {
-    if (this.holdsEarlierRun) ftruncateSync(this.descriptor);
-    this.holdsEarlierRun = false;
     writeFileSync(this.descriptor, this.lines.join(''), 'latin1');
     this.lines = [];
   }
 
+  finish(): void {
+    this.flush();
+    if (this.partialPath) copyFileSync(this.partialPath, this.path);
+  }
+
   close(): void {
     closeSync(this.descriptor);
+    if (this.partialPath) rmSync(this.partialPath, { force: true });
   }
 }

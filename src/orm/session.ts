@@ -2,7 +2,7 @@ import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { classify, isEcho, lostConnection, sqlStateOf } from '../postgres/drivers/classify.js';
 import type { Reply, Session, Statement } from '../postgres/drivers/driver.js';
-import { offerStatements } from '../postgres/drivers/statements-of.js';
+import { offerStatements, type RunStatements } from '../postgres/drivers/statements-of.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
@@ -40,7 +40,11 @@ export class OrmSession<Tx> implements Session<Tx> {
     const transaction = this.current as OrmTransaction<Tx>;
     const { tx, gate } = transaction;
     const send = (statement: Statement): Promise<Reply> => deadline.race(transaction.send(statement));
-    offerStatements(tx as object, (statements) => gate.passBatch(() => transaction.sendAll(statements)));
+    const run: RunStatements = async (statements) => {
+      gate.check();
+      return transaction.sendAll(statements);
+    };
+    offerStatements(tx as object, (use) => gate.passBatch(() => use(run)));
     txUses.set(tx as object, gate);
 
     const guard = { text: `SELECT ${this.schema}.guard_work($1::text::int)`, values: [String(deadline.remainingMs)] };

@@ -17,6 +17,14 @@ async function start(options, handle) {
 }
 
 describe('--rejects', () => {
+  test('is left whole by a rerun that stops halfway', async () => {
+    const { skipping, rejects } = await start();
+    const records = [{ id: 'a', qty: 'x' }, { id: 'b' }, { id: 'c' }, { id: 'd', qty: 'y' }];
+    expect((await skipping(records, '--batch-size', 2)).code).toBe(3);
+    expect((await skipping(records.with(2, { id: 'edited' }), '--batch-size', 2)).code).toBe(1);
+    expect(rejects()).toBe(jsonLines([records[0], records[3]]));
+  });
+
   // Latin-1 stands for the bytes of the file.
   const BAD_LINES = [
     ['{"id":"cut","tags":[', /not closed on its line/],

@@ -31,6 +31,7 @@ interface Acting {
   readonly user: number;
 }
 const table = tableTarget({ table: 'orders', jsonColumn: 'data' });
+createEtlApi({ name: 'calls', store, target: (records, context) => table(records, { ...context, json: '[]' }) });
 export const typed = createEtlApi({
   name: 'typed',
   store,

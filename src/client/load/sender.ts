@@ -19,7 +19,8 @@ export interface Stop {
 const NEW_LABEL = 'To store every record regardless, give a new label.';
 const CHANGED =
   'an earlier run under this label stored other records from here on. Since then they were edited, rewritten, ' +
-  `moved or removed, or this is other data. To resume, restore them. ${NEW_LABEL}`;
+  `moved or removed, or this is other data. To resume, restore them, rejected ones included: ` +
+  `mended records go under a label of their own. ${NEW_LABEL}`;
 const SKIPPED = "an earlier run under this label rejected some of these records. Resume it with onInvalid: 'skip'.";
 const NO_COUNT =
   'an earlier run under this label stored a different batch from here on, and the server does not say how long it ' +

@@ -36,7 +36,7 @@ export async function runGuarded(
   const guard = new Guard(session, deadline);
   const tx = new Tx(guard.query as PostgresTx['query']);
   txUses.set(tx, guard);
-  offerStatements(tx, guard.batch);
+  offerStatements(tx, (use) => guard.enqueue(() => use(guard.batch)));
   let result: string | undefined;
   try {
     result = await deadline.race(work(tx, deadline));
@@ -92,17 +92,17 @@ class Guard {
     return void result.then((value) => callback(null, value), callback).catch((error) => this.fail(error));
   };
 
-  readonly batch = (statements: readonly Statement[]): Promise<Reply[]> =>
-    this.enqueue(async () => {
-      this.checkUsable();
-      if (undoesFailure(statements)) this.failure = undefined;
-      try {
-        return await this.session.batch(statements);
-      } catch (error) {
-        this.fail(error);
-        throw error;
-      }
-    });
+  /** Only from within `enqueue`. */
+  readonly batch = async (statements: readonly Statement[]): Promise<Reply[]> => {
+    this.checkUsable();
+    if (undoesFailure(statements)) this.failure = undefined;
+    try {
+      return await this.session.batch(statements);
+    } catch (error) {
+      this.fail(error);
+      throw error;
+    }
+  };
 
   /** The error to report for work that threw. A query's failure explains more than what the target made of it. */
   blame(error: unknown): unknown {
@@ -118,7 +118,7 @@ class Guard {
   }
 
   /** Queries run one after another, as on a `pg` client, and each is checked when its turn comes. */
-  private enqueue<T>(query: () => Promise<T>): Promise<T> {
+  enqueue<T>(query: () => Promise<T>): Promise<T> {
     const run = async (): Promise<T> => {
       try {
         return await query();

@@ -1,15 +1,14 @@
-import { processWide } from '../../internal/process-wide.js';
 import { TransientError } from '../../internal/transient-error.js';
 import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
-import type { OnInvalid } from '../../records/types.js';
 import { appendingTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
 import { receipt } from '../../store/receipt.js';
+import type { TargetContext } from '../../store/target.js';
 import { classify } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
-import { statementsOf } from '../drivers/statements-of.js';
+import { withStatements } from '../drivers/statements-of.js';
 import { type Sender, shortcuts } from '../keys/shortcut.js';
 import { refusalOf } from './blame.js';
 import { insertStatement, insertsAll } from './insert.js';
@@ -20,11 +19,10 @@ import { Tries } from './savepoints.js';
 import type { Table } from './table.js';
 import { allAtOnce, checkValues, countsFrom, deferredChecks, type TableCounts, writeCarefully } from './write.js';
 
-/** What `tableTarget` uses of a target's context. */
-interface Context {
+/** A target's context, of which `tableTarget` needs only a part. */
+interface Context extends Partial<Omit<TargetContext<unknown, unknown>, 'tx' | 'principal'>> {
   readonly tx: SqlTx;
   readonly principal: string | undefined;
-  readonly onInvalid?: OnInvalid;
 }
 
 type Having<Method extends string> = Method extends string ? Record<Method, unknown> : never;
@@ -53,7 +51,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     // A calling target may yet write what a deferred constraint waits for.
     const closing = (table: Table) => (direct ? deferredChecks(table) : []);
 
-    return inTurn(context.tx, async (tries) => {
+    return withTries(context.tx, async (tries) => {
       const quick = inOneStatement(input);
       if (quick) {
         const { replies } = await tries.attempt([quick.statement, ...closing(quick.rows.table)]);
@@ -84,7 +82,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
   async function check(records: readonly object[], context: Context): Promise<void> {
     if (records.length === 0) return;
     const input = checkPrincipal(plan, directCallOf(context, check, records) ?? copyOf(records, context));
-    await inTurn(context.tx, async (tries) => {
+    await withTries(context.tx, async (tries) => {
       const table = await tables.confirm(tries.run, input.principal);
       await orRefuse(tries, table, input, records, (rows) => checkValues(tries, rows));
     });
@@ -137,15 +135,6 @@ function copyOf(records: readonly object[], { principal, onInvalid = 'refuse' }:
   return { records: elements as JsonObject[], json, bytes, principal, onInvalid };
 }
 
-const lastCalls = processWide('table-calls', () => new WeakMap<object, Promise<unknown>>());
-
-/** Calls on one transaction run one after another, or the savepoints of one would undo the rows of another. */
-function inTurn<T>(tx: object, call: (tries: Tries) => Promise<T>): Promise<T> {
-  const tries = new Tries(statementsOf(tx));
-  const start = (): Promise<T> => call(tries);
-  const result = lastCalls.get(tx)?.then(start, start) ?? start();
-  lastCalls.set(tx, result);
-  const leave = (): unknown => lastCalls.get(tx) === result && lastCalls.delete(tx);
-  result.then(leave, leave);
-  return result;
+function withTries<T>(tx: object, call: (tries: Tries) => Promise<T>): Promise<T> {
+  return withStatements(tx, (run) => call(new Tries(run)));
 }

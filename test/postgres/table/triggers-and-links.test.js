@@ -1,6 +1,7 @@
+import { tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { engines, uniqueName, useDatabase } from '../../support/database.js';
-import { times } from '../../support/serve.js';
+import { serve, times } from '../../support/serve.js';
 import { serveTable, upsertBy } from '../../support/tables.js';
 
 /** The statements that give the table a BEFORE INSERT trigger. */
@@ -103,6 +104,26 @@ describe.each(engines)('on %s', (engine) => {
       const { write, skip } = await serveTable(db, definition, { columns: ['id', 'parent', 'q'], ...options });
       expect([await write(batch(text)), await skip(batch(text))]).toEqual([expected, expected]);
     });
+  });
+
+  test('a query of a calling target waits for the call, also where that fails and tries again', async () => {
+    const [table, log] = [await db.createTable('id text, v int CHECK (v > 0)'), await db.createTable()];
+    const write = tableTarget({ table, columns: ['id', 'v'] });
+    const target = (records, context) =>
+      Promise.all([write(records, context), context.tx.query(`INSERT INTO ${log} DEFAULT VALUES`)]);
+    const { api } = await serve({ store: db.store, target });
+    for (const change of ['SELECT', `ALTER TABLE ${table} ADD note text`]) {
+      await db.query(change);
+      const { ids } = await api.process(
+        [
+          { id: 'a', v: 1 },
+          { id: 'b', v: 0 },
+        ],
+        { principal: 'p', onInvalid: 'skip' },
+      );
+      expect(ids).toEqual(['a']);
+    }
+    expect([await db.count(table), await db.count(log)]).toEqual([2, 2]);
   });
 
   test('a deferred constraint may share its name with one of another table', async () => {
