@@ -1,10 +1,12 @@
 // One ORM behind Fastify: in its own plain transaction, or as a store. Both make the same call to write a batch.
 import { createRequire } from 'node:module';
 import Fastify from 'fastify';
-import pg from 'pg';
 import { fastifyPlugin } from '../dist/fastify.js';
 import { createEtlApi } from '../dist/index.js';
 import { workloads } from './workloads.js';
+
+// The copy that the ORMs use. Prisma would take a pool of this folder's own copy for connection settings.
+const pg = createRequire(new URL('../', import.meta.url))('pg');
 
 const { orm, isPlain, port, databaseUrl } = JSON.parse(process.argv[2]);
 const COLUMNS = { tenant: 'text', ...workloads.columns.types };

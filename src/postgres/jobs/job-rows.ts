@@ -7,6 +7,7 @@ import { microseconds } from '../times.js';
 
 export const SUMMARY = 'id::text AS job_id, attempts::text, record_count::text, correlation_id';
 
+/** The others add to it with `Object.assign`, since V8 makes a spread with further members many times slower. */
 export function toSummary([id, attempts, recordCount, correlationId]: TextRow): JobSummary {
   return {
     id: id as string,
@@ -21,8 +22,7 @@ export const JOB = `${SUMMARY}, status, crashes::text, failure_code, skips_inval
 
 export function toJob(row: TextRow): Job {
   const [status, crashes, failureCode, skipsInvalid, principal, failure, createdAt, updatedAt] = row.slice(4);
-  return {
-    ...toSummary(row),
+  return Object.assign(toSummary(row), {
     status: status as JobStatus,
     crashCount: Number(crashes),
     failureCode: failureCode ?? undefined,
@@ -32,7 +32,7 @@ export function toJob(row: TextRow): Job {
     failure: principal === null ? undefined : (failure ?? undefined),
     createdAt: Number(createdAt),
     updatedAt: Number(updatedAt),
-  };
+  });
 }
 
 /** Ends with the time of the claim, if another job waits behind this one. */
