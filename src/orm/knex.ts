@@ -17,14 +17,13 @@ export function knexStore(knex: Knex, options: OrmStoreOptions = {}): PostgresSt
 
   return ormStore('knexStore', options, connections, (gate, body) =>
     // Knex ends a transaction by itself only if its callback returns a promise.
-    knex.transaction((trx) => {
-      const { commit, rollback } = trx;
-      const open = watch(trx, gate);
-      // Knex sends its own `isolationLevel` before the BEGIN, where PostgreSQL ignores it.
-      Promise.resolve(open.query('SET TRANSACTION ISOLATION LEVEL READ COMMITTED', []))
-        .then(() => body(open))
-        .then(commit, rollback);
-    }),
+    knex.transaction(
+      (trx) => {
+        const { commit, rollback } = trx;
+        body(watch(trx, gate)).then(commit, rollback);
+      },
+      { isolationLevel: 'read committed' },
+    ),
   );
 }
 

@@ -12,19 +12,17 @@ import { OrmTransaction } from './transaction.js';
 
 const NO_ROWS: Reply = { command: '', rows: [] };
 
-/** It succeeds only in the very transaction that `guard_work` ran in, and only if nothing in that has failed. */
+/** Both succeed only in the very transaction that `guard_work` ran in, and only if nothing in that has failed. */
 const END_GUARD: Statement = { text: 'CLOSE etl_guard' };
+/** Keeps it for work that runs again in that transaction. */
+const TOUCH_GUARD: Statement = { text: 'MOVE 0 IN etl_guard' };
 
 /** The store's statements on an ORM, which does the BEGIN, COMMIT and ROLLBACK itself. */
 export class OrmSession<Tx> implements Session<Tx> {
   private current: OrmTransaction<Tx> | undefined;
   private isReleased = false;
 
-  constructor(
-    private readonly transact: Transact<Tx>,
-    /** Quoted. */
-    private readonly schema: string,
-  ) {}
+  constructor(private readonly transact: Transact<Tx>) {}
 
   async batch(statements: readonly Statement[]): Promise<Reply[]> {
     if (this.current?.gate.isBusy) await this.current.gate.drain();
@@ -39,16 +37,12 @@ export class OrmSession<Tx> implements Session<Tx> {
   async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
     const transaction = this.current as OrmTransaction<Tx>;
     const { tx, gate } = transaction;
-    const send = (statement: Statement): Promise<Reply> => deadline.race(transaction.send(statement));
     const run: RunStatements = async (statements) => {
       gate.check();
       return transaction.sendAll(statements);
     };
     offerStatements(tx as object, (use) => gate.passBatch(() => use(run)));
     txUses.set(tx as object, gate);
-
-    const guard = { text: `SELECT ${this.schema}.guard_work($1::text::int)`, values: [String(deadline.remainingMs)] };
-    await send(guard).catch((error) => Promise.reject(classify(error) ?? lostConnection(error)));
 
     let outcome: { result: string | undefined } | { error: unknown };
     gate.open();
@@ -65,7 +59,8 @@ export class OrmSession<Tx> implements Session<Tx> {
 
     if (gate.misuse) throw new TargetFailureError('The target spoiled its transaction', { cause: gate.misuse });
     // Only the database can tell whether the target hid a failure, or whether its error came of a lost connection.
-    await send(END_GUARD).catch((error) => Promise.reject(explain(error, gate.failure)));
+    const look = 'error' in outcome ? TOUCH_GUARD : END_GUARD;
+    await deadline.race(transaction.send(look)).catch((error) => Promise.reject(explain(error, gate.failure)));
     if ('error' in outcome) throw outcome.error;
     return outcome.result;
   }
@@ -107,7 +102,7 @@ export class OrmSession<Tx> implements Session<Tx> {
   }
 }
 
-/** Why the guard could not be ended. */
+/** Why the guard could not be reached. */
 function explain(error: unknown, lastFailure: unknown): Error {
   const isGone = sqlStateOf(error) === '34000';
   if (!isGone && !isEcho(error)) return classify(error) ?? lostConnection(error);

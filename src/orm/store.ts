@@ -1,7 +1,6 @@
 import { anInteger, checkOptions, isObject, rule } from '../internal/options.js';
 import type { PgPool } from '../postgres/drivers/pg-driver.js';
 import { outliveConnections, sharedPool } from '../postgres/drivers/pools.js';
-import { quote } from '../postgres/identifier.js';
 import { type SchemaOptions, schemaName, schemaRules } from '../postgres/schema/migrations.js';
 import { createStore, type PostgresStore } from '../postgres/store.js';
 import type { Transact } from './orm.js';
@@ -43,7 +42,8 @@ export function ormStore<Tx>(
   return createStore(
     {
       pool: sharedPool(pool ?? connections.owner, pool?.options?.max ?? poolSize ?? connections.size),
-      connect: async () => new OrmSession(transact, quote(schema)),
+      needsGuard: true,
+      connect: async () => new OrmSession(transact),
     },
     schema,
   );

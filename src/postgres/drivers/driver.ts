@@ -57,6 +57,8 @@ export interface Session<Tx = unknown> {
 /** All that differs between `pg`, PGlite and the ORMs. */
 export interface Driver<Tx = unknown> {
   readonly pool: SharedPool;
+  /** Set where a session cannot see every COMMIT that a target sends, so that the database must refuse it. */
+  readonly needsGuard?: boolean;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<Tx>>;
 }

@@ -5,8 +5,8 @@ import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
 import { CLAIM_LOST } from '../schema/codes.js';
 import { timeAt } from '../times.js';
+import { afterWork } from '../transaction/after-work.js';
 import { COMMIT } from '../transaction/connection.js';
-import { afterWork } from './after-work.js';
 import { commitAndHold, type Held, type Holder } from './hold.js';
 import { arrayOf, CLAIMED_JOB } from './job-rows.js';
 
@@ -29,14 +29,15 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
 
   async complete(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion = {}): Promise<boolean> {
     const { holder, held } = this;
-    const { connection } = holder;
+    const { db, connection } = holder;
     if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
     this.hasRun = true;
     let isDone = true;
     try {
       const result = await connection.run(work, deadline);
       this.hasAskedForNext = held.turnStart !== undefined && wantsNext?.() === true;
-      await afterWork(holder, held.role, deadline, (first) => this.commit(first, results ?? [result], deadline));
+      const open = { db, connection, role: held.role, hasSavepoint: true };
+      await afterWork(open, deadline, (first) => this.commit(first, results ?? [result], deadline));
     } catch (error) {
       if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;

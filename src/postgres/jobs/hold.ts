@@ -39,18 +39,19 @@ export async function commitAndHold(
   deadline: Deadline,
 ): Promise<Held | undefined> {
   const { db, connection, token, request } = holder;
-  const hold = {
-    text: `SELECT ${OWN_ROLE}, ${db.schema}.limit_time($2::text::integer),
-      pg_try_advisory_xact_lock(${db.schema}.lock_id($1::text))::text AS is_held`,
-    values: [token, String(request.timeoutMs + EVICTION_MARGIN_MS)],
+  const hold = db.beforeWork({
+    text: `SELECT ${OWN_ROLE}, ${db.schema}.limit_time($1::text::integer),
+      pg_try_advisory_xact_lock(${db.schema}.lock_id($2::text))::text AS is_held`,
+    values: [String(request.timeoutMs + EVICTION_MARGIN_MS), token],
     isHot: true,
-  };
+  });
   const sentAt = performance.now();
   // Without the savepoint, a failed statement would drop the lock while the target still runs.
   const replies = await connection.send([...statements, COMMIT, BEGIN, hold, SAVEPOINT], deadline);
   const rows = replies[statements.length - 1]?.rows ?? [];
   const role = replies.at(-2)?.rows[0] ?? [];
-  if (rows.length === 0 || role.at(-1) !== 'true') return undefined;
+  const [, , , isHeld] = role;
+  if (rows.length === 0 || isHeld !== 'true') return undefined;
 
   const jobs = rows.filter(([id]) => id !== null).map(toClaimedJob);
   // Only a stall between the claim and the lock can have let the lease run out.

@@ -21,7 +21,8 @@ export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadl
   };
   return underKey(db, key, deadline, async (connection) => {
     // The job is inserted before the check runs, so nothing that the check sets can affect it.
-    const opening = [BEGIN, takeKey(db, key, true, deadline), insert];
+    const take = takeKey(db, key, true, deadline);
+    const opening = [BEGIN, check ? db.beforeWork(take) : take, insert];
     if (check) {
       await connection.send(opening, deadline);
       await connection.run(check, deadline);

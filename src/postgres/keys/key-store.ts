@@ -3,9 +3,9 @@ import { directWorkOf } from '../../store/built-in.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { KeyStore, NewKey, Work } from '../../store/key-store.js';
 import { isRefusedByDatabase, provesRollback, sqlStateOf } from '../drivers/classify.js';
-import { KEY_TAKEN, MADE_READ_ONLY } from '../schema/codes.js';
+import { BAD_SETTINGS, KEY_TAKEN } from '../schema/codes.js';
 import { ago, microseconds, timeAt } from '../times.js';
-import { RELEASE, restoreSettings, SAVEPOINT } from '../transaction/after-work.js';
+import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { shortcutFor } from './shortcut.js';
@@ -21,16 +21,18 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     work: Work<Tx>,
     deadline: Deadline,
   ): Promise<string | undefined> {
-    const [open, close] = needsSavepoint ? [[SAVEPOINT], [RELEASE]] : [[], []];
-    const [, taken] = await connection.send([BEGIN, takeKey(db, key, false, deadline), ...open], deadline);
+    const hasSavepoint = needsSavepoint;
+    const take = db.beforeWork(takeKey(db, key, false, deadline));
+    const [, taken] = await connection.send([BEGIN, take, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
     const result = await connection.run(work, deadline);
     const save = { text: `SELECT ${db.schema}.save_result($1, $2)`, values: [key.hash, result], isHot: true };
-    const closing = result === undefined ? [] : [...close, restoreSettings(taken?.rows[0] ?? []), save];
+    const open = { db, connection, role: taken?.rows[0] ?? [], hasSavepoint };
     try {
-      await connection.send([...closing, COMMIT], deadline);
+      if (result === undefined) await connection.send([COMMIT], deadline);
+      else await afterWork(open, deadline, (first) => connection.send([...first, save, COMMIT], deadline));
       return result;
     } catch (error) {
-      if (sqlStateOf(error) !== MADE_READ_ONLY || open.length > 0) throw error;
+      if (sqlStateOf(error) !== BAD_SETTINGS || hasSavepoint) throw error;
       needsSavepoint = true;
       return commitWithKey(connection, key, work, deadline);
     }
@@ -74,7 +76,7 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
       db.use(deadline, async (connection) => {
         const byShortcut = await commitByShortcut(connection, undefined, work, deadline);
         if (byShortcut !== undefined) return byShortcut;
-        await connection.send([BEGIN, db.limitTime(deadline.remainingMs)], deadline);
+        await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
         const result = await connection.run(work, deadline);
         await commitWithoutKey(connection, deadline);
         return result;

@@ -1,4 +1,4 @@
-import { BY_INDEX } from './v2-keys.js';
+import { BY_INDEX, CHECK_SETTINGS } from './v2-keys.js';
 
 export const LEASE = `interval '5000 ms'`;
 
@@ -55,9 +55,7 @@ DECLARE
   next_id uuid;
   finished integer;
 BEGIN
-  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
-    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
-  END IF;
+  ${CHECK_SETTINGS}
   IF turn_start IS NOT NULL THEN next_id := ${s}.prolong_turn(ids[1], turn_start, in_order); END IF;
   UPDATE ${s}.jobs
   SET status = 'SUCCEEDED', claim = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,

@@ -2,6 +2,11 @@
 export const BY_INDEX =
   'SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan';
 
+/** For a function that runs after a target's work. */
+export const CHECK_SETTINGS = `IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  END IF;`;
+
 export const keysV2 = (s: string): string => `
 -- Neither column has a default, so the ledger is not rewritten. A key of version 1 has no mark.
 ALTER TABLE ${s}.keys ADD mark text, ADD result text;
@@ -23,9 +28,7 @@ END $etl$;
 
 CREATE FUNCTION ${s}.save_result(key_hash text, key_result text) RETURNS text LANGUAGE plpgsql ${BY_INDEX} AS $etl$
 BEGIN
-  IF current_setting('transaction_read_only') = 'on' THEN
-    RAISE 'etl-contract: the work made its transaction read-only, and runs again in a savepoint' USING ERRCODE = 'ET003';
-  END IF;
+  ${CHECK_SETTINGS}
   UPDATE ${s}.keys SET result = key_result WHERE hash = decode(key_hash, 'hex');
   RETURN NULL;
 END $etl$;

@@ -45,6 +45,15 @@ export class Database<Tx = unknown> {
     return { text: `SELECT ${this.schema}.limit_time($1::text::integer)`, values: [String(timeoutMs)], isHot: true };
   }
 
+  /**
+   * Extends a SELECT that comes before a target's work, and whose first parameter is the time limit. A statement of its
+   * own would cost an ORM a round trip.
+   */
+  beforeWork(statement: Statement): Statement {
+    if (!this.driver.needsGuard) return statement;
+    return { ...statement, text: `${statement.text}, ${this.schema}.guard_work($1::text::integer)` };
+  }
+
   /** Runs the statements as one transaction in one round trip, and gives the rows of each. */
   async transactOn(
     connection: Connection,
