@@ -1,7 +1,7 @@
 import type { Deadline } from '../internal/deadline.js';
-import { FairQueue } from '../internal/fair-queue.js';
-import { processWide } from '../internal/process-wide.js';
+import { lingering } from '../store/lingering.js';
 import type { Store } from '../store/store.js';
+import { connectionsOf } from './connections.js';
 import { type RetryOptions, withRetry } from './retry.js';
 
 /** Who uses a store, and for how long at most. */
@@ -12,19 +12,6 @@ export interface Access {
   readonly deadline: Deadline;
 }
 
-const queues = processWide('connection-queues', () => new WeakMap<object, FairQueue>());
-
-/** The turns at a store's connections, which all of its APIs and workers share. */
-export function connectionsOf(store: Store): FairQueue {
-  const shared = store.pool ?? store;
-  let queue = queues.get(shared);
-  if (!queue) {
-    queue = new FairQueue(store.pool?.size ?? Infinity);
-    queues.set(shared, queue);
-  }
-  return queue;
-}
-
 /** Runs one operation of the store in the principal's turn, and again after a transient failure. */
 export function useStore<T>(access: Access, operation: (attempt: number) => Promise<T>): Promise<T> {
   const { store, retry, principal, deadline } = access;
@@ -33,7 +20,9 @@ export function useStore<T>(access: Access, operation: (attempt: number) => Prom
     try {
       return await operation(attempt);
     } finally {
-      turn.leave();
+      const busy = lingering.get(deadline);
+      if (busy) void busy.then(turn.leave);
+      else turn.leave();
     }
   });
 }

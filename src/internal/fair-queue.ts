@@ -1,14 +1,14 @@
 import type { Deadline } from './deadline.js';
 
-/** What is left of the turns and the bytes is kept for callers that have no turn yet. */
+/** What is left of the turns and the bytes is kept for callers that have next to none. */
 const OPEN_TURNS = 0.8;
 const OPEN_BYTES = 0.75;
 
 /** A body above this size may weigh far more once it is parsed. A smaller one always fits as a caller's first. */
 const LARGE_BYTES = 65_536;
 
-/** Stands for many callers whose names are not known yet. It may use the kept turns too, all but the last. */
-export const CROWD: unique symbol = Symbol.for('etl-contract.crowd');
+/** A caller whose last turn was shorter than this is not stuck, and will soon give back what it takes. */
+const QUICK_TURN_MS = 500;
 
 export interface Turn {
   /** Corrects the memory that the turn stands for. */
@@ -28,6 +28,7 @@ export interface Share {
   readonly caller: unknown;
   turns: number;
   bytes: number;
+  isQuick: boolean;
   readonly waiting: Waiter[];
 }
 
@@ -40,24 +41,24 @@ export class FairQueue {
   /** The callers that wait, the one that was served longest ago first. */
   protected readonly line = new Set<Share>();
   protected waiterCount = 0;
+  protected readonly openTurns: number;
+  protected turns = 0;
 
-  private readonly openTurns: number;
   private readonly openBytes: number;
-  private turns = 0;
   private bytes = 0;
 
   constructor(
-    private readonly maxTurns: number,
+    protected readonly maxTurns: number,
     private readonly maxBytes = Infinity,
   ) {
-    this.openTurns = Math.floor(maxTurns * OPEN_TURNS);
+    this.openTurns = Math.max(Math.floor(maxTurns * OPEN_TURNS), 1);
     this.openBytes = maxBytes * OPEN_BYTES;
   }
 
   /** Rejects if the deadline ends first. */
   enter(caller: unknown, deadline: Deadline, bytes = 0): Turn | Promise<Turn> {
     deadline.check();
-    const share = this.shares.get(caller) ?? { caller, turns: 0, bytes: 0, waiting: [] };
+    const share = this.shares.get(caller) ?? { caller, turns: 0, bytes: 0, isQuick: false, waiting: [] };
     this.shares.set(caller, share);
     if (this.line.size === 0 && this.fits(share, bytes)) return this.take(share, bytes);
 
@@ -91,13 +92,13 @@ export class FairQueue {
       : bytes <= LARGE_BYTES || this.bytes + bytes <= this.maxBytes;
   }
 
-  private hasTurnFor(share: Share | undefined): boolean {
-    if (!share?.turns) return this.turns < this.maxTurns;
-    if (share.caller === CROWD) return share.turns < this.openTurns && this.turns < this.maxTurns - 1;
-    return this.turns < this.openTurns;
+  protected hasTurnFor(share: Share | undefined): boolean {
+    const isLight = !share?.turns || (share.isQuick && share.turns < this.maxTurns - this.openTurns);
+    return this.turns < (isLight ? this.maxTurns : this.openTurns);
   }
 
-  private take(share: Share, firstBytes: number): Turn {
+  protected take(share: Share, firstBytes: number): Turn {
+    const startedAt = performance.now();
     let bytes = firstBytes;
     this.count(share, 1, bytes);
     return {
@@ -107,6 +108,7 @@ export class FairQueue {
         this.moveOn(share);
       },
       leave: () => {
+        share.isQuick = performance.now() - startedAt < QUICK_TURN_MS;
         this.count(share, -1, -bytes);
         this.moveOn(share);
       },
@@ -121,8 +123,8 @@ export class FairQueue {
     share.turns += turns;
   }
 
-  private moveOn(changed: Share): void {
-    if (changed.turns === 0 && changed.waiting.length === 0) this.shares.delete(changed.caller);
+  protected moveOn(changed?: Share): void {
+    if (changed?.turns === 0 && changed.waiting.length === 0) this.shares.delete(changed.caller);
     for (let share = this.nextInLine(); share; share = this.nextInLine()) {
       const waiter = share.waiting[0] as Waiter;
       if (!this.fits(share, waiter.bytes)) return;
@@ -135,10 +137,11 @@ export class FairQueue {
   }
 
   private nextInLine(): Share | undefined {
+    if (this.turns === this.maxTurns) return undefined;
     let next: Share | undefined;
     for (const share of this.line) {
-      if (share.turns === 0) return share;
       if (share.turns < (next?.turns ?? Infinity) && this.hasTurnFor(share)) next = share;
+      if (next?.turns === 0) break;
     }
     return next;
   }

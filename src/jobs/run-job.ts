@@ -3,19 +3,20 @@ import { announceDue, checkJobId } from '../ingest/maintenance.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { asOwner } from '../ingest/sweep.js';
 import { backoffMs } from '../internal/backoff.js';
+import { isActive } from '../store/job-status.js';
 import type { Job } from '../store/job-store.js';
 import { type JobApi, type JobOptions, jobRules, resolveJobOptions } from './options.js';
 import { type Outcome, Runner } from './runner.js';
 
 export type RunJobResult = 'succeeded' | 'failed' | 'retrying' | 'skipped';
 
-/** How long a call waits for an earlier job that is running elsewhere. */
+/** How long a call waits for a job that is running elsewhere. By then, the lease of a dead process has ended. */
 const PATIENCE_MS = 5_000;
 
 /**
  * Makes one attempt at a PENDING job, for a queue of your own, after running the jobs that must come before it.
- * Gives `retrying` while the job is still PENDING, and `skipped` for one that is finished, unknown or running
- * elsewhere, so calling it twice is harmless.
+ * Gives `retrying` while the job is still PENDING, and `skipped` for one that is finished, unknown or running in a
+ * process that lives, so calling it twice is harmless.
  */
 export async function runJob(api: JobApi, id: string, options: JobOptions = {}): Promise<RunJobResult> {
   const resolved = resolveJobOptions('runJob', api, options, jobRules);
@@ -39,19 +40,22 @@ async function workUpTo(settings: Settings, runner: Runner, jobId: string): Prom
   const { name: api, jobOrder } = settings;
   const jobs = jobStoreOf(settings, 'runJob');
   await runner.poll();
-  for (let waits = 0, waitingSince = performance.now(); ; ) {
+  for (let waits = 0, waitingSince = performance.now(), isLate = false; ; ) {
     const own = await asOwner(settings, (deadline) => jobs.findJob({ api, id: jobId }, deadline));
-    if (own?.status !== 'PENDING') return own?.status === 'CANCELLED' ? 'lost' : 'skipped';
+    if (!own || !isActive(own.status)) return own?.status === 'CANCELLED' ? 'lost' : 'skipped';
 
-    const first = jobOrder === 'principal' ? await firstInLine(settings, jobId) : undefined;
-    const { job, isDue } = first && first.job.id !== jobId ? first : { job: own, isDue: true };
+    const isPending = own.status === 'PENDING';
+    const first = isPending && jobOrder === 'principal' ? await firstInLine(settings, jobId) : undefined;
+    const { job, isDue } = first && first.job.id !== jobId ? first : { job: own, isDue: isPending };
     if (job.status === 'PENDING' && !isDue) return 'retrying';
 
     const outcome = isDue ? await attempt(runner, job.id, job.crashCount > 0) : undefined;
     if (outcome && (job === own || outcome === 'retrying')) return outcome;
+    if (!outcome && isLate) return isPending ? 'retrying' : 'skipped';
     if (outcome) waitingSince = performance.now();
-    else if (performance.now() - waitingSince > PATIENCE_MS) return 'retrying';
     else await sleep(backoffMs(++waits, 10, 1_000));
+    isLate = performance.now() - waitingSince > PATIENCE_MS;
+    if (isLate) await runner.poll();
   }
 }
 

@@ -1,10 +1,10 @@
+import { hashOwner } from '../idempotency/digest.js';
+import { connectionsOf } from '../ingest/connections.js';
 import type { JobEvent } from '../ingest/events.js';
 import { toProblem } from '../ingest/report.js';
 import { withRetry } from '../ingest/retry.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
-import { connectionsOf } from '../ingest/store-access.js';
 import { Deadline } from '../internal/deadline.js';
-import { CROWD } from '../internal/fair-queue.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { Claim, ClaimedJob, ClaimRequest, QueueState, Verdict } from '../store/job-queue.js';
 import type { JobStore } from '../store/job-store.js';
@@ -56,22 +56,28 @@ export class Runner {
   }
 
   /**
-   * Within `isolate`, claims and runs the named job, or else the next principal's turn. Gives `undefined` if there is none to be had, and rejects only
-   * if the store fails.
+   * Within `isolate`, claims and runs the named job, or else the next principal's turn. Gives `undefined` if there is
+   * none to be had, and rejects only if the store fails.
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, onClaim?: () => void): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
-    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enter(CROWD, deadline));
-    if (!connection) return undefined;
-    try {
-      const group = wanted.jobId ? undefined : groupFor(settings);
-      const request = { ...queue, ...wanted, group, timeoutMs: options.jobTimeoutMs };
-      const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
-      if (!claim) return undefined;
-      onClaim?.();
-      return await this.runTurn(claim, !wanted.jobId);
-    } finally {
-      connection.leave();
+    const group = wanted.jobId ? undefined : groupFor(settings);
+    for (;;) {
+      const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enterForJob(deadline));
+      if (!connection) return undefined;
+      try {
+        const exceptOwners = connection.fullPrincipals.map((principal) => hashOwner(settings.name, principal));
+        const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
+        const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
+        if (claim) {
+          connection.assignTo((claim.jobs[0] as ClaimedJob).principal);
+          onClaim?.();
+          return await this.runTurn(claim, !wanted.jobId);
+        }
+        if (exceptOwners.length === 0) return undefined;
+      } finally {
+        connection.leave();
+      }
     }
   }
 

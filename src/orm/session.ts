@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { classify, isEcho, lostConnection, sqlStateOf } from '../postgres/drivers/classify.js';
@@ -6,6 +7,7 @@ import { offerStatements, type RunStatements } from '../postgres/drivers/stateme
 import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
+import { lingering } from '../store/lingering.js';
 import { txUses } from '../store/tx-use.js';
 import type { Transact } from './orm.js';
 import { OrmTransaction } from './transaction.js';
@@ -22,7 +24,15 @@ export class OrmSession<Tx> implements Session<Tx> {
   private current: OrmTransaction<Tx> | undefined;
   private isReleased = false;
 
-  constructor(private readonly transact: Transact<Tx>) {}
+  /** PostgreSQL ends a statement after this time. */
+  private readonly statementLimitMs: number;
+
+  constructor(
+    private readonly transact: Transact<Tx>,
+    private readonly deadline: Deadline,
+  ) {
+    this.statementLimitMs = deadline.remainingMs;
+  }
 
   async batch(statements: readonly Statement[]): Promise<Reply[]> {
     if (this.current?.gate.isBusy) await this.current.gate.drain();
@@ -68,7 +78,10 @@ export class OrmSession<Tx> implements Session<Tx> {
   /** No ORM can be made to close its connection, so this rolls back as soon as the connection is free. */
   release(): void {
     this.isReleased = true;
-    void this.end()?.rollBack();
+    const rolledBack = this.end()?.rollBack();
+    if (!rolledBack || !this.deadline.reason) return;
+    const limit = sleep(this.statementLimitMs, undefined, { ref: false });
+    lingering.set(this.deadline, Promise.race([rolledBack, limit]));
   }
 
   private async execute(statement: Statement): Promise<Reply> {

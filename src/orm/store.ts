@@ -43,7 +43,7 @@ export function ormStore<Tx>(
     {
       pool: sharedPool(pool ?? connections.owner, pool?.options?.max ?? poolSize ?? connections.size),
       needsGuard: true,
-      connect: async () => new OrmSession(transact),
+      connect: async (deadline) => new OrmSession(transact, deadline),
     },
     schema,
   );

@@ -34,6 +34,8 @@ export interface QueueState {
 export interface ClaimRequest extends QueueRequest {
   /** Take this job or none, even if its backoff has not passed. */
   readonly jobId?: string | undefined;
+  /** Take no job of these owners, which have their whole share of the caller's connections. */
+  readonly exceptOwners?: readonly string[] | undefined;
   /** No other job runs in the caller's process. A job that has crashed is taken only then, and only by its id. */
   readonly isAlone: boolean;
   /** How long the claim holds while its worker lives. */

@@ -78,9 +78,10 @@ export class MemoryJobs {
     return { due: this.nextDue(api, isOrdered, false) !== undefined, crashedJobId, recovered };
   }
 
-  claim({ api, isOrdered, jobId, isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
-    const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false);
+  claim({ api, isOrdered, jobId, exceptOwners = [], isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
+    const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false, exceptOwners);
     if (entry?.job.status !== 'PENDING' || (entry.job.crashCount > 0 && !isAlone)) return undefined;
+    if (exceptOwners.includes(entry.owner)) return undefined;
     if (isOrdered && this.lines.first(entry.owner) !== entry) return undefined;
     return this.hold(entry, this.now() + (timeoutMs + 1000) * 1000);
   }
@@ -160,9 +161,16 @@ export class MemoryJobs {
     this.lines.update(entry, was);
   }
 
-  private nextDue(api: string, isOrdered: boolean, hasCrashed: boolean): Entry | undefined {
+  private nextDue(
+    api: string,
+    isOrdered: boolean,
+    hasCrashed: boolean,
+    except: readonly string[] = [],
+  ): Entry | undefined {
     const now = this.now();
-    return this.lines.next(api, isOrdered, ({ job, dueAt }) => dueAt <= now && job.crashCount > 0 === hasCrashed);
+    const fits = ({ job, dueAt, owner }: Entry): boolean =>
+      dueAt <= now && job.crashCount > 0 === hasCrashed && !except.includes(owner);
+    return this.lines.next(api, isOrdered, fits);
   }
 
   private within(scope: JobScope): Entry[] {

@@ -37,6 +37,20 @@ export const orderChecks: readonly StoreCheck[] = [
     }
   }),
 
+  check('job.except', 'an owner that is left out gets no job, and keeps its turn', async (probe) => {
+    for (const isOrdered of [true, false]) {
+      const owner = randomHash();
+      const [passed, other] = [await probe.submit(probe.newJob({ owner })), await probe.submit()];
+      const without = { isOrdered, exceptOwners: [owner] };
+      assert.equal(await probe.runNext(undefined, { ...without, jobId: passed }), undefined);
+      assert.deepEqual(
+        [await probe.runNext(undefined, without), await probe.runNext(undefined, without)],
+        [other, undefined],
+      );
+      assert.equal(await probe.runNext(undefined, { isOrdered }), passed);
+    }
+  }),
+
   check('job.successor', 'a successor is the next in line, and comes only when the worker wants one', async (probe) => {
     for (const isOrdered of [true, false]) {
       const ids = await probe.submitInOrder(4);

@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { memoryStore } from 'etl-contract';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { gate, newKey, serve, times } from '../support/serve.js';
 
 /** The target holds every batch but those of `quiet` until `finish` opens. */
@@ -37,6 +38,62 @@ test('a principal whose requests and job are stuck holds up neither the job nor 
   await submit('c');
   await expect.poll(() => running).toContain('b');
   await send('quiet').finally(finish.open);
+  await Promise.all(busy);
+});
+
+describe.each([2, 3, 5, 10])('in a pool of %i that the stuck requests of a principal have filled', (size) => {
+  test.each(['principal', 'none'])('its jobs hold up no other principal, with jobOrder %s', async (jobOrder) => {
+    const store = { ...memoryStore(), pool: { size } };
+    const { api, running, finish, send, startWorker } = await start({ store, jobOrder });
+    const submit = async (principal) => (await api.submitJob([], { principal, key: newKey() })).jobRecordId;
+    const succeeds = (id) =>
+      expect.poll(() => api.getJob(id), { timeout: 5000 }).toMatchObject({ jobStatus: 'SUCCEEDED' });
+    const own = [await submit('a'), await submit('a')];
+    const busy = times(10, () => send('a'));
+    const share = Math.floor(size * 0.8);
+    await expect.poll(() => running).toHaveLength(share);
+    startWorker({ pollIntervalMs: 60_000 });
+    await sleep(300);
+    expect(running).toHaveLength(share);
+    await send('quiet');
+    await succeeds(await submit('quiet'));
+    finish.open();
+    await Promise.all([...busy, ...own.map(succeeds)]);
+  });
+
+  test('its jobs run all the same if the requests are not stuck, but never end', async () => {
+    const store = { ...memoryStore(), pool: { size } };
+    const { api, startWorker } = await serve({ store, target: () => sleep(20) });
+    const options = () => ({ principal: 'a', key: newKey() });
+    const { jobRecordId } = await api.submitJob([], options());
+    let isOn = true;
+    const flood = times(20, async () => {
+      while (isOn) await api.process([], options());
+    });
+    startWorker();
+    await expect
+      .poll(() => api.getJob(jobRecordId), { timeout: 5000 })
+      .toMatchObject({ jobStatus: 'SUCCEEDED' })
+      .finally(() => (isOn = false));
+    await Promise.all(flood);
+  });
+});
+
+test('beside a principal that is stuck, one whose requests end gets all the kept connections', async () => {
+  const finish = gate();
+  let [running, most] = [0, 0];
+  async function target(_, { principal }) {
+    if (principal === 'stuck') return finish.opened;
+    most = Math.max(most, ++running);
+    await sleep(20);
+    running--;
+  }
+  const { api } = await serve({ store: { ...memoryStore(), pool: { size: 10 } }, target });
+  const send = (principal) => times(10, () => api.process([], { principal, key: newKey() }));
+  const busy = send('stuck');
+  await sleep(100);
+  await Promise.all(send('quiet')).finally(finish.open);
+  expect(most).toBe(2);
   await Promise.all(busy);
 });
 

@@ -54,5 +54,5 @@ export function toClaimedJob(row: TextRow): ClaimedJob {
   });
 }
 
-/** An array of ids or statuses, which need no quotes. */
+/** An array of ids, hashes or statuses, which need no quotes. */
 export const arrayOf = (words: readonly string[]): string => `{${words.join()}}`;

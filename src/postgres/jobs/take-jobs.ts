@@ -6,7 +6,7 @@ import { BEGIN, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { PostgresClaim } from './claim.js';
 import { commitAndHold, type Held, type Holder } from './hold.js';
-import { CLAIMED_JOB } from './job-rows.js';
+import { arrayOf, CLAIMED_JOB } from './job-rows.js';
 
 /** The connection is taken first, so that no claimed job ever waits for one. */
 export async function claimJobs<Tx>(
@@ -25,11 +25,13 @@ export async function claimJobs<Tx>(
   }
 }
 
-function take({ db, token, request: { api, isOrdered, jobId, isAlone, group } }: Holder): Statement {
+function take({ db, token, request }: Holder): Statement {
+  const { api, isOrdered, jobId, isAlone, group, exceptOwners = [] } = request;
+  const rules = [isOrdered, isAlone, group?.maxJobs ?? 1, group?.maxRecords ?? 0].map(String);
   return {
-    text: `SELECT ${CLAIMED_JOB} FROM ${db.schema}.take_jobs($1::text, $2::text::uuid, $3::text::uuid, $4::text::boolean,
-      $5::text::boolean, $6::text::integer, $7::text::integer) ORDER BY created_at, id`,
-    values: [api, token, jobId, ...[isOrdered, isAlone, group?.maxJobs ?? 1, group?.maxRecords ?? 0].map(String)],
+    text: `SELECT ${CLAIMED_JOB} FROM ${db.schema}.take_jobs($1::text, $2::text::uuid, $3::text::uuid, $4::text::text[],
+      $5::text::boolean, $6::text::boolean, $7::text::integer, $8::text::integer) ORDER BY created_at, id`,
+    values: [api, token, jobId, arrayOf(exceptOwners), ...rules],
     isHot: true,
   };
 }

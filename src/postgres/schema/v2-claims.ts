@@ -19,8 +19,8 @@ CREATE TYPE ${s}.claimed_job AS (id uuid, created_at timestamptz, attempts integ
   failing_since timestamptz, small_payload text, has_next boolean);
 
 -- Makes jobs RUNNING: the one that is named, or else the next in turn. A row of nulls asks the caller to call again.
-CREATE FUNCTION ${s}.take_jobs(job_api text, token uuid, named_id uuid, in_order boolean, is_alone boolean,
-  max_jobs integer, max_records integer) RETURNS SETOF ${s}.claimed_job
+CREATE FUNCTION ${s}.take_jobs(job_api text, token uuid, named_id uuid, except_owners text[], in_order boolean,
+  is_alone boolean, max_jobs integer, max_records integer) RETURNS SETOF ${s}.claimed_job
 LANGUAGE plpgsql ${BY_INDEX} SET enable_sort = off AS $etl$
 DECLARE
   -- A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
@@ -30,13 +30,13 @@ DECLARE
   line bytea;
 BEGIN
   IF named_id IS NULL THEN
-    ids := ${s}.take_turn(job_api, in_order, max_jobs, max_records);
+    ids := ${s}.take_turn(job_api, except_owners, in_order, max_jobs, max_records);
     IF ids IS NULL THEN RETURN; END IF;
   ELSE
     -- IS TRUE leaves the primary key as the only index that fits.
     SELECT ARRAY[id], owner INTO ids, line FROM ${s}.jobs
     WHERE id = named_id AND (api = job_api AND status = 'PENDING' AND (is_alone OR crashes = 0)) IS TRUE;
-    IF NOT FOUND THEN RETURN; END IF;
+    IF NOT FOUND OR encode(line, 'hex') = ANY (except_owners) THEN RETURN; END IF;
     IF in_order THEN
       IF NOT pg_try_advisory_xact_lock(${s}.line_lock(line)) THEN RETURN; END IF;
       IF named_id <> (SELECT id FROM ${s}.line_of(line, 1) LIMIT 1) THEN RETURN; END IF;

@@ -14,8 +14,8 @@ const findNext = (
 export const takeTurnV2 = (s: string): string => `
 -- Gives the ids of the jobs to start: null if there are none, and an empty array if it has more lines to look at.
 -- It is planned under the settings of take_jobs.
-CREATE FUNCTION ${s}.take_turn(job_api text, in_order boolean, max_jobs integer, max_records integer) RETURNS uuid[]
-LANGUAGE plpgsql ${WITH_OWNERS_RIGHTS} AS $etl$
+CREATE FUNCTION ${s}.take_turn(job_api text, except_owners text[], in_order boolean, max_jobs integer,
+  max_records integer) RETURNS uuid[] LANGUAGE plpgsql ${WITH_OWNERS_RIGHTS} AS $etl$
 DECLARE
   due_turns CURSOR FOR SELECT owner FROM ${s}.turns WHERE api = job_api AND due_at <= now() ORDER BY due_at;
   line refcursor;
@@ -29,6 +29,7 @@ DECLARE
   has_cleared boolean := false;
 BEGIN
   FOR turn IN due_turns LOOP
+    CONTINUE WHEN encode(turn.owner, 'hex') = ANY (except_owners);
     CONTINUE WHEN in_order AND NOT pg_try_advisory_xact_lock(${s}.line_lock(turn.owner));
     ${removeTurns(s, 'turn.owner')};
     had_turn := FOUND;
