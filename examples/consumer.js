@@ -4,7 +4,8 @@ import { tableTarget } from 'etl-contract/postgres';
 import { pool, store } from './common.js';
 
 await pool.query(`CREATE TABLE IF NOT EXISTS usage (
-  partition integer, "offset" bigint, customer text NOT NULL, units integer NOT NULL, PRIMARY KEY (partition, "offset"))`);
+  topic text, partition integer, "offset" bigint, customer text NOT NULL, units integer NOT NULL,
+  PRIMARY KEY (topic, partition, "offset"))`);
 
 const api = createEtlApi({
   name: 'usage',
@@ -13,14 +14,14 @@ const api = createEtlApi({
   // A key protects one batch. A message that comes again in another batch is known by its place in the log.
   target: tableTarget({
     table: 'usage',
-    columns: ['partition', 'offset', 'customer', 'units'],
-    onConflict: { key: ['partition', 'offset'], action: 'skip' },
+    columns: ['topic', 'partition', 'offset', 'customer', 'units'],
+    onConflict: { key: ['topic', 'partition', 'offset'], action: 'skip' },
   }),
 });
 
 /** Commit the batch's offsets once this has resolved. If it rejects, let the broker deliver the batch again. */
 async function eachBatch({ topic, partition, messages }) {
-  const records = messages.map(({ offset, value }) => ({ ...value, partition, offset }));
+  const records = messages.map(({ offset, value }) => ({ ...value, topic, partition, offset }));
   // The key names both ends, so that a batch that is cut otherwise has another key.
   const key = `${topic}:${partition}:${messages[0].offset}-${messages.at(-1).offset}`;
   const { replayed, result, rejected } = await api.process(records, { principal: 'broker', key, onInvalid: 'skip' });

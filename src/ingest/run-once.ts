@@ -4,6 +4,7 @@ import { Deadline } from '../internal/deadline.js';
 import { aDuration, anObject, anything, checkOptions } from '../internal/options.js';
 import { TransientError } from '../internal/transient-error.js';
 import { stringify } from '../json/stringify.js';
+import { sqlStateOf } from '../postgres/drivers/classify.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { AsJson } from '../records/types.js';
 import { TargetFailureError } from '../store/errors.js';
@@ -65,16 +66,26 @@ export async function runOnce<Tx, Result>(
   const digest = digestPayload(typeof input === 'string' || input instanceof Uint8Array ? input : stringify(input));
   const key = { api, hash, digest, mark: newMark(), response: '' };
 
+  /** What the last attempt threw, unless that came from the database. */
+  let ownError: unknown;
   const workOf =
     (attempt: number): Work<Tx> =>
     async (tx, { signal }) => {
-      const result = await work(tx, { signal, attempt });
-      return result === undefined ? undefined : printReceipt(result);
+      ownError = undefined;
+      try {
+        const result = await work(tx, { signal, attempt });
+        return result === undefined ? undefined : printReceipt(result);
+      } catch (error) {
+        if (!sqlStateOf(error)) ownError = error;
+        throw error;
+      }
     };
   const outcome = await Deadline.within(timeoutMs, (deadline) =>
     settleKey({ store, retry, principal, deadline }, (attempt) => store.once(key, workOf(attempt), deadline)),
   ).catch((error) => {
-    throw error instanceof TransientError || error instanceof TargetFailureError ? toProblem(error) : error;
+    // Work may catch the database's refusal, and throw its own in place of it.
+    if (error instanceof TargetFailureError) throw ownError ?? toProblem(error);
+    throw error instanceof TransientError ? toProblem(error) : error;
   });
 
   if (outcome === 'in_progress') throw new EtlProblem('etl_idempotency_request_in_progress');

@@ -8,7 +8,7 @@ export function brand(type: abstract new (...args: never[]) => object, name: str
   Object.defineProperty(type, Symbol.hasInstance, {
     value(this: unknown, value: unknown): boolean {
       if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, value);
-      return typeof value === 'object' && value !== null && mark in value;
+      return (typeof value === 'object' || typeof value === 'function') && value !== null && mark in value;
     },
   });
 }

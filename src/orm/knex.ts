@@ -31,23 +31,25 @@ function watch(trx: Knex.Transaction, gate: Gate): OpenTransaction<Knex.Transact
   const { client } = trx;
   const sendQuery = client.query.bind(client);
   let isSending = false;
-  client.query = (connection: unknown, query: string | { sql: string }) => {
-    const send = (): Promise<unknown> => {
-      isSending = true;
-      const result = sendQuery(connection, query);
-      isSending = false;
-      return result;
-    };
-    const sql = typeof query === 'string' ? query : query.sql;
-    return sql === OWN_MARK ? send() : gate.pass(sql, send);
+  const send = (connection: unknown, query: object | string): Promise<{ response: { rows: object[] } }> => {
+    isSending = true;
+    const result = sendQuery(connection, query);
+    isSending = false;
+    return result;
   };
+  client.query = (connection: unknown, query: string | { sql: string }) =>
+    gate.pass(typeof query === 'string' ? query : query.sql, () => send(connection, query));
   // A nested transaction has a client of its own, but its events come here too. A listener that throws stops its query.
   trx.on('query', ({ sql }: { sql: string }) => isSending || gate.check(sql));
   trx.on('query-error', gate.fail);
   trx.commit = trx.rollback = () => gate.refuseControl();
   return {
     tx: trx,
-    // Options go to `pg` as they are. In SQL that it is given, Knex would take every "?" for a parameter.
-    query: async (text, values) => (await trx.raw(OWN_MARK).options({ text, values })).rows,
+    // Options go to `pg` as they are. Through `raw`, Knex would take every "?" for a parameter, and the application's
+    // `postProcessResponse` would change the result.
+    async query(text, values) {
+      const query = { sql: OWN_MARK, options: { text, values } };
+      return (await send(await client.acquireConnection(), query)).response.rows;
+    },
   };
 }

@@ -15,8 +15,10 @@ export function kyselyStore<Db>(db: Kysely<Db>, options: OrmStoreOptions = {}): 
       .transaction()
       .setIsolationLevel('read committed')
       .execute(async (trx) => {
+        // A plugin may change results, as the one that parses JSON does.
+        const plain = trx.withoutPlugins();
         const query = async (sql: string, values: unknown[]): Promise<object[]> =>
-          (await trx.executeQuery(compiled(sql, values))).rows;
+          (await plain.executeQuery(compiled(sql, values))).rows;
         try {
           await body({ tx: watch(trx, gate), query, keepsOrder: true });
         } catch (error) {

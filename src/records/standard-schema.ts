@@ -1,7 +1,7 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import { withDoubles, withExactBigints } from './plain-numbers.js';
 import type { Step } from './reshape.js';
+import { ValidatorNumbers } from './validator-numbers.js';
 
 interface Issue {
   readonly path?: readonly (PropertyKey | { readonly key: unknown })[];
@@ -33,8 +33,9 @@ export function isStandardSchema(schema: object): schema is StandardSchema {
 export function standardStep(schema: StandardSchema): Step {
   const validate = validatorOf(schema);
   async function run(record: unknown): Promise<unknown> {
-    const { value, issues } = await validate(withDoubles(record));
-    if (!issues) return withExactBigints(value, record);
+    const numbers = new ValidatorNumbers();
+    const { value, issues } = await validate(numbers.prepare(record));
+    if (!issues) return numbers.restore(value);
     const errors = Array.from(issues)
       .slice(0, MAX_INPUT_ERRORS + 1)
       .map(describe);
@@ -49,7 +50,13 @@ function validatorOf(schema: StandardSchema): (value: unknown) => Result | Promi
   const parse = standard.vendor === 'zod' && schema.safeParseAsync?.bind(schema);
   if (!parse) return (value) => standard.validate(value);
   // Zod's `validate` starts an async refinement twice and abandons the first, whose failure would end the process.
-  return (value) => parse(value).then(({ data, error }) => ({ value: data, issues: error?.issues }));
+  return (value) => parse(value).then(({ data, error }) => ({ value: data, issues: error?.issues }), refuseOverflow);
+}
+
+/** Zod passes all the issues of a list as the arguments of one call, which some hundred thousand overflow. */
+function refuseOverflow(cause: unknown): never {
+  const isOverflow = cause instanceof RangeError && cause.message.includes('call stack');
+  throw isOverflow ? new EtlProblem('etl_invalid_record', { cause }) : cause;
 }
 
 function describe({ path = [], code, type }: Issue): InputError {

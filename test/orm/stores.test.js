@@ -65,6 +65,15 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     expect(await db.count(`shop_orders WHERE customer = 'once'`)).toBe(1);
   });
 
+  test.each([
+    ['a code that looks like a SQLSTATE', Object.assign(new Error('declined'), { code: '40001' }), 'SELECT 1'],
+    ['no code, in place of the database’s', new Error('declined'), 'SELECT 1/0'],
+  ])('runOnce passes on its work’s own error with %s', async (_, own, sql) => {
+    const work = vi.fn((tx) => (async () => orm.raw(tx, sql))().finally(() => Promise.reject(own)));
+    await expect(runOnce(orm.store, { scope: 'payments', key: newKey(), input: {} }, work)).rejects.toBe(own);
+    expect(work).toHaveBeenCalledOnce();
+  });
+
   test('the transaction is READ COMMITTED, whatever the default', async () => {
     const url = `${db.url}?options=${encodeURIComponent('-c default_transaction_isolation=serializable')}`;
     const check = `DO 'BEGIN ASSERT current_setting(''default_transaction_isolation'') = ''serializable'';
@@ -104,6 +113,22 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     await holding;
     expect((await (await start({ store })).process(ONE, { key: newKey() })).status).toBe(200);
     expect(await hasty.rowCount()).toBe(0);
+  });
+
+  test('queries that outlast their requests still count toward their principal’s share of the pool', async () => {
+    const store = orm.storeOn(await openAnother(db.url, 2), { poolSize: 2 });
+    async function before(_, { tx, principal }) {
+      if (principal === 'quiet') return;
+      await sleep(1200);
+      await orm.raw(tx, 'SELECT 1 FROM pg_sleep(9)');
+    }
+    const { process } = await start({ store, before, timeoutMs: 1500 });
+    const send = (tenant) => process(ONE, { key: newKey(), tenant });
+    expect((await send('loud')).status).toBe(503);
+    const next = send('loud');
+    await sleep(100);
+    expect(await db.count(`pg_stat_activity WHERE datname = $1 AND state LIKE 'idle in%'`, [db.name])).toBe(0);
+    expect([(await send('quiet')).status, (await next).status]).toEqual([200, 503]);
   });
 
   test.runIf(findProgram('pgbouncer'))('batches are stored once behind PgBouncer in transaction mode', async () => {

@@ -113,6 +113,66 @@ test('the ways to take a long number keep every digit', async () => {
   expect(stringify(rows)).toBe(`[{"big":[${n},${next},7],"text":"${n}","exact":${n}}]`);
 });
 
+describe('a long number', () => {
+  const LONG = '1533947986218845197';
+  /** What the target gets for the member `n`, or the status of the refusal. */
+  async function outcomeOf(schema, literal = LONG) {
+    const { process, rows } = await serve({ schema, recordId: false });
+    const { status } = await process(`[{"n":${literal}}]`);
+    return status === 200 ? stringify(Object.values(rows[0])[0]) : status;
+  }
+  const inZod = (n) => z.object({ n });
+  const bigint = z.coerce.bigint();
+
+  test.each([
+    ['renamed', inZod(bigint).transform(({ n }) => ({ other: n })), LONG, LONG],
+    ['printed', inZod(bigint.transform(String)), LONG, `"${LONG}"`],
+    ['filtered', inZod(z.array(bigint).transform((all) => all.filter(Boolean))), `[0,${LONG}]`, `[${LONG}]`],
+    ['compared', inZod(bigint.max(2n ** 63n - 1n)), '9223372036854775807', '9223372036854775807'],
+    ['too large', inZod(bigint.max(2n ** 63n - 1n)), '9223372036854775808', 422],
+    ['written with a zero', inZod(bigint), `${LONG}.0`, LONG],
+    ['written with an exponent', inZod(bigint), '-1.533947986218845197e18', `-${LONG}`],
+    ['not whole', inZod(bigint), `${LONG}.5`, 422],
+    ['nearly whole', inZod(bigint), '1.00000000000000000001', 422],
+    ['in Valibot', v.object({ n: v.pipe(v.unknown(), v.toBigint(), v.transform(String)) }), LONG, `"${LONG}"`],
+  ])('keeps its digits as a bigint that is %s', async (_, schema, literal, expected) => {
+    expect(await outcomeOf(schema, literal)).toBe(expected);
+  });
+
+  test.each([
+    ['a loose object', inZod(z.looseObject({}))],
+    ['a number or an object', inZod(z.union([z.number(), z.object({ amount: z.number().optional() })]))],
+    ['a record of Valibot', v.object({ n: v.record(v.string(), v.unknown()) })],
+  ])('does not pass as %s', async (_, schema) => {
+    expect(await outcomeOf(schema)).toBe(422);
+  });
+
+  test.each([
+    ['Zod', z.object({ n: z.array(z.unknown()).readonly() })],
+    ['Valibot', v.object({ n: v.array(v.unknown()) })],
+    ['ArkType', type({ n: 'unknown[]', 'id?': 'string.trim', '+': 'delete' })],
+  ])('that %s lets through is an ordinary ExactNumber for the transform', async (_, schema) => {
+    const transform = vi.fn((record) => record);
+    const { process } = await serve({ schema, transform, recordId: false });
+    await process(`[{"id":" a","n":[{"deep":${LONG}}]}]`);
+    expect(transform.mock.calls[0][0].n).toStrictEqual([{ deep: new ExactNumber(LONG) }]);
+  });
+
+  test('gives the nearest double where that is asked for', async () => {
+    expect(await outcomeOf(inZod(z.coerce.number().transform(String)))).toBe('"1533947986218845200"');
+  });
+});
+
+test('a record with more faults than Zod can list is rejected like any other', async () => {
+  const schema = z.object({ id: z.string(), tags: z.array(z.string()) });
+  const { post } = await serve({ schema });
+  const { json } = await post('/process?onInvalid=skip', [
+    { id: 'a', tags: new Array(160_000).fill(1) },
+    { id: 'b', tags: [] },
+  ]);
+  expect(json).toEqual({ ids: ['b'], rejected: [{ index: 0 }] });
+});
+
 test('a schema of any other library needs only what the standard asks for', async () => {
   const results = [{ issues: [{ message: 'No', path: [{ key: 'a' }, 0], code: 'was "secret"' }] }, { issues: [] }];
   const schema = { '~standard': { version: 1, vendor: 'own', validate: () => results.shift() } };

@@ -12,7 +12,7 @@ import { postgresJsStore } from 'etl-contract/postgres-js';
 import { prismaStore } from 'etl-contract/prisma';
 import { typeormStore } from 'etl-contract/typeorm';
 import Knex from 'knex';
-import { CamelCasePlugin, CompiledQuery, Kysely, PostgresDialect, sql } from 'kysely';
+import { CamelCasePlugin, CompiledQuery, Kysely, ParseJSONResultsPlugin, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
 import postgres from 'postgres';
 import { DataSource, EntitySchema } from 'typeorm';
@@ -58,7 +58,8 @@ export const orms = {
   Kysely: {
     open(url, max) {
       const pool = new pg.Pool({ connectionString: url, max });
-      return Object.assign(new Kysely({ dialect: new PostgresDialect({ pool }), plugins: [new CamelCasePlugin()] }), {
+      const plugins = [new CamelCasePlugin(), new ParseJSONResultsPlugin()];
+      return Object.assign(new Kysely({ dialect: new PostgresDialect({ pool }), plugins }), {
         pool,
       });
     },
@@ -75,7 +76,14 @@ export const orms = {
     commitUnseen: (tx) => sql`COMMIT`.execute(tx.withoutPlugins()),
   },
   Knex: {
-    open: (url, max) => Knex({ client: 'pg', connection: url, pool: { min: 0, max }, log: { warn() {} } }),
+    open: (url, max) =>
+      Knex({
+        client: 'pg',
+        connection: url,
+        pool: { min: 0, max },
+        log: { warn() {} },
+        postProcessResponse: (response) => response?.rows ?? response,
+      }),
     storeOn: knexStore,
     close: (knex) => knex.destroy(),
     insert: (tx, order) => tx('shop_orders').insert(order),

@@ -55,7 +55,9 @@ function unwrap(error: unknown): Record<string, unknown>[] {
 function databaseErrorIn(error: unknown): DatabaseError | undefined {
   for (const found of unwrap(error)) {
     if (isSqlState(found.originalCode)) return fromPrisma(found, error);
-    if (isSqlState(found.code)) return found as unknown as DatabaseError;
+    // An application's own error may have such a code too, but no severity. Prisma's own engine keeps it in `meta`.
+    const holder = typeof found.severity === 'string' ? found : (found.meta as Partial<DatabaseError> | undefined);
+    if (isSqlState(holder?.code)) return holder as DatabaseError;
   }
   return undefined;
 }
@@ -67,7 +69,8 @@ function fromPrisma(kept: Record<string, unknown>, cause: unknown): DatabaseErro
   const constraint = (kept.constraint as { index?: string } | undefined)?.index;
   const message = String(kept.originalMessage);
   const dataType = /^domain (.+) does not allow null/.exec(message)?.[1];
-  return Object.assign(new Error(message, { cause }), { code: kept.originalCode as string, constraint, dataType });
+  const facts = { code: kept.originalCode as string, severity: 'ERROR', constraint, dataType };
+  return Object.assign(new Error(message, { cause }), facts);
 }
 
 /** The database's error without an ORM's wrapper, whose message often quotes a whole statement and its values. */
