@@ -4,6 +4,7 @@ import { detailOf, sqlStateOf } from '../drivers/classify.js';
 import type { Needs } from './links.js';
 import type { Fault, Rows } from './rows.js';
 import type { Table } from './table.js';
+import { groupsInOrder } from './write-order.js';
 
 const NOT_NULL = '23502';
 const TOO_LARGE = '54000';
@@ -56,7 +57,11 @@ function nullColumns(error: Error, rows: Rows, position: number): string[] {
 }
 
 /** A record may have missed a row that the search wrote later, or would have written but for another bad record. */
-export async function reviewForeignKeys(rows: Rows, write: (position: number) => Promise<boolean>): Promise<void> {
+export async function reviewForeignKeys(
+  rows: Rows,
+  write: (group: number[]) => Promise<boolean>,
+  needsAmong: (positions: number[]) => Promise<Needs>,
+): Promise<void> {
   const { faults, table, input } = rows;
   if (!table.facts.constraints.some(({ references }) => references)) return;
   const orphans = (): number[] => [...faults].flatMap(([position, { rule }]) => (rule === FOREIGN_KEY ? position : []));
@@ -66,7 +71,13 @@ export async function reviewForeignKeys(rows: Rows, write: (position: number) =>
   }
   for (let before = Infinity; faults.size < before; ) {
     before = faults.size;
-    for (const position of orphans().reverse()) if (await write(position)) faults.delete(position);
+    for (const position of orphans().reverse()) if (await write([position])) faults.delete(position);
+    if (faults.size < before || orphans().length < 3) continue;
+    // A ring may have been hidden by another record with one of its keys, which itself points to none in the batch.
+    const linked = [...(await needsAmong(orphans())).keys()].sort((a, b) => a - b);
+    for (const ring of groupsInOrder(linked, await needsAmong(linked)).filter(({ length }) => length > 1)) {
+      if (await write(ring)) for (const position of ring) faults.delete(position);
+    }
   }
 }
 

@@ -97,7 +97,11 @@ export async function writeCarefully(tries: Tries, rows: Rows, closing: readonly
     const needs = await findNeeds(tries.run, rows, positions, keys);
     const groups = groupsInOrder(positions, needs);
     await search(groups, write, blame, Math.ceil(groups.length / 2));
-    await reviewForeignKeys(rows, async (position) => !(await write([[position]])));
+    await reviewForeignKeys(
+      rows,
+      async (group) => !(await write([group])),
+      (some) => findNeeds(tries.run, rows, some, new Map()),
+    );
     if (rows.input.onInvalid !== 'skip') forgetKnockOnFaults(rows, needs);
   }
   return countsFrom(rows, replies);

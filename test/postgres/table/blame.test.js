@@ -79,6 +79,14 @@ describe.each(engines)('blame on %s', (engine) => {
       expect([await write(records), await skip(records)]).toEqual([expected, expected]);
     });
 
+    test('spares a ring that an earlier orphan has one of the keys of', async () => {
+      const { skip, stored } = await tree();
+      expect([await skip(batch('a:none a:b b:a')), await stored()]).toEqual([
+        '/0/v constraint_foreign_key',
+        ['(a,b)', '(b,a)'],
+      ]);
+    });
+
     test.each(['a:b b:bad bad c', 'a:b b:bad bad:a c'])(
       'to a bad record is blamed only if that is left out: %s',
       async (text) => {

@@ -100,6 +100,13 @@ describe.each(engines)('on %s', (engine) => {
         'a>b b>a a!',
         '/2/q constraint_check',
       ],
+      [
+        'in a ring with a repeat that is an orphan',
+        TREE,
+        { after: link('INITIALLY DEFERRED'), onConflict: upsertBy('id') },
+        'a>b b>a a>none',
+        '/2/parent constraint_foreign_key',
+      ],
     ])('%s', async (_, definition, options, text, expected) => {
       const { write, skip } = await serveTable(db, definition, { columns: ['id', 'parent', 'q'], ...options });
       expect([await write(batch(text)), await skip(batch(text))]).toEqual([expected, expected]);
