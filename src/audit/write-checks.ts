@@ -31,11 +31,13 @@ export const writeChecks: readonly RunnableCheck[] = [
     const first = await sendSample(probe);
     const lines = first.text.split('\n');
     first.expect(lines.length === records.length, `${records.length} lines and no final newline`, first.text);
+    // The server's owner may take the id from elsewhere, or let the index stand for it.
+    const ids = new Set<unknown>(idsIn(first));
+    const usesId = records.some(({ id }, index) => id !== String(index) && ids.has(id));
     for (const [index, line] of lines.entries()) {
-      // The server's owner may take the id from elsewhere, or let the index stand for it.
       const id = records[index]?.id;
-      const fits = typeof id === 'string' ? line === PREFIX + id : /^Processed: \S/.test(line);
-      first.expect(fits || line === PREFIX + index, `"${PREFIX}" and the id of record ${index}`, line);
+      const fits = usesId && typeof id === 'string' ? line === PREFIX + id : /^Processed: \S/.test(line);
+      first.expect(fits, `"${PREFIX}" and the id of record ${index}`, line);
     }
     const again = (await sendSample(probe)).expectKeyed(true);
     again.expect(again.text === first.text, 'the first answer', again.text);
@@ -51,8 +53,9 @@ export const writeChecks: readonly RunnableCheck[] = [
     const [record = {}] = records;
     if (typeof record.id !== 'string') throw new NotJudged('the records of the batch have no string as "id"');
     // Such a server would rightly store the records below.
-    const isByIndex = idsIn(await sendSample(probe)).every((id, index) => id === String(index));
-    if (isByIndex) throw new NotJudged('the server names records by their index');
+    const ids = idsIn(await sendSample(probe));
+    const isByIndex = ids.every((id, index) => id === String(index));
+    if (isByIndex || ids[0] !== record.id) throw new NotJudged('the server does not name records by their "id"');
     const changes = {
       'no id': { id: undefined },
       'an empty id': { id: '' },

@@ -71,8 +71,11 @@ describe('a server that keeps the contract', () => {
     expect(await db.count(table)).toBe(2);
   });
 
-  test('gains only the batch of `write` where records need no id', async () => {
-    const server = await serve({ recordId: false });
+  test.each([
+    ['need no id', false],
+    ['have their id elsewhere', ({ id }) => `sku of ${id}`],
+  ])('gains only the batch of `write` where records %s', async (_, recordId) => {
+    const server = await serve({ recordId });
     expect(having(await audit(server, { write: BATCH }), 'failed')).toEqual([]);
     expect(server.rows).toEqual(JSON.parse(BATCH));
   });
