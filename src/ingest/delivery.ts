@@ -1,17 +1,15 @@
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
-import { joinElements, splitElements } from '../json/elements.js';
 import type { JsonObject } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
 import { EtlProblem } from '../problems/problem.js';
-import type { Batch } from '../records/batch.js';
-import type { OnInvalid, Rejection } from '../records/types.js';
+import type { OnInvalid } from '../records/types.js';
 import { DIRECT, type DirectCall, type DirectWork } from '../store/built-in.js';
 import type { Work } from '../store/key-store.js';
 import { isReceipt } from '../store/receipt.js';
 import type { Around, Target, TargetContext } from '../store/target.js';
-import { pointIntoRequest, splitPointer } from './pointers.js';
+import { pointIntoRequest } from './pointers.js';
 import { callerOf, type Identity } from './principal.js';
+import { type CheckedBatch, type Remainder, WholeBatch } from './remainder.js';
 import { printReceipt, printResult } from './result.js';
 import { noticeUnusedTx } from './unused-tx.js';
 
@@ -23,24 +21,16 @@ export interface Sender {
   readonly jobId?: string | undefined;
 }
 
-type Parsed = Pick<Batch, 'records' | 'json'>;
-
 /** A checked batch on its way to the target, from a request or from a job. */
 export class Delivery {
-  /** The records that are left, as JSON text. */
-  bytes: Uint8Array;
-  rejected: readonly Rejection[];
-  /** Records that no target has had yet. */
-  private unused: Parsed | undefined;
+  left: Remainder;
 
   constructor(
-    { bytes, rejected, records, json }: Pick<Batch, 'bytes' | 'rejected'> & Partial<Parsed>,
+    batch: CheckedBatch,
     private readonly sender: Sender,
     private readonly around: Around | undefined,
   ) {
-    this.bytes = bytes;
-    this.rejected = rejected;
-    this.unused = records && json ? { records, json } : undefined;
+    this.left = new WholeBatch(batch);
   }
 
   /** One call of `callee`, as a store's work. `onStart` tells that the store holds the key. */
@@ -49,8 +39,8 @@ export class Delivery {
       onStart?.();
       return this.run(callee, attempt, tx, deadline, noticeUnusedTx);
     };
-    if (this.around || this.rejected.length > 0) return work;
-    const direct: DirectWork = { callee, call: () => this.callOf(callee), onKeyHeld: onStart };
+    if (this.around || this.left.rejected.length > 0) return work;
+    const direct: DirectWork = { callee, call: () => this.callOf(callee, this.left.records), onKeyHeld: onStart };
     return Object.assign(work, { [DIRECT]: direct });
   }
 
@@ -68,20 +58,9 @@ export class Delivery {
    */
   skipRefused(error: unknown): boolean {
     if (this.sender.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
-    const elements = splitElements(this.bytes);
-    const indexes = this.indexesInRequest(elements.length);
-    const left = new Set(indexes);
-    const named: Rejection[] = [];
-    for (const { pointer, rule } of error.errors) {
-      const index = splitPointer(pointer)?.[0];
-      if (index !== undefined && left.delete(index)) named.push({ index, pointer, rule });
-    }
-    if (named.length === 0) return false;
-
-    this.bytes = joinElements(elements.filter((_, at) => left.has(indexes[at] as number)));
-    this.rejected = [...this.rejected, ...named].sort((a, b) => a.index - b.index);
-    this.unused = undefined;
-    return true;
+    const left = this.left.without(error.errors);
+    if (left) this.left = left;
+    return left !== undefined;
   }
 
   private async run(
@@ -92,53 +71,52 @@ export class Delivery {
     watch?: typeof noticeUnusedTx,
   ): Promise<string | undefined> {
     const { identity, correlationId, jobId, onInvalid } = this.sender;
-    const call = this.callOf(callee);
-    // The target may change its records, so a later try gets fresh ones.
-    this.unused = undefined;
-    const records = [...call.records];
+    const { left } = this;
+    const given = left.records;
+    left.forgetRecords();
+    const records = [...given];
     const { principal, context: hostContext } = callerOf(identity);
     const context = {
       tx,
-      json: call.json,
+      get json() {
+        return left.json;
+      },
       principal,
       context: hostContext,
       correlationId,
       attempt,
       jobId,
       onInvalid,
-      [DIRECT]: { ...call, records },
+      [DIRECT]: this.callOf(callee, records),
       get signal() {
         return deadline.signal;
       },
     };
     const callTarget = async (): Promise<unknown> => callee(records, context);
-    const write = watch && call.records.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
+    const write = watch && given.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
     try {
       const value = await (this.around ? runAround(this.around, context, write) : write());
-      return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: this.rejected });
+      return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
     } catch (error) {
-      throw isRefusal(error)
-        ? pointIntoRequest(error, call.records, records, this.indexesInRequest(call.records.length))
-        : error;
+      throw isRefusal(error) ? pointIntoRequest(error, given, records, left.indexes) : error;
     }
   }
 
-  private callOf(callee: Target): DirectCall {
-    const { bytes, sender } = this;
-    this.unused ??= parse(bytes);
-    const { records, json } = this.unused;
-    return { callee, records, json, bytes, principal: sender.identity.principal, onInvalid: sender.onInvalid };
+  private callOf(callee: Target, records: JsonObject[]): DirectCall {
+    const { left, sender } = this;
+    return {
+      callee,
+      records,
+      principal: sender.identity.principal,
+      onInvalid: sender.onInvalid,
+      get json() {
+        return left.json;
+      },
+      get bytes() {
+        return left.bytes;
+      },
+    };
   }
-
-  private indexesInRequest(count: number): number[] {
-    const gone = new Set(this.rejected.map(({ index }) => index));
-    return Array.from({ length: count + gone.size }, (_, index) => index).filter((index) => !gone.has(index));
-  }
-}
-
-function parse(bytes: Uint8Array): Parsed {
-  const { elements, text } = readJsonArray(bytes);
-  return { records: elements as JsonObject[], json: text };
 }
 
 function isRefusal(error: unknown): error is EtlProblem {

@@ -25,7 +25,8 @@ export function parseResult(text = ''): Result {
 export function printReceipt(value: unknown): string {
   let json: string;
   try {
-    json = printValue(value);
+    // An answer has it one level deeper, where a client must still be able to read it.
+    json = printValue([value]).slice(1, -1);
   } catch (cause) {
     throw new UsageError('A receipt or result must be JSON', { cause });
   }

@@ -134,10 +134,10 @@ function writeJob(
   const job = {
     ...{ id: key.response, key, owner: hashOwner(settings.name, principal), principal, correlationId },
     context: identity.contextJson,
-    payload: delivery.bytes,
+    payload: delivery.left.bytes,
     recordCount: call.recordCount,
     skipsInvalid: onInvalid === 'skip',
-    result: printResult({ receipt: undefined, rejected: delivery.rejected }),
+    result: printResult({ receipt: undefined, rejected: delivery.left.rejected }),
   };
   const jobs = jobStoreOf(settings, 'submitJob');
   return settleKey(accessOf(call, principal), (attempt) =>

@@ -106,6 +106,18 @@ describe.each(storeKinds)('receipts on %s', (kind) => {
     expect(await stored()).toEqual(['a', 'c', 'a', 'c']);
   });
 
+  test('give each call of the target the records as they were sent, whatever an earlier call made of them', async () => {
+    const seen = [];
+    const { post } = await start((records) => {
+      seen.push(structuredClone(records));
+      for (const record of records) Object.assign(record.tags?.[0] ?? record, { changed: true });
+      if (records[0].bad) throw refuse([0]);
+    });
+    const batch = [...['a', 'b', 'c'].map((id) => ({ id, bad: 1 })), { id: 'd', tags: [{}] }, { id: 'e' }];
+    await post('/process?onInvalid=skip', batch);
+    expect(seen).toEqual([0, 1, 2, 3].map((from) => batch.slice(from)));
+  });
+
   test('name each record by its index in the request, whichever step refused it', async () => {
     const check = (records) => records[0]?.id === 'checked' && Promise.reject(refuse([0]));
     const { runAsJob, stored } = await start(
