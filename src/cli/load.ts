@@ -67,7 +67,7 @@ async function runLoad(file: string, flags: Flags, command: Command): Promise<vo
     client = clientFor(flags);
     const input = file === '-' ? fstatSync(process.stdin.fd) : statSync(file);
     if (input.isDirectory()) throw new TypeError(`${file} is a folder`);
-    if (flags.rejects !== undefined) rejects = new RejectsFile(flags.rejects, input);
+    if (flags.rejects !== undefined) rejects = await RejectsFile.open(flags.rejects, input);
     source = await Source.open(file === '-' ? process.stdin : file);
   } catch (error) {
     command.error(`error: ${printable((error as Error).message)}`);
@@ -77,12 +77,15 @@ async function runLoad(file: string, flags: Flags, command: Command): Promise<vo
   const load = new FileLoad(source, { label, batchSize, batchBytes, rejects, onRejected, onProgress: drawProgress });
   try {
     await load.run(client);
-    if (load.progress.rejectedCount > 0) process.exitCode = EXIT_REJECTED;
+    if (load.progress.rejectedCount > 0) {
+      warn(`These rejections are final for this label. Mend the cause, and load ${flags.rejects} under a new --label.`);
+      process.exitCode = EXIT_REJECTED;
+    }
   } catch (error) {
     warn(`error: ${file}: ${explain(error as Error)}`);
     process.exitCode = EXIT_FAILED;
   } finally {
-    rejects?.close();
+    await rejects?.close();
     await source.close();
   }
   showStatus('');

@@ -67,3 +67,6 @@ export function recordIndexOf({ pointer }: InputError): number | undefined {
   const digits = /^\/(\d+)(\/|$)/.exec(pointer)?.[1];
   return digits === undefined ? undefined : Number(digits);
 }
+
+/** Makes a pointer into a batch, or an empty one, lead into the record with this index. */
+export const pointInto = (index: number, pointer: string): string => pointer.replace(/^(\/\d+)?/, `/${index}`);

@@ -1,28 +1,10 @@
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, refusal } from '../problems/problem.js';
+import { Byte } from './byte.js';
 import { MAX_NUMBER_EXPONENT, MAX_NUMBER_LENGTH, parseDecimal } from './decimal.js';
 import { fitsDouble } from './exact-number.js';
 import { type Place, pointerOf } from './place.js';
 
 export const MAX_DEPTH = 128;
-
-/** An enum, since the bundler inlines those, and turns constants into variables that the hot loop must load. */
-export enum Byte {
-  Quote = 0x22,
-  Comma = 0x2c,
-  Minus = 0x2d,
-  Zero = 0x30,
-  Nine = 0x39,
-  Colon = 0x3a,
-  OpenArray = 0x5b,
-  Backslash = 0x5c,
-  CloseArray = 0x5d,
-  LetterD = 0x64,
-  LetterE = 0x65,
-  LetterU = 0x75,
-  OpenObject = 0x7b,
-  CloseObject = 0x7d,
-  LowerCaseBit = 0x20,
-}
 
 /** A double holds every decimal of this many characters that has no exponent. */
 const ALWAYS_EXACT_LENGTH = 15;
@@ -101,7 +83,7 @@ export class Scan {
         let exponentAt = 0;
         for (at++; at < length; at++) {
           const inner = bytes[at] as number;
-          if ((inner | Byte.LowerCaseBit) === Byte.LetterE) exponentAt = at + 1;
+          if (inner === Byte.LetterE || inner === Byte.CapitalE) exponentAt = at + 1;
           else if (inner > Byte.Nine || inner === Byte.Comma || inner <= Byte.Quote) break;
         }
         if (exponentAt > 0) this.addGrowth(exponentAt, at);
@@ -213,7 +195,7 @@ function skipPlainText(words: DataView, length: number, from: number): number {
 /** Whether the four hex digits of a `\u` escape may be U+0000 or a surrogate. */
 function mayBeUnstorable(bytes: Uint8Array, at: number): boolean {
   const first = bytes[at] as number;
-  if ((first | Byte.LowerCaseBit) === Byte.LetterD) return true;
+  if (first === Byte.LetterD || first === Byte.CapitalD) return true;
   return (
     first === Byte.Zero && bytes[at + 1] === Byte.Zero && bytes[at + 2] === Byte.Zero && bytes[at + 3] === Byte.Zero
   );

@@ -1,17 +1,4 @@
-/** An enum, since the bundler inlines those, which the loop over every byte needs. */
-export enum Byte {
-  Tab = 0x09,
-  Newline = 0x0a,
-  Return = 0x0d,
-  Space = 0x20,
-  Quote = 0x22,
-  Comma = 0x2c,
-  OpenArray = 0x5b,
-  Backslash = 0x5c,
-  CloseArray = 0x5d,
-  OpenObject = 0x7b,
-  CloseObject = 0x7d,
-}
+import { Byte } from '../json/byte.js';
 
 export const isSpace = (byte: number | undefined): boolean =>
   byte === Byte.Space || byte === Byte.Newline || byte === Byte.Tab || byte === Byte.Return;

@@ -3,7 +3,7 @@ import { TOO_LARGE } from '../client/load/backlog.js';
 import { faultIn } from '../client/load/check.js';
 import { noProgress } from '../client/load/progress.js';
 import { BadFile } from './errors.js';
-import { arrayOf, causeOf, type FileRecord, placeOf, readPieces, recordOf } from './records.js';
+import { areSound, causeOf, type FileRecord, placeOf, readPieces, recordOf } from './records.js';
 import type { RejectsFile } from './rejects.js';
 import type { Source } from './source.js';
 import type { Piece } from './splitter.js';
@@ -43,7 +43,7 @@ export class FileLoad {
         onRejected: (rejection) => this.reject(rejection),
         onProgress: (progress) => this.settle(progress),
       });
-      rejects?.finish();
+      await rejects?.finish();
     } catch (error) {
       if (!(error instanceof EtlLoadError)) throw error;
       const ends = new Set([error.index, error.index + error.count - 1]);
@@ -68,7 +68,7 @@ export class FileLoad {
     const maxBytes = this.options.batchBytes - '[]'.length;
     // Nothing is sent during the check, so the usual case spares the work of making each record's text.
     const isPlain = pieces.every(({ bytes, fault }) => !fault && bytes.length <= maxBytes);
-    if (isPlain && !faultIn(arrayOf(pieces), pieces.length)) return;
+    if (isPlain && areSound(pieces)) return;
 
     for (const [offset, record] of pieces.map(recordOf).entries()) {
       const fault = Buffer.byteLength(record.text) > maxBytes ? TOO_LARGE : faultIn(`[${record.text}]`, 1);

@@ -1,4 +1,5 @@
-import { Byte, isSpace } from './cursor.js';
+import { Byte } from '../json/byte.js';
+import { isSpace } from './cursor.js';
 import type { Piece } from './splitter.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });

@@ -1,4 +1,7 @@
+import { isUtf8 } from 'node:buffer';
 import { describeFault } from '../client/faults.js';
+import { isJsonObject } from '../json/exact-number.js';
+import { readJsonArray } from '../json/parse.js';
 import type { InputError } from '../problems/problem.js';
 import { BadFile } from './errors.js';
 import { syntaxErrorIn, textOf } from './record-text.js';
@@ -37,8 +40,22 @@ export function recordOf(piece: Piece): FileRecord {
   }
 }
 
+/** Whether each piece is a record that can be sent. */
+export function areSound(pieces: readonly Piece[]): boolean {
+  const array = arrayOf(pieces);
+  // The values are thrown away, and Latin-1 is far quicker to decode and parse. Only a name that is spelled with an
+  // escape could tell the two readings apart.
+  const text = isUtf8(array) && !array.includes('\\u') ? array.toString('latin1') : undefined;
+  try {
+    const { elements, unstorable } = readJsonArray(array, Infinity, text);
+    return unstorable.length === 0 && elements.length === pieces.length && elements.every(isJsonObject);
+  } catch {
+    return false;
+  }
+}
+
 /** The pieces as they stand, in one JSON array. */
-export function arrayOf(pieces: readonly Piece[]): Buffer {
+function arrayOf(pieces: readonly Piece[]): Buffer {
   const size = pieces.reduce((sum, { bytes }) => sum + bytes.length + ','.length, '['.length);
   const array = Buffer.alloc(Math.max(size, '[]'.length), ',');
   let at = array.write('[');

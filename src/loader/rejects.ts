@@ -1,26 +1,31 @@
-import { closeSync, copyFileSync, fstatSync, openSync, rmSync, writeFileSync } from 'node:fs';
+import { constants, writeFileSync } from 'node:fs';
+import { type FileHandle, open, writeFile } from 'node:fs/promises';
 import type { Piece } from './splitter.js';
+import { openTemporaryFile } from './temporary-file.js';
 
-/** The file of refused records. What it held before stays until a run has reached the end. */
+/**
+ * The file of refused records. What it held before stays until a run has reached the end. Runs that overlap write the
+ * same bytes to the same places, which is why none appends.
+ */
 export class RejectsFile {
-  private readonly descriptor: number;
-  private readonly partialPath: string | undefined;
   private lines: string[] = [];
 
+  private constructor(
+    private readonly file: FileHandle,
+    /** Set where `file` is a temporary one. */
+    private readonly finalPath?: string,
+  ) {}
+
   /** `input` is what `stat` says of the file to be loaded. */
-  constructor(
-    private readonly path: string,
-    input: { readonly dev: number; readonly ino: number },
-  ) {
-    this.descriptor = openSync(path, 'a');
-    const stats = fstatSync(this.descriptor);
-    if (!stats.isFile() || stats.size === 0) return;
-    closeSync(this.descriptor);
+  static async open(path: string, input: { readonly dev: number; readonly ino: number }): Promise<RejectsFile> {
+    const file = await open(path, constants.O_WRONLY | constants.O_CREAT);
+    const stats = await file.stat();
+    if (!stats.isFile() || stats.size === 0) return new RejectsFile(file);
+    await file.close();
     if (stats.dev === input.dev && stats.ino === input.ino) {
       throw new TypeError('--rejects names the file that is being loaded, and would overwrite it');
     }
-    this.partialPath = `${path}.partial`;
-    this.descriptor = openSync(this.partialPath, 'w', stats.mode);
+    return new RejectsFile(await openTemporaryFile(), path);
   }
 
   add({ bytes }: Piece): void {
@@ -30,17 +35,16 @@ export class RejectsFile {
   }
 
   flush(): void {
-    writeFileSync(this.descriptor, this.lines.join(''), 'latin1');
+    writeFileSync(this.file.fd, this.lines.join(''), 'latin1');
     this.lines = [];
   }
 
-  finish(): void {
+  async finish(): Promise<void> {
     this.flush();
-    if (this.partialPath) copyFileSync(this.partialPath, this.path);
+    if (this.finalPath) await writeFile(this.finalPath, this.file.createReadStream({ start: 0 }));
   }
 
-  close(): void {
-    closeSync(this.descriptor);
-    if (this.partialPath) rmSync(this.partialPath, { force: true });
+  close(): Promise<void> {
+    return this.file.close();
   }
 }

@@ -1,10 +1,9 @@
-import { hash, randomUUID } from 'node:crypto';
-import { type FileHandle, open, unlink, writeFile } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { hash } from 'node:crypto';
+import { type FileHandle, open, writeFile } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { BadFile } from './errors.js';
+import { openTemporaryFile } from './temporary-file.js';
 
 const CHUNK_BYTES = 64 * 1024;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
@@ -29,11 +28,8 @@ export class Source {
   }
 
   private static async spool(stream: AsyncIterable<Uint8Array>): Promise<Source> {
-    const path = join(tmpdir(), `etl-contract-${randomUUID()}`);
-    const file = await open(path, 'wx+', 0o600);
+    const file = await openTemporaryFile();
     try {
-      // Without a name, the copy goes away with the process, however that ends.
-      await unlink(path);
       await writeFile(file, stream);
       return new Source(file, (await file.stat()).size);
     } catch (error) {

@@ -1,5 +1,6 @@
+import { Byte } from '../json/byte.js';
 import { highestLimits } from '../json/parse.js';
-import { Byte, Cursor, isSpace, NEEDS_MORE } from './cursor.js';
+import { Cursor, isSpace, NEEDS_MORE } from './cursor.js';
 import { BadFile } from './errors.js';
 
 /** What stands in a file in the place of one record. */
@@ -24,6 +25,8 @@ const expectations = {
   nothing: 'nothing after the "]" that ends the array',
 };
 
+const NULL = Buffer.from('null');
+
 const WRAPPED = 'If an object wraps the records, extract their array first';
 const NO_COMMAS = 'JSON Lines has one record on each line, and no commas between them';
 
@@ -35,6 +38,8 @@ export class Splitter {
   private expected: keyof typeof expectations = 'file';
   private hasClosedRecord = false;
   private line = 1;
+  /** A line that left brackets open, for as long as the lines after it could be inside them. */
+  private unclosed: { readonly line: number; wholeLinesAfter: number } | undefined;
   /** The bytes from the start of a record whose end has not been read. */
   private held: Buffer[] = [];
   private heldBytes = 0;
@@ -76,7 +81,7 @@ export class Splitter {
     const isOutsideArray = expected === 'file' || expected === 'line' || expected === 'indentedRecord';
     // A byte order mark. Files that were joined have one at the start of each.
     if (isOutsideArray && byte === 0xef && cursor.peek(1) === 0xbb && cursor.peek(2) === 0xbf) cursor.at += 2;
-    else if (expected === 'line' || (isOutsideArray && byte === Byte.OpenObject)) return this.readLines(cursor);
+    else if (expected === 'line' || (isOutsideArray && startsRecord(cursor))) return this.readLines(cursor);
     else if (byte === Byte.OpenArray && expected === 'file') this.expected = 'firstElement';
     else if (byte === Byte.Comma && expected === 'comma') this.expected = 'element';
     else if (byte === Byte.CloseArray && /firstElement|comma/.test(expected)) this.expected = 'nothing';
@@ -107,6 +112,7 @@ export class Splitter {
       const isIndented = next !== undefined && cursor.bytes[cursor.at - 1] !== Byte.Newline;
       if (cursor.inString || !(isIndented || next === Byte.Quote || next === Byte.Comma || next === Byte.CloseObject)) {
         cursor.depth = 0;
+        if (!cursor.inString) this.unclosed = { line: this.line, wholeLinesAfter: 0 };
         this.expected = 'line';
         return this.pieceOf(cursor, start, lineEnd, `the record is not closed on its line. ${WRAPPED}`);
       }
@@ -122,10 +128,22 @@ export class Splitter {
     // A comma after the first record belongs to the file's format, and is no slip in one line.
     if (isObject && hasExtra && (!isOneLine || (extra === Byte.Comma && !this.hasClosedRecord)))
       throw this.stop(NO_COMMAS);
+    this.checkNotInside(isObject, extra);
     const fault = isObject ? NO_COMMAS : 'the line is not a JSON object';
     this.hasClosedRecord ||= isObject;
     this.expected = isOneLine ? 'line' : 'indentedRecord';
     return this.pieceOf(cursor, start, cursor.at, hasExtra ? fault : undefined);
+  }
+
+  /** In a record of several lines that is not indented, an inner object would pass for a record. */
+  private checkNotInside(isObject: boolean, extra: number | undefined): void {
+    const { unclosed } = this;
+    if (!unclosed) return;
+    if (endsValue(extra) && !(isObject && extra === Byte.Comma)) {
+      throw this.stop(`this continues line ${unclosed.line}. Put each record on one line, or indent it`);
+    }
+    // Within one record, a comma would stand between two objects.
+    if (isObject && extra === undefined && ++unclosed.wholeLinesAfter === 2) this.unclosed = undefined;
   }
 
   private walkFurtherLines(cursor: Cursor): void {
@@ -148,6 +166,11 @@ export class Splitter {
     return new BadFile(`line ${this.line}: ${reason}.`);
   }
 }
+
+/** `jq` prints `null` for what is missing. That is a bad record, and no sign of another format. */
+const startsRecord = (cursor: Cursor): boolean =>
+  cursor.peek() === Byte.OpenObject ||
+  (NULL.every((byte, at) => cursor.peek(at) === byte) && (cursor.peek(NULL.length) ?? 0) < Byte.Space);
 
 const endsValue = (byte: number | undefined): boolean =>
   byte === Byte.Comma || byte === Byte.CloseArray || byte === Byte.CloseObject;

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { receipt } from 'etl-contract';
+import { EtlProblem, receipt } from 'etl-contract';
 import { createEtlClient, describeFault, EtlClientError, EtlLoadError } from 'etl-contract/client';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { dropAnswer, gatewayTo } from '../support/gateway.js';
 import { numbered } from '../support/loader.js';
 import { gate, newKey, serve } from '../support/serve.js';
@@ -56,13 +56,61 @@ test.each([
   const { client, rows, requests } = await start();
   const error = await client.load(numbered(900).with(700, bad), { label }).catch((thrown) => thrown);
   expect([error instanceof EtlLoadError, error instanceof EtlClientError]).toEqual([true, true]);
-  expect(error).toMatchObject({ index: 700, count: 1, errors: [{ rule }], progress: { accepted: 700 } });
+  expect(error).toMatchObject({
+    index: 700,
+    count: 1,
+    errors: [{ pointer: '/700/qty', rule }],
+    progress: { accepted: 700 },
+  });
   expect(error).toMatchObject({
     errorCode: 'etl_invalid_record',
     message: expect.stringMatching(/^Record 700: \/qty/),
   });
   expect(rows).toEqual(numbered(700));
   expect(requests.length).toBeLessThanOrEqual(3);
+});
+
+describe('a record that needs a later one', () => {
+  const records = [{ id: 'a', boss: 'd' }, { id: 'b' }, { id: 'c', qty: 'x' }, { id: 'd' }];
+  const refuse = (errors) => Promise.reject(new EtlProblem('etl_invalid_record', { errors }));
+  const needsBosses = (batch) => {
+    const at = batch.findIndex(({ boss }) => boss && !batch.some(({ id }) => id === boss));
+    return at >= 0 && refuse([{ pointer: `/${at}/boss`, rule: 'no_boss' }]);
+  };
+
+  test('is not blamed for a bad record between the two', async () => {
+    const { client } = await start({ target: needsBosses });
+    await expect(client.load(records, { label })).rejects.toMatchObject({
+      index: 2,
+      errors: [{ pointer: '/2/qty', rule: 'type' }],
+      progress: { total: 0 },
+    });
+  });
+
+  test('is not rejected because its batch was refused as a whole', async () => {
+    const target = (batch) => needsBosses(batch) || (batch.some(({ id }) => id === 'd') && refuse([]));
+    const { client } = await start({ target });
+    const failure = client.load(records.toSpliced(2, 1), { label, onInvalid: 'skip' });
+    await expect(failure).rejects.toMatchObject({ index: 0, count: 3, progress: { total: 0 } });
+  });
+});
+
+test('holds few of the records that are too large to send', async () => {
+  const { client } = await start();
+  let [read, rejected, mostHeld] = [0, 0, 0];
+  function* large() {
+    while (read++ < 50) yield { id: 'a', text: 'x'.repeat(2_000) };
+  }
+  const onRejected = () => (mostHeld = Math.max(mostHeld, read - rejected++));
+  await client.load(large(), { label, onInvalid: 'skip', batchBytes: 1_000, onRejected });
+  expect([rejected, mostHeld <= 3]).toEqual([50, true]);
+});
+
+test('reads the deepest receipt that a server commits', async () => {
+  const nested = (depth) => (depth > 1 ? { inner: nested(depth - 1) } : {});
+  const { client } = await start({ target: ([{ qty }]) => receipt(nested(qty)) });
+  expect((await client.process([{ id: 'a', qty: 126 }])).result).toEqual(nested(126));
+  await expect(client.process([{ id: 'a', qty: 127 }], { timeoutMs: 2_000 })).rejects.toMatchObject({ status: 500 });
 });
 
 test.each([
@@ -128,6 +176,7 @@ test('refuses misuse before it sends anything', async () => {
   await expect(client.load([], {})).rejects.toThrow(/"label" must be a name .*2026-01-15/);
   await expect(client.load('[{}]', { label })).rejects.toThrow(/iterable/);
   await expect(client.load({ id: 'a' }, { label })).rejects.toThrow(/iterable/);
+  await expect(client.load([Buffer.from('{}')], { label })).rejects.toThrow(/records, and not bytes/);
   expect(await client.load([], { label })).toMatchObject({ total: 0 });
   expect(requests).toEqual([]);
 });

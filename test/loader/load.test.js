@@ -144,6 +144,7 @@ describe('a bad file is named before anything is sent', () => {
     ['a space in a number', '[{"id":"a"},{"id":"b","n":1 2}]', /line 1 \(index 1\).*not valid JSON/],
     ['an escape outside a string', String.raw`{"id":"a","n":\u0031}`, /not valid JSON/],
     ['a repeated name', '{"id":"a","\\u001b":1,"\\u001b":2}', /\/\\u\{1b\}: .*duplicate_member/],
+    ['a name that is repeated as an escape', '{"id":"a","é":1,"\\u00e9":2}', /\/é: .*duplicate_member/],
     ['U+0000', '{"id":"a","s":"\\u0000"}', /\/s: .*nul_character/],
     ['a cut line', `{"id":"b"\n${GOOD}`, /line 1 \(index 0\).*not closed on its line/],
     ['a cut record', '[{"id":"a"},\n{"id":', /line 2: .*not closed/],

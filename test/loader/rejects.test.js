@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { withoutQuery } from '../support/gateway.js';
 import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
+import { gate } from '../support/serve.js';
 
 const schema = { type: 'object', properties: { qty: { type: 'integer' } } };
 
@@ -57,11 +58,12 @@ describe('--rejects', () => {
       [1_000, '0 stored, 16 already stored'],
     ]) {
       const { code, stdout, stderr } = await skipping(file, '--batch-size', size, '--batch-bytes', 500_000);
-      expect(stderr.trim().split('\n')).toEqual(
-        BAD_LINES.map(([, cause], at) =>
+      expect(stderr.trim().split('\n')).toEqual([
+        ...BAD_LINES.map(([, cause], at) =>
           expect.stringMatching(`^rejected: .*: line ${2 * at + 1} \\(index ${2 * at}\\): .*${cause.source}`),
         ),
-      );
+        expect.stringContaining('under a new --label'),
+      ]);
       expect([code, stdout]).toEqual([3, expect.stringContaining(`33 records: ${counts}, 17 rejected.`)]);
       expect(rejects()).toBe(BAD_LINES.map(([line]) => `${line}\n`).join(''));
       expect(rows).toEqual(good);
@@ -83,6 +85,7 @@ describe('--rejects', () => {
     ['an object that wraps records', '{"data":[\n{"id":"a"},\n{"id":"b"}\n]}\n', /line 2: .*no commas/],
     ['a bracket too many', '{\n  "id": "a" },\n  "parts": [\n    {"id":"inner"}\n  ]\n}\n', /line 1: /],
     ['a bracket too few', '{\n  "id": "a"\n{\n  "id": "b"\n}\n', /line 1: .*not closed when the file ends/],
+    ['a record that is not indented', '{"id":"a"}\n{"id":"b","parts":[\n{"id":"inner"}\n]}\n', /line 4: .*line 2/],
     ['a cut array', '[{"id":"a"},{"id":"b"}', /ends before the "\]"/],
   ])('sends nothing where %s hides the ends of the records', async (_, content, message) => {
     const { skipping, requests, rejects } = await start();
@@ -90,6 +93,27 @@ describe('--rejects', () => {
     expect(requests).toEqual([]);
     expect(rejects()).toBe('from an earlier run\n');
   });
+
+  test.each([0, 2])('takes the null that jq prints, also as the first record (indent %i)', async (indent) => {
+    const { skipping, rows, rejects } = await start();
+    await skipping([null, { id: 'a' }, null, { id: 'b' }].map((each) => JSON.stringify(each, null, indent)).join('\n'));
+    expect([rows, rejects()]).toEqual([[{ id: 'a' }, { id: 'b' }], 'null\nnull\n']);
+  });
+
+  test.each(['', 'from an earlier run\n'])(
+    'has each record once after runs that overlap (%j before)',
+    async (before) => {
+      const allIn = gate();
+      const { skipping, path, rejects } = await start({}, ({ number, forward }) => {
+        if (number === 3) allIn.open();
+        return allIn.opened.then(() => forward());
+      });
+      writeFileSync(path, before);
+      const records = [{ id: 'a', qty: 'x' }, { id: 'b' }, { id: 'c', qty: 'y' }];
+      const runs = await Promise.all([1, 2, 3].map(() => skipping(records, '--batch-size', 2)));
+      expect([runs.map(({ code }) => code), rejects()]).toEqual([[3, 3, 3], jsonLines([records[0], records[2]])]);
+    },
+  );
 
   test('leaves an empty file and exits with 0 where nothing is bad', async () => {
     const { skipping, rejects } = await start();
@@ -123,7 +147,7 @@ describe('--rejects', () => {
     const { skipping, rows } = await start({}, withoutQuery);
     const { code, stderr } = await skipping('{"id":"a"}\n{"id":"b",}\n');
     expect([code, stderr]).toEqual([1, expect.stringMatching(/line 2 .*not valid JSON.*does not skip/)]);
-    expect(rows).toEqual([{ id: 'a' }]);
+    expect(rows).toEqual([]);
   });
 
   test('refuses to overwrite the file that it loads', async () => {

@@ -13,6 +13,8 @@ export interface Entry {
   readonly record: unknown;
   text: string;
   bytes: number;
+  /** About the memory that it takes, which stays when a placeholder replaces its text. */
+  weight: number;
   /** Why it cannot be sent. */
   fault?: InputError;
 }
@@ -85,14 +87,14 @@ export class Backlog {
   private async read(limits: Limits, from: number): Promise<void> {
     const held = this.entries.slice(Math.max(from - this.index, 0));
     const fresh: Entry[] = [];
-    let bytes = bytesOf(held);
+    let bytes = held.reduce((sum, { weight }) => sum + weight + ','.length, '['.length);
     while (!this.isEnded && held.length + fresh.length < limits.records && bytes < limits.bytes) {
       const { done, value } = await this.iterator.next();
       if (done) this.isEnded = true;
       if (this.isEnded) break;
       const entry = this.entryOf(value);
       fresh.push(entry);
-      bytes += entry.bytes + ','.length;
+      bytes += entry.weight + ','.length;
     }
     const sendable = fresh.filter(({ fault }) => !fault);
     const faults = findFaults(sendable.map(({ text }) => text));
@@ -101,7 +103,8 @@ export class Backlog {
   }
 
   private entryOf(record: unknown): Entry {
-    const entry: Entry = { record, text: '', bytes: 0 };
+    if (ArrayBuffer.isView(record)) throw new TypeError('load: the iterable must give records, and not bytes');
+    const entry: Entry = { record, text: '', bytes: 0, weight: 0 };
     try {
       entry.text = typeof record === 'string' ? record : stringify(record);
     } catch (error) {
@@ -110,6 +113,7 @@ export class Backlog {
     }
     const { read, written } = encoder.encodeInto(entry.text, this.scratch);
     entry.bytes = written;
+    entry.weight = Math.max(written, entry.text.length);
     return read < entry.text.length ? refuse(entry, TOO_LARGE) : entry;
   }
 }

@@ -19,7 +19,7 @@ export function findFaults(texts: readonly string[]): Map<number, InputError> {
 }
 
 /** The first fault of a batch that should have `count` records. */
-export function faultIn(batch: string | Uint8Array, count: number): InputError | undefined {
+export function faultIn(batch: string, count: number): InputError | undefined {
   try {
     const records = parseJsonArray(batch);
     if (records.length !== count) return SYNTAX;

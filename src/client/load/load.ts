@@ -1,5 +1,6 @@
 import { defaultLimits } from '../../json/parse.js';
 import { interrupted } from '../failures.js';
+import { pointInto } from '../faults.js';
 import { LONGEST_TIMER_MS, type LoadOptions } from '../options.js';
 import type { Rejection } from '../responses.js';
 import { within } from '../within.js';
@@ -38,7 +39,7 @@ export async function load<Item>(
       await unlessAborted(backlog.fill(sender.limits));
       if (backlog.length === 0) return { ...progress, rejected };
       const outcome = await unlessAborted(sender.sendNext());
-      if ('failure' in outcome) throw new EtlLoadError(outcome.failure, outcome.count, progress);
+      if ('failure' in outcome) throw new EtlLoadError(outcome.failure, outcome.count, progress, outcome.index);
 
       const entries = backlog.take(outcome.ids.length + outcome.rejected.length);
       for (const rejection of outcome.rejected) {
@@ -57,5 +58,5 @@ export async function load<Item>(
 function placeInLoad(rejection: Rejection, { fault }: Entry, firstIndex: number): Rejection {
   const index = firstIndex + rejection.index;
   const { pointer = '', rule } = fault ?? rejection;
-  return rule === undefined ? { index } : { index, pointer: pointer.replace(/^(\/\d+)?/, `/${index}`), rule };
+  return rule === undefined ? { index } : { index, pointer: pointInto(index, pointer), rule };
 }

@@ -1,7 +1,5 @@
-import { highestLimits } from '../../json/parse.js';
-import type { InputError } from '../../problems/problem.js';
 import { EtlClientError, type Failure } from '../error.js';
-import { describeFault, recordIndexOf } from '../faults.js';
+import { describeFault, pointInto, recordIndexOf } from '../faults.js';
 import type { OnInvalid } from '../options.js';
 import type { ProcessResult } from '../responses.js';
 import { type Backlog, bytesOf, type Limits, refuseAsTooLarge } from './backlog.js';
@@ -10,21 +8,28 @@ import { batchKey } from './keys.js';
 /** Sends the JSON text of `count` records. */
 export type Post = (text: string, count: number, key: string, onInvalid: OnInvalid) => Promise<ProcessResult>;
 
-/** Why the next `count` records cannot be settled. */
+/** Why `count` records cannot be settled. */
 export interface Stop {
   readonly failure: Failure;
   readonly count: number;
+  /** That of the first of them in the load, unless it is the next. */
+  readonly index?: number;
 }
 
 const NEW_LABEL = 'To store every record regardless, give a new label.';
 const CHANGED =
   'an earlier run under this label stored other records from here on. Since then they were edited, rewritten, ' +
-  `moved or removed, or this is other data. To resume, restore them, rejected ones included: ` +
+  `moved or removed, a larger byte limit lets in one that was rejected, or this is other data. To resume, restore them, rejected ones included: ` +
   `mended records go under a label of their own. ${NEW_LABEL}`;
 const SKIPPED = "an earlier run under this label rejected some of these records. Resume it with onInvalid: 'skip'.";
 const NO_COUNT =
   'an earlier run under this label stored a different batch from here on, and the server does not say how long it ' +
-  `was (Stored-Record-Count). To resume, restore the records and the batch limits of that run. ${NEW_LABEL}`;
+  `was (Stored-Record-Count). To resume, upgrade the server, or restore the records and batch limits of that run. ${NEW_LABEL}`;
+
+const NOT_SKIPPED = 'the server does not skip this, and refused the whole batch';
+const SEARCHED = 'it was sent without the records after it, which it may need';
+
+const INVALID: Failure = { errorCode: 'etl_invalid_record', action: 'fix', message: '' };
 
 const isReused = (outcome: unknown): outcome is EtlClientError =>
   outcome instanceof EtlClientError && outcome.errorCode === 'etl_idempotency_key_reused';
@@ -40,8 +45,10 @@ const stop = (error: EtlClientError, count: number, message = error.message): St
  * batches follow one another without a gap or an overlap.
  */
 export class Sender {
-  /** A record before the index `end` was refused: the last of them, if the server named it. */
-  private refusal = { end: 0, isNamed: false };
+  /** The load ends at this record, once those before it are stored or refused. */
+  private blamed: Required<Stop> | undefined;
+  /** The server has refused a record before this index, and has not said which. */
+  private searchEnd = 0;
   /** The length of the last batch, while an earlier run's batches are shorter than this run's would be. */
   private earlierLength = Infinity;
 
@@ -57,12 +64,10 @@ export class Sender {
   /** Has the server store or replay some records from the front of the backlog. */
   async sendNext(): Promise<ProcessResult | Stop> {
     for (;;) {
+      const { backlog } = this;
+      if (this.blamed?.index === backlog.index) return this.blamed;
       const length = this.nextLength();
-      if (length === 0) {
-        const fault = this.backlog.at(0).fault as InputError;
-        const message = describeFault(fault);
-        return { failure: { errorCode: 'etl_invalid_record', action: 'fix', message, errors: [fault] }, count: 1 };
-      }
+      if (length === 0) return this.blame(0, INVALID);
       const outcome = await this.send(length);
       if (isReused(outcome)) return this.replay(outcome, length);
       if (!(outcome instanceof EtlClientError)) return outcome;
@@ -73,8 +78,9 @@ export class Sender {
 
   private nextLength(): number {
     let length = Math.min(this.backlog.fit(this.limits), this.earlierLength);
-    const doubtful = this.refusal.end - this.backlog.index;
-    if (doubtful > 0) length = Math.min(length, Math.max(this.refusal.isNamed ? doubtful - 1 : doubtful >> 1, 1));
+    const [sound, doubtful] = [(this.blamed?.index ?? 0) - this.backlog.index, this.searchEnd - this.backlog.index];
+    if (sound > 0) length = Math.min(length, sound);
+    if (doubtful > 0) length = Math.min(length, Math.max(doubtful >> 1, 1));
     const faultAt = this.onInvalid === 'skip' ? -1 : this.backlog.front(length).findIndex(({ fault }) => fault);
     return faultAt < 0 ? length : faultAt;
   }
@@ -101,7 +107,7 @@ export class Sender {
     const { backlog } = this;
     const length = reused.storedRecordCount;
     if (!length) return stop(reused, tried, NO_COUNT);
-    await backlog.fill({ records: length, bytes: highestLimits.maxPayloadBytes });
+    await backlog.fill({ records: length, bytes: Infinity });
     if (backlog.length < length) return stop(reused, backlog.length, CHANGED);
 
     this.earlierLength = length < backlog.fit(this.limits) ? length : Infinity;
@@ -117,25 +123,49 @@ export class Sender {
     return isSkipping ? skipped : stop(reused, length, SKIPPED);
   }
 
-  /** Makes the next try smaller after a refusal, until the batch is taken or one record is left to blame. */
+  /** Makes the next try smaller after a refusal, or says why the load ends. */
   private narrow(error: EtlClientError, length: number): Stop | undefined {
     const { backlog, limits } = this;
-    const [named] = error.errors;
     if (error.status === 413 && length > 1) {
       if (error.errorCode === 'etl_batch_too_large') this.limits = { ...limits, records: length >> 1 };
       else this.limits = { ...limits, bytes: bytesOf(backlog.front(length)) * 0.9 };
     } else if (error.status === 413 && !backlog.at(0).fault) {
       if (this.onInvalid !== 'skip') return stop(error, 1, 'it has too many bytes for the server');
       refuseAsTooLarge(backlog.at(0));
-    } else if (error.status === 422 && length > 1) {
-      const offset = (named && recordIndexOf(named)) ?? length;
-      this.refusal = { end: backlog.index + Math.min(offset + 1, length), isNamed: offset < length };
-    } else if (error.errorCode === 'etl_invalid_record') {
-      const cause = describeFault(backlog.at(0).fault ?? named ?? {});
-      return stop(error, 1, this.onInvalid === 'skip' ? `${cause}; this server does not skip such records` : cause);
     } else {
-      return stop(error, length);
+      return error.status === 422 ? this.findBadRecord(error, length) : stop(error, length);
     }
     return undefined;
+  }
+
+  /** A part of a batch may lack a record that it needs, so its refusal counts only where there is nothing better. */
+  private findBadRecord(error: EtlClientError, length: number): Stop | undefined {
+    const { backlog, blamed } = this;
+    if (blamed && blamed.index > backlog.index) return blamed;
+    const [named] = error.errors;
+    const offset = named && recordIndexOf(named);
+    const isNamed = offset !== undefined && offset < length;
+
+    if (this.onInvalid === 'skip') {
+      // No parts are sent, since the server might reject for good a record that is fine in the whole batch.
+      const known = isNamed ? offset : backlog.front(length).findIndex(({ fault }) => fault);
+      return known < 0
+        ? stop(error, length, `${error.message} (${NOT_SKIPPED})`)
+        : this.blame(known, error, NOT_SKIPPED);
+    }
+    if (isNamed) this.blamed = this.blame(offset, error);
+    else if (length > 1) this.searchEnd = backlog.index + length;
+    else if (error.errorCode !== 'etl_invalid_record') return stop(error, 1);
+    else return this.blame(0, error, this.searchEnd > backlog.index ? SEARCHED : undefined);
+    return undefined;
+  }
+
+  private blame(offset: number, failure: Failure, remark?: string): Required<Stop> {
+    const index = this.backlog.index + offset;
+    const { fault } = this.backlog.at(offset);
+    const own = fault ? [fault] : (failure.errors ?? []).filter((each) => (recordIndexOf(each) ?? offset) === offset);
+    const errors = own.map(({ pointer, rule }) => ({ pointer: pointInto(index, pointer), rule }));
+    const message = [describeFault(own[0] ?? {}), remark].filter(Boolean).join('; ');
+    return { failure: { ...failure, message, errors, cause: failure.cause }, count: 1, index };
   }
 }

@@ -1,5 +1,5 @@
 // A parsed record has lost how its numbers were written: 100.00 has become 100. The text of the batch still has it.
-import { Byte } from '../../../json/scan.js';
+import { Byte } from '../../../json/byte.js';
 
 const MEMBER_DEPTH = 2;
 
@@ -47,7 +47,7 @@ export function findSpellings(json: string, bytes: Uint8Array): Spellings {
 }
 
 const isInNumber = (byte: number): boolean =>
-  (byte > Byte.Quote && byte <= Byte.Nine && byte !== Byte.Comma) || (byte | Byte.LowerCaseBit) === Byte.LetterE;
+  (byte > Byte.Quote && byte <= Byte.Nine && byte !== Byte.Comma) || byte === Byte.LetterE || byte === Byte.CapitalE;
 
 /** Whether it has no exponent, no zero at its end, and not the six zeros in a row from which JavaScript prints one. */
 function isPlainNumber(bytes: Uint8Array, start: number, end: number): boolean {

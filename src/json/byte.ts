@@ -1,0 +1,23 @@
+/** An enum, since the bundler inlines those, and turns constants into variables that a hot loop must load. */
+export enum Byte {
+  Tab = 0x09,
+  Newline = 0x0a,
+  Return = 0x0d,
+  Space = 0x20,
+  Quote = 0x22,
+  Comma = 0x2c,
+  Minus = 0x2d,
+  Zero = 0x30,
+  Nine = 0x39,
+  Colon = 0x3a,
+  CapitalD = 0x44,
+  CapitalE = 0x45,
+  OpenArray = 0x5b,
+  Backslash = 0x5c,
+  CloseArray = 0x5d,
+  LetterD = 0x64,
+  LetterE = 0x65,
+  LetterU = 0x75,
+  OpenObject = 0x7b,
+  CloseObject = 0x7d,
+}
