@@ -53,10 +53,11 @@ export class Dispatcher {
 
   private async loop(): Promise<void> {
     const { runner } = this;
+    const hooks = { onClaim: () => this.addLoop(), onRoom: () => this.wake() };
     // Each round starts on a new turn of the event loop, which a store that never waits would otherwise starve.
     for (await nextTurn(); !runner.shutdown.hasBegun; await nextTurn()) {
       const { wakeCount } = this;
-      const outcome = await runner.isolate(false, () => runner.run({ isAlone: false }, () => this.addLoop()));
+      const outcome = await runner.isolate(false, () => runner.run({ isAlone: false }, hooks));
       if (!outcome && wakeCount === this.wakeCount) return;
     }
   }

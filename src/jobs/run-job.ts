@@ -6,7 +6,7 @@ import { backoffMs } from '../internal/backoff.js';
 import { isActive } from '../store/job-status.js';
 import type { Job } from '../store/job-store.js';
 import { type JobApi, type JobOptions, jobRules, resolveJobOptions } from './options.js';
-import { type Outcome, Runner } from './runner.js';
+import { type Outcome, type RunHooks, Runner } from './runner.js';
 
 export type RunJobResult = 'succeeded' | 'failed' | 'retrying' | 'skipped';
 
@@ -49,18 +49,20 @@ async function workUpTo(settings: Settings, runner: Runner, jobId: string): Prom
     const { job, isDue } = first && first.job.id !== jobId ? first : { job: own, isDue: isPending };
     if (job.status === 'PENDING' && !isDue) return 'retrying';
 
-    const outcome = isDue ? await attempt(runner, job.id, job.crashCount > 0) : undefined;
+    const room = new AbortController();
+    const hooks = { onRoom: () => room.abort() };
+    const outcome = isDue ? await attempt(runner, job.id, job.crashCount > 0, hooks) : undefined;
     if (outcome && (job === own || outcome === 'retrying')) return outcome;
     if (!outcome && isLate) return isPending ? 'retrying' : 'skipped';
     if (outcome) waitingSince = performance.now();
-    else await sleep(backoffMs(++waits, 10, 1_000));
+    else await sleep(backoffMs(++waits, 10, 1_000), undefined, { signal: room.signal }).catch(() => {});
     isLate = performance.now() - waitingSince > PATIENCE_MS;
     if (isLate) await runner.poll();
   }
 }
 
-function attempt(runner: Runner, jobId: string, isAlone: boolean): Promise<Outcome | undefined> {
-  return runner.isolate(isAlone, () => runner.run({ jobId, isAlone }));
+function attempt(runner: Runner, jobId: string, isAlone: boolean, hooks?: RunHooks): Promise<Outcome | undefined> {
+  return runner.isolate(isAlone, () => runner.run({ jobId, isAlone }, hooks));
 }
 
 function firstInLine(settings: Settings, id: string): Promise<{ job: Job; isDue: boolean } | undefined> {

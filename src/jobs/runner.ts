@@ -17,6 +17,12 @@ import { tellCrash, tellOutcome, tellProblem } from './tell.js';
 
 export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
 
+export interface RunHooks {
+  onClaim?(): void;
+  /** After a claim that found nothing but left some principals out: it is worth another try. */
+  onRoom?(): void;
+}
+
 /** A verdict that is not recorded counts as a crash once the lease has run out, so it is worth some patience. */
 const VERDICT_RETRY = { attempts: 100, baseDelayMs: 50, maxDelayMs: 500 };
 const VERDICT_TIMEOUT_MS = 10_000;
@@ -59,25 +65,26 @@ export class Runner {
    * Within `isolate`, claims and runs the named job, or else the next principal's turn. Gives `undefined` if there is
    * none to be had, and rejects only if the store fails.
    */
-  async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, onClaim?: () => void): Promise<Outcome | undefined> {
+  async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, hooks: RunHooks = {}): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
-    const group = wanted.jobId ? undefined : groupFor(settings);
-    for (;;) {
-      const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enterForJob(deadline));
-      if (!connection) return undefined;
-      try {
-        const exceptOwners = connection.fullPrincipals.map((principal) => hashOwner(settings.name, principal));
-        const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
-        const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
-        if (claim) {
-          connection.assignTo((claim.jobs[0] as ClaimedJob).principal);
-          onClaim?.();
-          return await this.runTurn(claim, !wanted.jobId);
-        }
-        if (exceptOwners.length === 0) return undefined;
-      } finally {
-        connection.leave();
+    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enterForJob(deadline));
+    if (!connection) return undefined;
+    try {
+      const group = wanted.jobId ? undefined : groupFor(settings);
+      // A job that runs alone has stopped all others of the process, which must not then wait for its principal.
+      const full = wanted.isAlone ? [] : connection.fullPrincipals;
+      const exceptOwners = full.map((principal) => hashOwner(settings.name, principal));
+      const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
+      const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
+      if (!claim) {
+        if (full.length > 0) void connection.roomMade.then(hooks.onRoom);
+        return undefined;
       }
+      connection.assignTo((claim.jobs[0] as ClaimedJob).principal);
+      hooks.onClaim?.();
+      return await this.runTurn(claim, !wanted.jobId);
+    } finally {
+      connection.leave();
     }
   }
 

@@ -8,7 +8,7 @@ type Method = (...args: unknown[]) => unknown;
 export type Scope = Method & Record<string, Method | undefined>;
 
 interface Query extends Promise<unknown> {
-  execute?(): Query;
+  execute(): Query;
   forEach(onRow: unknown): Query;
   cursor(...args: unknown[]): Query | AsyncIterable<unknown>;
   /** Since version 4. */
@@ -78,8 +78,8 @@ function watchQuery(made: unknown, sql: string, gate: Gate): Query {
   query.cursor = (...args) => {
     const rows = cursor.apply(query, args);
     if (!(Symbol.asyncIterator in rows)) return rows;
-    // The iterator calls it for each step, and the query itself then never settles.
-    delete query.execute;
+    // postgres.js calls these for the iterator's steps, and the query itself then never settles.
+    for (const name of ['then', 'catch', 'execute']) Reflect.deleteProperty(query, name);
     return watchSteps(rows, sql, gate);
   };
   if (join) {

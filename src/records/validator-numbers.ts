@@ -37,8 +37,7 @@ export class ValidatorNumbers {
     for (const name of Object.keys(output)) {
       const restored = this.restore(output[name], enclosing);
       if (Object.is(restored, output[name])) continue;
-      // A copy, since the schema may have frozen its output.
-      if (result === output) result = copyOf(output);
+      if (Object.isFrozen(result)) result = copyOf(output);
       result[name] = restored;
     }
     return result;

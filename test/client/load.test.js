@@ -87,6 +87,13 @@ describe('a record that needs a later one', () => {
     });
   });
 
+  test('is not cut off from it by a record that is too large', async () => {
+    const { client } = await start({ target: needsBosses });
+    const large = records.with(2, { id: 'c', text: 'x'.repeat(2_000) });
+    const { rejected } = await client.load(large, { label, onInvalid: 'skip', batchBytes: 1_000 });
+    expect(rejected).toMatchObject([{ index: 2 }]);
+  });
+
   test('is not rejected because its batch was refused as a whole', async () => {
     const target = (batch) => needsBosses(batch) || (batch.some(({ id }) => id === 'd') && refuse([]));
     const { client } = await start({ target });
@@ -103,7 +110,7 @@ test('holds few of the records that are too large to send', async () => {
   }
   const onRejected = () => (mostHeld = Math.max(mostHeld, read - rejected++));
   await client.load(large(), { label, onInvalid: 'skip', batchBytes: 1_000, onRejected });
-  expect([rejected, mostHeld <= 3]).toEqual([50, true]);
+  expect([rejected, mostHeld <= 12]).toEqual([50, true]);
 });
 
 test('reads the deepest receipt that a server commits', async () => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { memoryStore } from 'etl-contract';
+import { drainJobs, memoryStore, runJob } from 'etl-contract';
 import { describe, expect, test } from 'vitest';
 import { gate, newKey, serve, times } from '../support/serve.js';
 
@@ -61,22 +61,43 @@ describe.each([2, 3, 5, 10])('in a pool of %i that the stuck requests of a princ
     await Promise.all([...busy, ...own.map(succeeds)]);
   });
 
-  test('its jobs run all the same if the requests are not stuck, but never end', async () => {
-    const store = { ...memoryStore(), pool: { size } };
-    const { api, startWorker } = await serve({ store, target: () => sleep(20) });
-    const options = () => ({ principal: 'a', key: newKey() });
-    const { jobRecordId } = await api.submitJob([], options());
-    let isOn = true;
-    const flood = times(20, async () => {
-      while (isOn) await api.process([], options());
-    });
-    startWorker();
-    await expect
-      .poll(() => api.getJob(jobRecordId), { timeout: 5000 })
-      .toMatchObject({ jobStatus: 'SUCCEEDED' })
-      .finally(() => (isOn = false));
-    await Promise.all(flood);
+  test.each(['a worker', 'runJob'])(
+    '%s runs its jobs all the same if the requests are not stuck, but never end',
+    async (by) => {
+      const store = { ...memoryStore(), pool: { size } };
+      const { api, startWorker } = await serve({ store, target: () => sleep(20) });
+      const options = () => ({ principal: 'a', key: newKey() });
+      const { jobRecordId } = await api.submitJob([], options());
+      let isOn = true;
+      const flood = times(20, async () => {
+        while (isOn) await api.process([], options());
+      });
+      await sleep(50);
+      if (by === 'runJob') flood.push(runJob(api, jobRecordId));
+      else startWorker({ pollIntervalMs: 60_000 });
+      await expect
+        .poll(() => api.getJob(jobRecordId), { timeout: 5000 })
+        .toMatchObject({ jobStatus: 'SUCCEEDED' })
+        .finally(() => (isOn = false));
+      await Promise.all(flood);
+    },
+  );
+});
+
+test('beside a principal that is stuck, the jobs of many others do not wait for it', async () => {
+  const { api, running, finish, send } = await start({
+    store: { ...memoryStore(), pool: { size: 10 } },
+    target: (_, { principal }) => principal === 'stuck' && running.push(principal) && finish.opened,
   });
+  const submit = async (principal) => (await api.submitJob([], { principal, key: newKey() })).jobRecordId;
+  const busy = times(8, () => send('stuck'));
+  await expect.poll(() => running).toHaveLength(8);
+  const [first, second] = [await submit('quiet'), await submit('quiet')];
+  expect([await runJob(api, second), await runJob(api, first)]).toEqual(['succeeded', 'skipped']);
+  for (const principal of times(50, String)) await submit(principal);
+  expect((await drainJobs(api)).succeeded).toBe(50);
+  finish.open();
+  expect(await Promise.all(busy)).toHaveLength(8);
 });
 
 test('beside a principal that is stuck, one whose requests end gets all the kept connections', async () => {

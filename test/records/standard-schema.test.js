@@ -158,6 +158,19 @@ describe('a long number', () => {
     expect(transform.mock.calls[0][0].n).toStrictEqual([{ deep: new ExactNumber(LONG) }]);
   });
 
+  test('may be kept by an instance of a class', async () => {
+    class Money {
+      #unit = 'EUR';
+      constructor(cents) {
+        this.cents = cents;
+      }
+      toJSON() {
+        return [this.cents, this.#unit];
+      }
+    }
+    expect(await outcomeOf(inZod(z.unknown().transform((cents) => new Money(cents))))).toBe(`[${LONG},"EUR"]`);
+  });
+
   test('gives the nearest double where that is asked for', async () => {
     expect(await outcomeOf(inZod(z.coerce.number().transform(String)))).toBe('"1533947986218845200"');
   });

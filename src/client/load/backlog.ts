@@ -24,6 +24,9 @@ export const TOO_LARGE: InputError = { pointer: '', rule: 'record_too_large' };
 /** Takes the place of a record that cannot be sent. Every server rejects it, so the indexes stay those of the input. */
 const PLACEHOLDER = 'null';
 
+/** Records that are too large stay in memory until they are rejected, so a batch ends early if it has many. */
+const MAX_WEIGHT_IN_BATCHES = 8;
+
 const encoder = new TextEncoder();
 
 /** The next records that are not known to be stored. A batch is always some number of them from the front. */
@@ -87,14 +90,17 @@ export class Backlog {
   private async read(limits: Limits, from: number): Promise<void> {
     const held = this.entries.slice(Math.max(from - this.index, 0));
     const fresh: Entry[] = [];
-    let bytes = held.reduce((sum, { weight }) => sum + weight + ','.length, '['.length);
-    while (!this.isEnded && held.length + fresh.length < limits.records && bytes < limits.bytes) {
+    let bytes = bytesOf(held);
+    let weight = held.reduce((sum, entry) => sum + entry.weight, 0);
+    const hasRoom = (): boolean => bytes < limits.bytes && weight < MAX_WEIGHT_IN_BATCHES * limits.bytes;
+    while (!this.isEnded && held.length + fresh.length < limits.records && hasRoom()) {
       const { done, value } = await this.iterator.next();
       if (done) this.isEnded = true;
       if (this.isEnded) break;
       const entry = this.entryOf(value);
       fresh.push(entry);
-      bytes += entry.weight + ','.length;
+      bytes += entry.bytes + ','.length;
+      weight += entry.weight;
     }
     const sendable = fresh.filter(({ fault }) => !fault);
     const faults = findFaults(sendable.map(({ text }) => text));
