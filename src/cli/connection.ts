@@ -27,7 +27,7 @@ export function readHeaders(given: readonly string[] = [], variable: string): Re
   for (const line of [process.env[variable] ?? '', ...texts].join('\n').split('\n')) {
     if (line.trim() === '') continue;
     const [, name, value = ''] = /^([\w!#$%&'*+.^`|~-]+):([\t -~]*)$/.exec(line.trim()) ?? [];
-    if (!name) throw new TypeError(`a header, from an option or from ${variable}, is not 'Name: value' in ASCII`);
+    if (!name) throw new TypeError(`a header, from an option, its file or ${variable}, is not 'Name: value' in ASCII`);
     headers.set(name.toLowerCase(), value.trim());
   }
   return Object.fromEntries(headers);

@@ -111,10 +111,11 @@ export class Splitter {
       const next = cursor.skipSpace();
       const isIndented = next !== undefined && cursor.bytes[cursor.at - 1] !== Byte.Newline;
       if (cursor.inString || !(isIndented || next === Byte.Quote || next === Byte.Comma || next === Byte.CloseObject)) {
+        const hint = this.expected === 'file' ? `. ${WRAPPED}` : '';
         cursor.depth = 0;
         if (!cursor.inString) this.unclosed = { line: this.line, wholeLinesAfter: 0 };
         this.expected = 'line';
-        return this.pieceOf(cursor, start, lineEnd, `the record is not closed on its line. ${WRAPPED}`);
+        return this.pieceOf(cursor, start, lineEnd, `the record is not closed on its line${hint}`);
       }
       this.walkFurtherLines(cursor);
     }

@@ -130,7 +130,8 @@ export class Sender {
       if (error.errorCode === 'etl_batch_too_large') this.limits = { ...limits, records: length >> 1 };
       else this.limits = { ...limits, bytes: bytesOf(backlog.front(length)) * 0.9 };
     } else if (error.status === 413 && !backlog.at(0).fault) {
-      if (this.onInvalid !== 'skip') return stop(error, 1, 'it has too many bytes for the server');
+      if (this.onInvalid !== 'skip')
+        return stop(error, 1, 'it has too many bytes for the server, as sent or with its numbers written out');
       refuseAsTooLarge(backlog.at(0));
     } else {
       return error.status === 422 ? this.findBadRecord(error, length) : stop(error, length);
