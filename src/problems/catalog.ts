@@ -33,8 +33,7 @@ export const problemCatalog = catalog({
   etl_payload_too_large: {
     status: 413,
     title: 'ETL payload too large',
-    detail:
-      'The body has more bytes than this server accepts, as sent, as decoded or with its numbers written out. Send smaller batches.',
+    detail: 'The body has more bytes than this server accepts, as sent or as decoded. Send smaller batches.',
     retry: 'fix',
   },
   etl_batch_too_large: {
@@ -161,8 +160,7 @@ export const jobRouteCatalog = catalog({
   etl_job_precondition_failed: {
     status: 412,
     title: 'ETL job precondition failed',
-    detail:
-      'The job does not meet the condition in If-Match or If-None-Match. Read its status again before you cancel it.',
+    detail: 'The job has changed since the ETag in If-Match. Read its status again before you cancel it.',
     retry: 'fix',
   },
 });
