@@ -36,7 +36,12 @@ export function parseJsonArray(input: Uint8Array | string, limits: JsonLimits = 
   if (typeof input === 'string' && !input.isWellFormed()) throw refusal('etl_invalid_json', 'not_utf8');
 
   const text = typeof input === 'string' ? input.replace(/^\uFEFF/, '') : undefined;
-  const { elements, unstorable } = readJsonArray(bytes, limits.maxBatchRecords, text);
+  return readStorable(bytes, limits.maxBatchRecords, text);
+}
+
+/** The elements, unless one holds a value that is unsafe to store. */
+export function readStorable(bytes: Uint8Array, maxElements?: number, text?: string): JsonValue[] {
+  const { elements, unstorable } = readJsonArray(bytes, maxElements, text);
   if (unstorable.length > 0)
     throw new EtlProblem('etl_invalid_record', { errors: unstorable.slice(0, MAX_INPUT_ERRORS) });
   return elements;

@@ -1,7 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { describeFault } from '../client/faults.js';
-import { isJsonObject } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
+import { faultIn } from '../client/load/check.js';
 import type { InputError } from '../problems/problem.js';
 import { BadFile } from './errors.js';
 import { syntaxErrorIn, textOf } from './record-text.js';
@@ -46,12 +45,7 @@ export function areSound(pieces: readonly Piece[]): boolean {
   // The values are thrown away, and Latin-1 is far quicker to decode and parse. Only a name that is spelled with an
   // escape could tell the two readings apart.
   const text = isUtf8(array) && !array.includes('\\u') ? array.toString('latin1') : undefined;
-  try {
-    const { elements, unstorable } = readJsonArray(array, Infinity, text);
-    return unstorable.length === 0 && elements.length === pieces.length && elements.every(isJsonObject);
-  } catch {
-    return false;
-  }
+  return !faultIn(array, pieces.length, text);
 }
 
 /** The pieces as they stand, in one JSON array. */

@@ -1,5 +1,5 @@
 import { isJsonObject } from '../../json/exact-number.js';
-import { parseJsonArray } from '../../json/parse.js';
+import { parseJsonArray, readStorable } from '../../json/parse.js';
 import { EtlProblem, type InputError } from '../../problems/problem.js';
 
 const SYNTAX: InputError = { pointer: '', rule: 'syntax' };
@@ -18,10 +18,10 @@ export function findFaults(texts: readonly string[]): Map<number, InputError> {
   return faults;
 }
 
-/** The first fault of a batch that should have `count` records. */
-export function faultIn(batch: string, count: number): InputError | undefined {
+/** The first fault of a batch that should have `count` records. `text` saves decoding its bytes. */
+export function faultIn(batch: string | Uint8Array, count: number, text?: string): InputError | undefined {
   try {
-    const records = parseJsonArray(batch);
+    const records = typeof batch === 'string' ? parseJsonArray(batch) : readStorable(batch, Infinity, text);
     if (records.length !== count) return SYNTAX;
     return records.every(isJsonObject) ? undefined : { pointer: '', rule: 'not_an_object' };
   } catch (error) {
