@@ -72,8 +72,7 @@ export class Delivery {
   ): Promise<string | undefined> {
     const { identity, correlationId, jobId, onInvalid } = this.sender;
     const { left } = this;
-    const given = left.records;
-    left.forgetRecords();
+    const given = left.takeRecords();
     const records = [...given];
     const { principal, context: hostContext } = callerOf(identity);
     const context = {

@@ -6,57 +6,62 @@ import type { Batch } from '../records/batch.js';
 import type { Rejection } from '../records/types.js';
 import { splitPointer } from './pointers.js';
 
-/** The records of a batch that have not been rejected. */
-export interface Remainder {
-  /** The same records as JSON text, in which each number stands as it was written. */
-  readonly bytes: Uint8Array;
-  readonly json: string;
-  readonly rejected: readonly Rejection[];
-  /** No code of the host has had them yet. */
-  readonly records: JsonObject[];
-  /** The place of each in the request. */
-  readonly indexes: readonly number[];
-  /** Call it when a target gets the records, which it may change. */
-  forgetRecords(): void;
-  /** Leaves out the records that the errors point to in the request. Gives `undefined` if they point to none. */
-  without(errors: readonly InputError[]): Remainder | undefined;
-}
-
 export type CheckedBatch = Pick<Batch, 'bytes' | 'rejected'> & Partial<Pick<Batch, 'records' | 'json'>>;
 
 const utf8 = new TextDecoder();
 
-/** A batch as it has passed the check. */
-export class WholeBatch implements Remainder {
-  readonly bytes: Uint8Array;
-  readonly rejected: readonly Rejection[];
-  private text: string | undefined;
-  private unused: JsonObject[] | undefined;
+/** The records of a batch that have not been rejected. */
+export abstract class Remainder {
+  /** The same records as JSON text, in which each number stands as it was written. */
+  abstract readonly bytes: Uint8Array;
+  /** The place of each in the request. */
+  abstract readonly indexes: readonly number[];
+  protected count: number | undefined;
 
-  constructor({ bytes, rejected, records, json }: CheckedBatch) {
-    this.bytes = bytes;
-    this.rejected = rejected;
-    this.text = json;
-    this.unused = records;
-  }
+  constructor(
+    readonly rejected: readonly Rejection[],
+    private text?: string,
+    private unused?: JsonObject[],
+  ) {}
 
   get json(): string {
     this.text ??= utf8.decode(this.bytes);
     return this.text;
   }
 
+  /** No code of the host has had them yet. */
   get records(): JsonObject[] {
-    this.unused ??= readJsonArray(this.bytes, Infinity, this.json).elements as JsonObject[];
+    this.unused ??= this.makeRecords();
     return this.unused;
+  }
+
+  /** For a target, which may change them. */
+  takeRecords(): JsonObject[] {
+    const { records } = this;
+    this.count = records.length;
+    this.unused = undefined;
+    return records;
+  }
+
+  /** Leaves out the records that the errors point to in the request. Gives `undefined` if they point to none. */
+  abstract without(errors: readonly InputError[]): Remainder | undefined;
+
+  protected abstract makeRecords(): JsonObject[];
+}
+
+/** A batch as it has passed the check. */
+export class WholeBatch extends Remainder {
+  readonly bytes: Uint8Array;
+
+  constructor({ bytes, rejected, records, json }: CheckedBatch) {
+    super(rejected, json, records);
+    this.bytes = bytes;
   }
 
   get indexes(): number[] {
     const gone = new Set(this.rejected.map(({ index }) => index));
-    return [...new Array(this.records.length + gone.size).keys()].filter((index) => !gone.has(index));
-  }
-
-  forgetRecords(): void {
-    this.unused = undefined;
+    const total = (this.count ?? this.records.length) + gone.size;
+    return [...new Array(total).keys()].filter((index) => !gone.has(index));
   }
 
   without(errors: readonly InputError[]): Remainder | undefined {
@@ -70,6 +75,10 @@ export class WholeBatch implements Remainder {
     }));
     return new ThinnedBatch(entries, this.rejected).without(errors);
   }
+
+  protected makeRecords(): JsonObject[] {
+    return readJsonArray(this.bytes, Infinity, this.json).elements as JsonObject[];
+  }
 }
 
 interface Entry {
@@ -81,37 +90,23 @@ interface Entry {
 }
 
 /** A target may refuse one record in each call, so nothing is parsed again, and the text is joined only on demand. */
-class ThinnedBatch implements Remainder {
+class ThinnedBatch extends Remainder {
   private joined: Uint8Array | undefined;
-  private text: string | undefined;
-  private unused: JsonObject[] | undefined;
 
   constructor(
     private readonly entries: readonly Entry[],
-    readonly rejected: readonly Rejection[],
-  ) {}
+    rejected: readonly Rejection[],
+  ) {
+    super(rejected);
+  }
 
   get bytes(): Uint8Array {
     this.joined ??= joinElements(this.entries.map(({ text }) => text));
     return this.joined;
   }
 
-  get json(): string {
-    this.text ??= utf8.decode(this.bytes);
-    return this.text;
-  }
-
-  get records(): JsonObject[] {
-    this.unused ??= this.entries.map(({ record, isFlat }) => (isFlat ? { ...record } : (copyOf(record) as JsonObject)));
-    return this.unused;
-  }
-
   get indexes(): number[] {
     return this.entries.map(({ index }) => index);
-  }
-
-  forgetRecords(): void {
-    this.unused = undefined;
   }
 
   without(errors: readonly InputError[]): Remainder | undefined {
@@ -125,6 +120,10 @@ class ThinnedBatch implements Remainder {
     if (kept.length === this.entries.length) return undefined;
     rejected.sort((a, b) => a.index - b.index);
     return new ThinnedBatch(kept, rejected);
+  }
+
+  protected makeRecords(): JsonObject[] {
+    return this.entries.map(({ record, isFlat }) => (isFlat ? { ...record } : (copyOf(record) as JsonObject)));
   }
 }
 
