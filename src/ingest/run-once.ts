@@ -68,10 +68,9 @@ export async function runOnce<Tx, Result>(
 
   /** What the last attempt threw, unless that came from the database. */
   let ownError: unknown;
-  const workOf =
-    (attempt: number): Work<Tx> =>
-    async (tx, { signal }) => {
-      ownError = undefined;
+  function workOf(attempt: number): Work<Tx> {
+    ownError = undefined;
+    return async (tx, { signal }) => {
       try {
         const result = await work(tx, { signal, attempt });
         return result === undefined ? undefined : printReceipt(result);
@@ -80,6 +79,7 @@ export async function runOnce<Tx, Result>(
         throw error;
       }
     };
+  }
   const outcome = await Deadline.within(timeoutMs, (deadline) =>
     settleKey({ store, retry, principal, deadline }, (attempt) => store.once(key, workOf(attempt), deadline)),
   ).catch((error) => {

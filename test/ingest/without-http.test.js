@@ -8,6 +8,7 @@ import {
   receipt,
   runOnce,
   startWorker,
+  TargetFailureError,
   TransientError,
 } from 'etl-contract';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -194,4 +195,12 @@ test('an API on a store with keys alone serves /process and leaves the jobs out'
   expect(() => startWorker(api)).toThrow(/has no jobs/);
   await expect(api.submitJob([], { principal, key })).rejects.toThrow(/has no jobs/);
   await expect(serve({ store, jobListing: true })).rejects.toThrow(/"jobListing" needs a store with jobs/);
+});
+
+test('runOnce does not blame an earlier attempt for a failure before the work', async () => {
+  const inner = memoryStore();
+  const once = vi.fn(() => Promise.reject(new TargetFailureError('refused'))).mockImplementationOnce(inner.once);
+  const work = () => Promise.reject(new TransientError('busy'));
+  const outcome = runOnce({ ...inner, once }, { scope: 'payments', key: newKey(), input: {} }, work);
+  await expect(outcome).rejects.toMatchObject({ errorCode: 'etl_target_failure' });
 });
