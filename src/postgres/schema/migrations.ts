@@ -7,6 +7,7 @@ import { isName, literal, quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import { schemaV1 } from './v1.js';
 import { schemaV2 } from './v2.js';
+import { schemaV3 } from './v3.js';
 
 export interface SchemaOptions {
   /** Where keys and jobs live. Default `etl_contract`. */
@@ -20,7 +21,7 @@ export interface Migration {
 }
 
 /** A released step never changes; a change is a new step. */
-const steps = [schemaV1, schemaV2];
+const steps = [schemaV1, schemaV2, schemaV3];
 
 const MIGRATION_TIMEOUT_MS = 3_600_000;
 

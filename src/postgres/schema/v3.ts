@@ -1,0 +1,4 @@
+/** The parts of migration 3, in the order in which they run. Each takes the quoted name of the schema. */
+const parts: ((s: string) => string)[] = [];
+
+export const schemaV3 = (s: string): string => parts.map((part) => part(s)).join('');
