@@ -14,7 +14,8 @@ const ignore = (): void => {};
 
 /**
  * Stands between a target and the connection of one ORM transaction. A query that came after the end of that
- * transaction would commit by itself, without the key, so the gate is open only while the target's work runs.
+ * transaction would commit by itself, without the key, so the gate is open only during the one call of a
+ * target that the transaction serves.
  */
 export class Gate {
   queryCount = 0;
@@ -38,7 +39,6 @@ export class Gate {
 
   open(): void {
     this.isOpen = true;
-    this.misuse = undefined;
   }
 
   close(): void {

@@ -12,8 +12,8 @@ export async function onPostgresJs<Tx>(
 ): Promise<void> {
   let isCommitted = false;
 
-  // Once a query has failed it does not commit, even if a ROLLBACK TO has undone that, as when a job goes on without a
-  // bad record. So then the commit is a statement, which leaves postgres.js an empty transaction to end.
+  // Once a query has failed it does not commit, even if a ROLLBACK TO has undone that, as when a target has a savepoint
+  // of its own. So then the commit is a statement, which leaves postgres.js an empty transaction to end.
   async function commit(open: OpenTransaction<Tx>): Promise<void> {
     if (!gate.failure) return;
     await open.query('COMMIT AND CHAIN', []);

@@ -16,7 +16,7 @@ const NO_ROWS: Reply = { command: '', rows: [] };
 
 /** Both succeed only in the very transaction that `guard_work` ran in, and only if nothing in that has failed. */
 const END_GUARD: Statement = { text: 'CLOSE etl_guard' };
-/** Keeps it for work that runs again in that transaction. */
+/** Leaves the guard in place, for a transaction that must not commit. */
 const TOUCH_GUARD: Statement = { text: 'MOVE 0 IN etl_guard' };
 
 /** The store's statements on an ORM, which does the BEGIN, COMMIT and ROLLBACK itself. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { drizzle } from 'drizzle-orm/node-postgres';
-import { EtlProblem, receipt, runOnce } from 'etl-contract';
+import { drainJobs, EtlProblem, receipt, runJob, runOnce } from 'etl-contract';
 import { drizzleStore } from 'etl-contract/drizzle';
 import { postgresStore } from 'etl-contract/postgres';
 import pg from 'pg';
@@ -99,6 +99,93 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     startWorker();
     await waitFor(json.jobRecordId, 'SUCCEEDED');
     expect([await rowCount(), await db.count(`shop_orders WHERE customer = 'undone'`)]).toEqual([2, 0]);
+  });
+
+  describe.each([
+    ['directly', (tx, write) => write(tx)],
+    ['in a nested transaction', (tx, write) => orm.nest(tx, write)],
+  ])('a target that refuses one record while it writes the others %s', (_, within) => {
+    const records = times(4, (n) => ({ id: `r${n}` }));
+
+    /** The writes of the first call go on until the second call has begun, which waits for them to end. */
+    async function startRefusing() {
+      const customer = newKey();
+      const [firstHasWritten, secondHasBegun] = [gate(), gate()];
+      const calls = [];
+      async function target(given, { tx }) {
+        const isFirst = calls.length === 0;
+        async function write(scope) {
+          for (const { id } of given.filter((record) => record.id !== 'r1')) {
+            await orm.insert(scope, { id: `${id} ${newKey()}`, customer });
+            firstHasWritten.open();
+            await secondHasBegun.opened;
+          }
+        }
+        async function refuse() {
+          await firstHasWritten.opened;
+          throw new EtlProblem('etl_invalid_record', { errors: [{ pointer: '/1', rule: 'unwanted' }] });
+        }
+        if (!isFirst) {
+          await orm.insert(tx, { id: `begun ${newKey()}`, customer });
+          secondHasBegun.open();
+          await calls[0].written.catch(() => {});
+        }
+        const written = within(tx, write);
+        calls.push({ tx, written });
+        await Promise.all([written, isFirst && refuse()]);
+      }
+      const server = await serve({ store: orm.store, target });
+      const ids = `SELECT split_part(id, ' ', 1) AS id FROM shop_orders WHERE customer = $1 ORDER BY 1`;
+      return { ...server, calls, stored: async () => (await db.query(ids, [customer])).map(({ id }) => id) };
+    }
+
+    test('stores them once from a request', async () => {
+      const { post, stored } = await startRefusing();
+      expect((await post('/process?onInvalid=skip', records, { key: newKey() })).json.rejected).toEqual([{ index: 1 }]);
+      expect(await stored()).toEqual(['begun', 'r0', 'r2', 'r3']);
+    });
+
+    test('stores them once from a job, whose calls each have a tx of their own', async () => {
+      const { post, startWorker, waitFor, stored, calls } = await startRefusing();
+      const { json } = await post('/jobs?onInvalid=skip', records, { key: newKey() });
+      startWorker();
+      await waitFor(json.jobRecordId, 'SUCCEEDED');
+      expect(await stored()).toEqual(['begun', 'r0', 'r2', 'r3']);
+      expect(new Set(calls.map(({ tx }) => tx)).size).toBe(2);
+    });
+  });
+
+  /** Serves a job whose target calls `beforeRefusal` and then refuses the first of its two records. */
+  async function startRefusingJob(beforeRefusal, beforeWrite = () => {}) {
+    const server = await start({
+      jobCancellation: true,
+      async before(records, { jobId }) {
+        if (records.length === 1) return beforeWrite(jobId);
+        await beforeRefusal(jobId);
+        throw new EtlProblem('etl_invalid_record', { errors: [{ pointer: '/0', rule: 'unwanted' }] });
+      },
+    });
+    const { json } = await server.post('/jobs?onInvalid=skip', [{ id: 'a' }, { id: 'b' }], { key: newKey() });
+    return { ...server, id: json.jobRecordId };
+  }
+
+  test('a job that goes on without a record is not taken for a crashed one', async () => {
+    const endLease = (id) => db.query(`UPDATE etl_contract.jobs SET due_at = now() WHERE id = $1`, [id]);
+    const seen = [];
+    const { api, id, rowCount } = await startRefusingJob(endLease, async () => {
+      seen.push(await db.count('etl_contract.jobs WHERE id = $1 AND due_at > now()', [id]));
+      await endLease(id);
+      seen.push(await drainJobs(api).then(() => db.count('etl_contract.jobs WHERE id = $1 AND crashes = 0', [id])));
+    });
+    expect(await runJob(api, id)).toBe('succeeded');
+    expect([seen, await rowCount()]).toEqual([[1, 1], 1]);
+  });
+
+  test('a job that was cancelled during one call of its target gets no other', async () => {
+    const second = vi.fn();
+    const { api, id, post, rowCount } = await startRefusingJob(() => post(`/jobs/${id}/cancellation`), second);
+    expect(await runJob(api, id)).toBe('skipped');
+    expect([second.mock.calls.length, await rowCount()]).toEqual([0, 0]);
   });
 
   test('a request whose time runs out while the application holds every connection leaves none taken', async () => {

@@ -7,7 +7,7 @@ import { CLAIM_LOST } from '../schema/codes.js';
 import { timeAt } from '../times.js';
 import { afterWork } from '../transaction/after-work.js';
 import { COMMIT } from '../transaction/connection.js';
-import { commitAndHold, type Held, type Holder } from './hold.js';
+import { commitAndHold, type Held, type Holder, holdAnew } from './hold.js';
 import { arrayOf, CLAIMED_JOB } from './job-rows.js';
 
 /** Holds its connection until it is completed or released, or hands it on to its successor. */
@@ -30,7 +30,10 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
   async complete(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion = {}): Promise<boolean> {
     const { holder, held } = this;
     const { db, connection } = holder;
-    if (this.hasRun) await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
+    if (this.hasRun && !(await this.undoWork(deadline))) {
+      await connection.close(deadline);
+      return false;
+    }
     this.hasRun = true;
     let isDone = true;
     try {
@@ -67,6 +70,17 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
     } finally {
       await connection.close(deadline);
     }
+  }
+
+  /**
+   * Undoes the last call of the target, so that the next gets a `tx` which no code of the last can still write through.
+   * Gives `false` if the claim turns out to be lost.
+   */
+  private async undoWork(deadline: Deadline): Promise<boolean> {
+    const { db, connection } = this.holder;
+    if (db.driver.hasOneTxPerTransaction) return holdAnew(this.holder, this.jobs, deadline);
+    await connection.send([{ text: 'ROLLBACK TO etl_work' }], deadline);
+    return true;
   }
 
   private async commit(
