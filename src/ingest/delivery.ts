@@ -3,15 +3,15 @@ import { UsageError } from '../internal/usage-error.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { OnInvalid } from '../records/types.js';
-import { DIRECT, type DirectCall, type DirectWork } from '../store/built-in.js';
+import { builtInTargets, DIRECT, type DirectCall, type DirectWork } from '../store/built-in.js';
 import type { Work } from '../store/key-store.js';
 import { isReceipt } from '../store/receipt.js';
 import type { Around, Target, TargetContext } from '../store/target.js';
 import { pointIntoRequest } from './pointers.js';
 import { callerOf, type Identity } from './principal.js';
 import { type CheckedBatch, type Remainder, WholeBatch } from './remainder.js';
+import { requireTxUse } from './require-tx-use.js';
 import { printReceipt, printResult } from './result.js';
-import { noticeUnusedTx } from './unused-tx.js';
 
 /** Who sent a batch, and how. */
 export interface Sender {
@@ -37,7 +37,7 @@ export class Delivery {
   work(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
     const work: Work<unknown> = (tx, deadline) => {
       onStart?.();
-      return this.run(callee, attempt, tx, deadline, noticeUnusedTx);
+      return this.run(callee, attempt, tx, deadline, requireTxUse);
     };
     if (this.around || this.left.rejected.length > 0) return work;
     const direct: DirectWork = { callee, call: () => this.callOf(callee, this.left.records), onKeyHeld: onStart };
@@ -53,10 +53,21 @@ export class Delivery {
   }
 
   /**
-   * Under `skip`, leaves out the records that a failure of the work points to, and gives whether to try again.
-   * The target always gets all that is left, so that no record is judged without the rest of its batch.
+   * Runs a store's operation that calls the target. Under `skip`, it runs it again without the records that were
+   * refused. The target always gets all that is left, so that no record is judged without the rest of its batch.
    */
-  skipRefused(error: unknown): boolean {
+  async untilAccepted<T>(operation: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await operation();
+      } catch (error) {
+        if (!this.skipRefused(error)) throw error;
+      }
+    }
+  }
+
+  /** Leaves out the records that a failure of the work points to, and gives whether to try again. */
+  private skipRefused(error: unknown): boolean {
     if (this.sender.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
     const left = this.left.without(error.errors);
     if (left) this.left = left;
@@ -68,11 +79,14 @@ export class Delivery {
     attempt: number,
     tx: unknown,
     deadline: Deadline,
-    watch?: typeof noticeUnusedTx,
+    watch?: typeof requireTxUse,
   ): Promise<string | undefined> {
     const { identity, correlationId, jobId, onInvalid } = this.sender;
     const { left } = this;
     const given = left.takeRecords();
+    const isAllSkipped = given.length === 0 && left.rejected.length > 0;
+    if (isAllSkipped && !builtInTargets.has(callee))
+      return printResult({ receipt: undefined, rejected: left.rejected });
     const records = [...given];
     const { principal, context: hostContext } = callerOf(identity);
     const context = {
@@ -92,7 +106,7 @@ export class Delivery {
       },
     };
     const callTarget = async (): Promise<unknown> => callee(records, context);
-    const write = watch && given.length > 0 ? () => watch(callee, tx, callTarget) : callTarget;
+    const write = watch && given.length > 0 ? () => watch(tx, callTarget) : callTarget;
     try {
       const value = await (this.around ? runAround(this.around, context, write) : write());
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });

@@ -4,6 +4,7 @@ import { digestPayload, hashOwner } from '../idempotency/digest.js';
 import type { Turn } from '../internal/fair-queue.js';
 import { EtlProblem } from '../problems/problem.js';
 import { type Batch, checkBatch, reshapesRecords } from '../records/batch.js';
+import type { NewJob } from '../store/job-store.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../store/key-store.js';
 import { accessOf, type Call } from './call.js';
 import { Delivery } from './delivery.js';
@@ -87,14 +88,8 @@ async function readAndWrite(
   const key = { api: settings.name, hash: keyHash ?? '', digest, mark, response };
   const write = request.endpoint === 'process' ? writeRows : writeJob;
   const delivery = new Delivery(batch, request, settings.around);
-  for (;;) {
-    try {
-      const outcome = await write(call, request, key, delivery, onKeyHeld);
-      return outcome === 'in_progress' ? outcome : compare(outcome, digest);
-    } catch (error) {
-      if (!delivery.skipRefused(error)) throw error;
-    }
-  }
+  const outcome = await write(call, request, key, delivery, onKeyHeld);
+  return outcome === 'in_progress' ? outcome : compare(outcome, digest);
 }
 
 const compare = (stored: StoredKey, digest: string): Intake => ({ stored, isOtherText: stored.digest !== digest });
@@ -105,6 +100,7 @@ async function findKey(call: Call, { keyHash, identity }: BatchRequest): Promise
   return useStore(accessOf(call, identity.principal), () => settings.store.findKey(keyHash, call.deadline));
 }
 
+/** The calls after a refusal are made within the same use of the store, so the batch does not wait for a connection twice. */
 async function writeRows(
   call: Call,
   { identity, keyHash }: BatchRequest,
@@ -115,9 +111,13 @@ async function writeRows(
   const { store, target } = call.engine.settings;
   const access = accessOf(call, identity.principal);
   if (keyHash) {
-    return settleKey(access, (attempt) => store.once(key, delivery.work(target, attempt, onKeyHeld), call.deadline));
+    return settleKey(access, (attempt) =>
+      delivery.untilAccepted(() => store.once(key, delivery.work(target, attempt, onKeyHeld), call.deadline)),
+    );
   }
-  const result = await useStore(access, (attempt) => store.transact(delivery.work(target, attempt), call.deadline));
+  const result = await useStore(access, (attempt) =>
+    delivery.untilAccepted(() => store.transact(delivery.work(target, attempt), call.deadline)),
+  );
   return { ...key, result };
 }
 
@@ -131,16 +131,17 @@ function writeJob(
   const { settings } = call.engine;
   const { check } = settings.target;
   const principal = requirePrincipal(identity);
-  const job = {
+  const jobOf = (attempt: number): NewJob<unknown> => ({
     ...{ id: key.response, key, owner: hashOwner(settings.name, principal), principal, correlationId },
     context: identity.contextJson,
     payload: delivery.left.bytes,
     recordCount: call.recordCount,
     skipsInvalid: onInvalid === 'skip',
     result: printResult({ receipt: undefined, rejected: delivery.left.rejected }),
-  };
+    check: check && delivery.check(check, attempt, onKeyHeld),
+  });
   const jobs = jobStoreOf(settings, 'submitJob');
   return settleKey(accessOf(call, principal), (attempt) =>
-    jobs.submitJob({ ...job, check: check && delivery.check(check, attempt, onKeyHeld) }, call.deadline),
+    delivery.untilAccepted(() => jobs.submitJob(jobOf(attempt), call.deadline)),
   );
 }

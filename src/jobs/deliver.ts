@@ -23,13 +23,7 @@ export async function deliverJob(
   const job = claim.jobs[0] as ClaimedJob;
   const batch = { bytes: Buffer.from(job.payload), rejected: parseResult(job.result).rejected };
   const delivery = new Delivery(batch, senderOf(job), around);
-  for (;;) {
-    try {
-      return await claim.complete(delivery.work(target, job.attemptCount), deadline, { wantsNext });
-    } catch (error) {
-      if (!delivery.skipRefused(error)) throw error;
-    }
-  }
+  return delivery.untilAccepted(() => claim.complete(delivery.work(target, job.attemptCount), deadline, { wantsNext }));
 }
 
 /** Succeeds only if every record becomes a row, since only then is each job's share of the receipt known. */

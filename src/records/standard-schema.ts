@@ -1,6 +1,7 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
 import type { Step } from './reshape.js';
+import type { Shape } from './shapes.js';
 import { ValidatorNumbers } from './validator-numbers.js';
 
 interface Issue {
@@ -8,6 +9,9 @@ interface Issue {
   /** The kind of issue is no part of the standard. Zod and ArkType have it in `code`, and Valibot in `type`. */
   readonly code?: unknown;
   readonly type?: unknown;
+  /** The issues of a union's alternatives: `errors` in Zod and ArkType, and `issues` in Valibot. */
+  readonly errors?: unknown;
+  readonly issues?: unknown;
 }
 
 interface Result {
@@ -32,9 +36,10 @@ export function isStandardSchema(schema: object): schema is StandardSchema {
 /** Gives the schema's output for a record, and refuses one as a transform would. */
 export function standardStep(schema: StandardSchema): Step {
   const validate = validatorOf(schema);
+  const shape = (schema['~standard'].vendor === 'valibot' ? schema : jsonSchemaOf(schema)) as Shape;
   async function run(record: unknown): Promise<unknown> {
-    const numbers = new ValidatorNumbers();
-    const { value, issues } = await validate(numbers.prepare(record));
+    const numbers = new ValidatorNumbers(record as object, shape);
+    const { value, issues } = await validateExactFirst(validate, record, numbers);
     if (!issues) return numbers.restore(value);
     const errors = Array.from(issues)
       .slice(0, MAX_INPUT_ERRORS + 1)
@@ -45,7 +50,38 @@ export function standardStep(schema: StandardSchema): Step {
   return { rule: 'schema', run };
 }
 
-function validatorOf(schema: StandardSchema): (value: unknown) => Result | Promise<Result> {
+type Validate = (value: unknown) => Result | Promise<Result>;
+
+/** A pipe shows its issues one stage at a time. After this many runs, every undecided number goes as a double. */
+const MAX_EXACT_RUNS = 3;
+
+/** Offers the schema each undecided number exactly, and runs it again with doubles for those that it refuses. */
+async function validateExactFirst(validate: Validate, record: unknown, numbers: ValidatorNumbers): Promise<Result> {
+  for (let run = 1; numbers.hasUndecided; run++) {
+    const refused = new Set<string>();
+    try {
+      const result = await validate(record);
+      if (!result.issues) return result;
+      if (run < MAX_EXACT_RUNS) collectPointers(result.issues, '', refused);
+    } catch {
+      // The owner's code may throw on a stand-in. An error with another cause comes again in the last run.
+    }
+    numbers.useDoubles(refused);
+  }
+  return validate(record);
+}
+
+function collectPointers(issues: readonly Issue[], outer: string, found: Set<string>): void {
+  for (const issue of issues) {
+    const { pointer } = describe(issue);
+    // Inside a union, the paths of ArkType start at the record, and those of Zod and Valibot at the union.
+    found.add(pointer).add(outer + pointer);
+    const inner = issue.errors ?? issue.issues;
+    if (Array.isArray(inner)) collectPointers(inner.flat(), outer + pointer, found);
+  }
+}
+
+function validatorOf(schema: StandardSchema): Validate {
   const standard = schema['~standard'];
   const parse = standard.vendor === 'zod' && schema.safeParseAsync?.bind(schema);
   if (!parse) return (value) => standard.validate(value);

@@ -1,6 +1,10 @@
-// Exact numbers on their way through a validator that does not know them.
+// Exact numbers on their way through a validator that does not know them. Each is replaced by a stand-in that keeps
+// its digits. A "long double", which is a double printed with 17 digits or more, may also go as that double, and does
+// so where the schema takes nothing but a plain number.
 import { parseDecimal, sameDecimal, toFixed } from '../json/decimal.js';
 import { ExactNumber } from '../json/exact-number.js';
+import { pointerTo } from '../problems/problem.js';
+import { type Shape, shapeWithin, typeOf } from './shapes.js';
 
 /** This many digits tell all doubles apart, so it is what programs print that want to lose nothing. */
 const DOUBLE_DIGITS = 17;
@@ -13,18 +17,45 @@ const isContainer = (value: unknown): value is Container => typeof value === 'ob
 /** The exact numbers of one record. */
 export class ValidatorNumbers {
   private readonly originals = new Map<unknown, ExactNumber>();
+  /** The long doubles that have a stand-in for now, because the schema does not say what it takes in their place. */
+  private undecided: { container: Container; name: string; pointer: string; double: number }[] = [];
 
-  /** Replaces each of them, in place: by its double if it is only that printed at length, and else by a stand-in. */
-  prepare(value: unknown): unknown {
-    if (value instanceof ExactNumber) {
-      if (isLongDouble(value)) return Number(value);
-      const standIn = standInFor(value);
-      this.originals.set(standIn, value);
-      return standIn;
+  /** Replaces the record's exact numbers, in place. `shape` describes what the schema takes. */
+  constructor(record: object, shape: Shape) {
+    this.prepare(record as Container, shape, '');
+  }
+
+  get hasUndecided(): boolean {
+    return this.undecided.length > 0;
+  }
+
+  /** Puts doubles in place of the undecided numbers at these pointers, or of all if none is at any of them. */
+  useDoubles(refused: ReadonlySet<string>): void {
+    const named = this.undecided.filter(({ pointer }) => refused.has(pointer));
+    for (const { container, name, double } of named.length > 0 ? named : this.undecided) container[name] = double;
+    this.undecided = named.length > 0 ? this.undecided.filter(({ pointer }) => !refused.has(pointer)) : [];
+  }
+
+  private prepare(container: Container, shape: Shape, pointer: string): void {
+    for (const name of Object.keys(container)) {
+      const value = container[name];
+      if (!isContainer(value)) continue;
+      const inner = shapeWithin(shape, container, name);
+      if (!(value instanceof ExactNumber)) {
+        this.prepare(value, inner, pointer + pointerTo(name));
+        continue;
+      }
+      const type = typeOf(inner);
+      const mayBeDouble = type !== 'string' && isLongDouble(value);
+      if (mayBeDouble && type === 'number') {
+        container[name] = Number(value);
+        continue;
+      }
+      container[name] = standInFor(value);
+      this.originals.set(container[name], value);
+      if (mayBeDouble)
+        this.undecided.push({ container, name, pointer: pointer + pointerTo(name), double: Number(value) });
     }
-    if (!isContainer(value)) return value;
-    for (const name of Object.keys(value)) if (isContainer(value[name])) value[name] = this.prepare(value[name]);
-    return value;
   }
 
   /** A validator's output with the numbers in place of their stand-ins. `open` is what encloses it. */

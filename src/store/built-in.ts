@@ -45,6 +45,9 @@ export const appendingTargets: WeakMap<object, { readonly readsMembers: boolean 
   () => new WeakMap(),
 );
 
+/** These are called even where skipping has left no record, since they then only give their receipt of zeros. */
+export const builtInTargets: WeakSet<object> = processWide('built-in-targets', () => new WeakSet());
+
 const blamedRecords = processWide('blamed-records', () => new WeakMap<object, readonly unknown[]>());
 
 /** An `etl_invalid_record` whose pointers lead into `records`, which need not be those of the request. */

@@ -183,14 +183,14 @@ describe.each(storeKinds)('receipts on %s', (kind) => {
     expect([(await post('/process?onInvalid=skip', MIXED)).code, await stored()]).toEqual(['etl_invalid_record', []]);
   });
 
-  test('cost two calls of the target when every record is bad, and a refusal says that it shows only some', async () => {
+  test('cost one call of the target when every record is bad, and a refusal says that it shows only some', async () => {
     const { post, process, target } = await start(
       refusing((bad) => bad),
       { extendedProblems: true },
     );
     const batch = times(1000, (n) => ({ id: `r${n}`, bad: 1 }));
     const { ids, rejected } = (await post('/process?onInvalid=skip', batch)).json;
-    expect([ids, rejected.length, target.mock.calls.length]).toEqual([[], 1000, 2]);
+    expect([ids, rejected.length, target.mock.calls.length]).toEqual([[], 1000, 1]);
     const answers = [
       await process(batch),
       await post('/process?receipt=true', batch),

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { drainJobs, EtlProblem, TransientError } from 'etl-contract';
+import { drainJobs, EtlProblem, receipt, TransientError } from 'etl-contract';
 import { postgresStore } from 'etl-contract/postgres';
 import { describe, expect, test, vi } from 'vitest';
 import { startProxy } from '../faults/support/proxy.js';
@@ -199,7 +199,7 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     const table = await db.createTable();
     let running = 0;
     const target = async ([record], { tx }) => {
-      if (record.id !== 'slow') return;
+      if (record.id !== 'slow') return receipt({});
       await tx.query(`INSERT INTO ${table} DEFAULT VALUES`);
       running++;
       await finish.opened;
@@ -225,7 +225,7 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
   test('waits for a free connection for longer than a request may', async () => {
     const server = await serve({
       store: postgresStore(db.newPool({ max: 2 })),
-      target: () => sleep(700),
+      target: () => sleep(700, receipt({})),
       timeoutMs: 600,
     });
     for (let n = 0; n < 3; n++) await server.submit(ONE);
@@ -273,7 +273,10 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
 
   test('a job that was started by a commit whose reply is lost runs at once, with no crash counted', async () => {
     const proxy = await startProxy(db.url);
-    const server = await serve({ store: postgresStore(db.newPool({ connectionString: proxy.url })), target() {} });
+    const server = await serve({
+      store: postgresStore(db.newPool({ connectionString: proxy.url })),
+      target: () => receipt({}),
+    });
     const ids = [];
     for (let n = 0; n < 30; n++) ids.push(await server.submit(ONE));
     let tags = '';
@@ -290,7 +293,7 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
 
   test('a lost connection is a transient failure, not a crash', async () => {
     let tries = 0;
-    const target = (_, { tx }) => ++tries < 5 && tx.query('SELECT pg_terminate_backend(pg_backend_pid())');
+    const target = (_, { tx }) => tx.query(++tries < 5 ? 'SELECT pg_terminate_backend(pg_backend_pid())' : 'SELECT');
     const server = await serve({ store: db.store, target });
     server.startWorker({ retryDelayMs: 1, pollIntervalMs: 10 });
     expect((await server.waitFor(await server.submit(ONE), 'SUCCEEDED')).attemptCount).toBe(5);

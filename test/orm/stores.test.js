@@ -263,17 +263,16 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     expect(() => orm.storeOn(orm.client, { shema: 'a' })).toThrow('unknown option "shema"');
   });
 
-  test('the developer is told once of a target that writes past tx', async () => {
-    const told = vi.spyOn(console, 'error').mockImplementation(() => {});
-    onTestFinished(() => told.mockRestore());
+  test('a target that writes past tx fails each batch, and its developer is told why', async () => {
     const around = async ({ tx }, run) => (await orm.raw(tx, 'SELECT 1')) && run();
     await (await start({ around })).process(ONE);
     const target = async () => await orm.insert(orm.client.manager ?? orm.client, { id: newKey(), customer: 'past' });
-    const { process } = await serve({ store: orm.store, around, target });
-    await process([]);
-    expect(told).not.toHaveBeenCalled();
-    for (const _ of times(2, String)) await process(ONE);
-    expect(told.mock.calls).toEqual([[expect.stringContaining('without using tx')]]);
+    const { process, reports } = await serve({ store: orm.store, around, target });
+    expect((await process([])).status).toBe(200);
+    for (const _ of times(2, String)) expect((await process(ONE)).code).toBe('etl_internal_error');
+    expect(reports.map(({ cause }) => cause.message)).toEqual(
+      times(2, () => expect.stringContaining('without using tx')),
+    );
   });
 
   if (name === 'Prisma') {

@@ -4,7 +4,7 @@ import { drizzle } from 'drizzle-orm/node-postgres';
 import Knex from 'knex';
 import pg from 'pg';
 import postgres from 'postgres';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { hasPostgres, useDatabase } from '../support/database.js';
 import { newKey, serve } from '../support/serve.js';
 
@@ -37,18 +37,14 @@ describe.runIf(hasPostgres)('the tx of postgresStore', () => {
     expect(await db.count(table)).toBe(0);
   });
 
-  test('that a target never uses is told of once, but not for a check or a target that has used it before', async () => {
-    const told = vi.spyOn(console, 'error').mockImplementation(() => {});
-    onTestFinished(() => told.mockRestore());
-
-    const sometimes = ([{ id }], { tx }) => id === 'a' && tx.query('SELECT');
-    const careful = await serve({ store: db.store, target: Object.assign(sometimes, { check() {} }) });
-    await careful.submit(ONE);
-    for (const id of ['a', 'b']) await careful.process([{ id }]);
-    expect(told).not.toHaveBeenCalled();
-
-    const careless = await serve({ store: db.store, target: () => db.query('SELECT') });
-    for (const id of ['a', 'b']) await careless.process([{ id }]);
-    expect(told.mock.calls).toEqual([[expect.stringContaining('without using tx')]]);
+  test('that a target does not use fails that batch, though it has used it before, but not a check', async () => {
+    const sometimes = ([{ id }], { tx }) => (id === 'a' ? tx : db).query('SELECT');
+    const { submit, process, reports } = await serve({
+      store: db.store,
+      target: Object.assign(sometimes, { check() {} }),
+    });
+    await submit(ONE);
+    expect([(await process([{ id: 'a' }])).status, (await process([{ id: 'b' }])).status]).toEqual([200, 500]);
+    expect(reports[0].cause.message).toContain('without using tx');
   });
 });

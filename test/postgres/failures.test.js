@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
-import { EtlProblem } from 'etl-contract';
+import { EtlProblem, receipt } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { engines, hasPostgres, useDatabase } from '../support/database.js';
@@ -118,6 +118,7 @@ describe.each(engines)('on %s', (engine) => {
         lateError = error;
       });
       earlier = write;
+      return receipt({});
     });
     await process(ONE);
     expect((await process(ONE)).status).toBe(200);
@@ -270,7 +271,7 @@ describe.runIf(hasPostgres)('with several connections', () => {
   });
 
   test('replays on several replicas never meet a 409', async () => {
-    const options = { name: newKey(), target() {} };
+    const options = { name: newKey(), target: () => receipt({}) };
     const replicas = await Promise.all(times(4, () => serve({ ...options, store: postgresStore(db.newPool()) })));
     const key = newKey();
     await replicas[0].process(ONE, { key });

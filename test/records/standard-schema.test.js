@@ -215,3 +215,52 @@ test.each([
 ])('a wrong schema is refused at creation (%#)', (schema, message) => {
   expect(() => createEtlApi({ name: 'a', store: memoryStore(), target() {}, schema })).toThrow(message);
 });
+
+describe('a number of 17 digits that is also a double', () => {
+  const BODY = '[{"text":12345678.123456789,"list":[37.774929999999998],"any":0.10000000000000001}]';
+  const EXPECTED = '[{"text":"12345678.123456789","list":[37.77493],"any":0.10000000000000001}]';
+  const inZod = z.object({ text: z.coerce.string(), list: z.array(z.number().nullable()), any: z.unknown() });
+  const inValibot = v.object({ text: v.pipe(v.unknown(), v.toString()), list: v.array(v.number()), any: v.unknown() });
+  const inArkType = type({ text: type('unknown').pipe(String), list: 'number[]', any: 'unknown' });
+
+  test.each([
+    ['Zod', inZod],
+    ['a union of Zod', z.union([z.object({ other: z.string() }), inZod])],
+    ['a pipe of Zod', z.preprocess((record) => record, inZod)],
+    ['Valibot', inValibot],
+    ['a union of Valibot', v.union([v.object({ other: v.string() }), inValibot])],
+    ['ArkType', inArkType],
+    ['a pipe of ArkType', type('object').pipe((record) => record, inArkType)],
+  ])('is exact wherever %s can take that, and else a double', async (_, schema) => {
+    const { process, rows } = await serve({ schema, recordId: false });
+    await process(BODY);
+    expect(JSON.parse(stringify(rows))).toEqual(JSON.parse(EXPECTED));
+    expect(String(rows[0].any)).toBe('0.10000000000000001');
+  });
+
+  test('runs a refinement once, falls to no default, and is not rounded to pass as text', async () => {
+    const isKnown = vi.fn(async () => true);
+    const outcomes = [];
+    for (const schema of [
+      inZod.extend({ any: z.unknown().refine(isKnown), list: z.array(z.number().catch(0)) }),
+      v.object({ list: v.array(v.fallback(v.number(), 0)) }),
+      z.object({ text: z.coerce.string().max(17) }),
+    ]) {
+      const { process, rows } = await serve({ schema, recordId: false });
+      outcomes.push([(await process(BODY)).status, rows[0]?.list]);
+    }
+    expect(outcomes).toEqual([
+      [200, [37.77493]],
+      [200, [37.77493]],
+      [422, undefined],
+    ]);
+    expect(isKnown).toHaveBeenCalledOnce();
+  });
+});
+
+test("the manual's way to take a time refuses what is none", async () => {
+  const at = z.iso.datetime({ offset: true }).transform((text) => new Date(text));
+  const { post } = await serve({ schema: z.object({ at }), recordId: false });
+  const batch = [null, 0, true, '1', '2026-05-01T10:00:00+02:00'].map((value) => ({ at: value }));
+  expect((await post('/process?onInvalid=skip', batch)).json.ids).toEqual(['4']);
+});

@@ -84,6 +84,7 @@ class Guard {
     if (typeof config === 'object' && config && 'submit' in config) {
       this.checkUsable();
       if (controlIn(text)) throw this.refuse('A cursor or stream on tx cannot control the transaction');
+      this.queryCount++;
       return this.session.query(config);
     }
     const result = this.enqueue(() => this.execute(text, config, rest.find(Array.isArray)));
@@ -126,6 +127,7 @@ class Guard {
         this.pendingQueries--;
       }
     };
+    this.queryCount++;
     const result = this.pendingQueries++ === 0 ? run() : this.lastQuery.then(run);
     // This handler also keeps a query that nobody awaits from ending the process.
     this.lastQuery = result.catch(() => {});
@@ -165,7 +167,6 @@ class Guard {
     if (this.deadline.reason) throw this.deadline.reason;
     if (!this.isOpen) throw new UsageError('tx was used after its transaction had ended. Await every query.');
     if (this.misuse) throw this.misuse;
-    this.queryCount++;
   }
 
   private fail(error: unknown): void {

@@ -3,7 +3,7 @@ import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
-import { appendingTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
+import { appendingTargets, builtInTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
 import { receipt } from '../../store/receipt.js';
 import type { TargetContext } from '../../store/target.js';
 import { classify } from '../drivers/classify.js';
@@ -111,6 +111,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     }
   }
 
+  builtInTargets.add(write);
   if (!plan.onConflict) appendingTargets.set(write, { readsMembers: plan.members.size > 0 });
   return plan.members.size > 0 || plan.principalColumn ? Object.assign(write, { check }) : write;
 }

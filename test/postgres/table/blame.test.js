@@ -177,7 +177,7 @@ describe.each(engines)('blame on %s', (engine) => {
       const records = times(300, (n) => ({ id: 'a', ...(n % step === 0 && faults[(n / step) % 4]) }));
       const { json } = await post('/process?onInvalid=skip', records);
       expect(json.rejected).toEqual(times(300 / step, (n) => ({ index: n * step })));
-      expect([calls, await db.count(table)]).toEqual([2, 300 - 300 / step]);
+      expect([calls, await db.count(table)]).toEqual([step === 1 ? 1 : 2, 300 - 300 / step]);
     },
   );
 });
