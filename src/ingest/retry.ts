@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { backoffMs } from '../internal/backoff.js';
 import type { Deadline } from '../internal/deadline.js';
 import { anInteger, checkOptions, withDefaults } from '../internal/options.js';
-import { TransientError } from '../internal/transient-error.js';
+import { GaveWayError, TransientError } from '../internal/transient-error.js';
 
 export interface RetryOptions {
   /** Tries of the whole transaction, the first included. Default 3. */
@@ -26,13 +26,14 @@ export async function withRetry<T>(
   deadline: Deadline,
   operation: (attempt: number) => Promise<T>,
 ): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
+  for (let attempt = 1, failures = 0; ; attempt++) {
     try {
       return await operation(attempt);
     } catch (error) {
       const delayMs = backoffMs(attempt, baseDelayMs, maxDelayMs);
       const hasTime = !deadline.reason && delayMs < deadline.remainingMs;
-      if (!(error instanceof TransientError) || attempt >= attempts || !hasTime) throw error;
+      if (!(error instanceof GaveWayError)) failures++;
+      if (!(error instanceof TransientError) || failures >= attempts || !hasTime) throw error;
       await sleep(delayMs);
     }
   }

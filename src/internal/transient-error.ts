@@ -14,3 +14,13 @@ export class TimeLimitError extends TransientError {
     super(`The time limit of ${limitMs} ms passed`);
   }
 }
+
+/** A transaction ended itself so as not to deadlock with another. Nothing is wrong, so this uses up none of its tries. */
+export class GaveWayError extends TransientError {
+  override readonly name: string = 'GaveWayError';
+
+  constructor(cause: unknown) {
+    super('A search for bad records gave way to another transaction', { cause });
+  }
+}
+brand(GaveWayError, 'GaveWayError');

@@ -1,4 +1,5 @@
 import { tableTarget } from 'etl-contract/postgres';
+import { uniqueName } from './database.js';
 import { serve } from './serve.js';
 
 /** Creates a table and serves a `tableTarget` on it. `after` is further SQL, in which `%` stands for the table. */
@@ -29,3 +30,18 @@ const describe = ({ pointer, rule }) => `${pointer} ${rule}`;
 export const errorsOf = ({ json }) => json?.errors?.map(describe).join();
 
 export const upsertBy = (key, more) => ({ key: [key].flat(), action: 'update', ...more });
+
+/** The statements, for `after`, that give the table a trigger. `when` is such as `BEFORE INSERT`. */
+export function trigger(when, body, level = 'ROW') {
+  const name = uniqueName('f');
+  return [
+    `CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN NEW; END $$`,
+    `CREATE TRIGGER ${name} ${when} ON % FOR EACH ${level} EXECUTE FUNCTION ${name}()`,
+  ];
+}
+
+/** Counts the round trips of a new `pg` pool in its member `trips`. */
+export function countRoundTrips(pool) {
+  pool.trips = 0;
+  return pool.on('connect', (client) => client.connection.on('readyForQuery', () => pool.trips++));
+}

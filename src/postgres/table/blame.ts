@@ -1,94 +1,119 @@
+// Decides which errors of the search are a record's own fault, and by which rule. Any other error fails the batch.
 import { type EtlProblem, pointerTo } from '../../problems/problem.js';
 import { refuseRecords } from '../../store/built-in.js';
-import { detailOf, sqlStateOf } from '../drivers/classify.js';
-import type { Needs } from './links.js';
+import { detailOf } from '../drivers/classify.js';
+import { type Constraint, findConstrainedColumns } from './describe.js';
+import { findNeeds, type KeyRanks, type Needs } from './links.js';
+import { probeExpressions } from './probe.js';
 import type { Fault, Rows } from './rows.js';
-import type { Table } from './table.js';
+import type { Savepoints } from './savepoints.js';
+import type { StepError } from './script.js';
 import { groupsInOrder } from './write-order.js';
 
-const NOT_NULL = '23502';
-const TOO_LARGE = '54000';
 const FOREIGN_KEY = 'constraint_foreign_key';
-const constraintRules = new Map([
+const CHECK = 'constraint_check';
+const rules = new Map([
+  ['23001', FOREIGN_KEY],
+  ['23502', 'column_not_null'],
   ['23503', FOREIGN_KEY],
   ['23505', 'constraint_unique'],
-  ['23514', 'constraint_check'],
+  ['23514', CHECK],
   ['23P01', 'constraint_exclusion'],
 ]);
 
-/** What is wrong with a record whose write failed, or `undefined` unless its own values are the cause. */
-export function faultFrom(cause: Error, rows: Rows, position: number): Fault | undefined {
+/** Adds a fault to `rows` for each of these errors, by position, or throws one that is no record's fault. */
+export async function blameRecords(db: Savepoints, rows: Rows, errors: ReadonlyMap<number, StepError>): Promise<void> {
+  const named = [...new Set(errors.values())].filter(({ constraint }) => constraint);
+  const found = named.length > 0 ? await findConstrainedColumns(db, rows.table.plan.table, named) : [];
+  const constrained = new Map(named.map((error, at) => [error, found[at]]));
+
+  const unexplained: number[] = [];
+  for (const [position, error] of errors) {
+    const columns = constrained.get(error) ?? (error.column ? [error.column] : emptyColumns(rows, position, error));
+    const fault = faultFrom(rows, position, error, columns);
+    if (fault) rows.blame(position, fault);
+    else if (error.code.startsWith('22')) unexplained.push(position);
+    else throw error;
+  }
+  await probeExpressions(db, rows, unexplained);
+  for (const position of unexplained) if (!rows.faults.has(position)) throw errors.get(position);
+}
+
+function faultFrom(rows: Rows, position: number, cause: StepError, columns: readonly string[]): Fault | undefined {
   const { table } = rows;
-  const state = sqlStateOf(cause) as string;
-  // An error with a context comes from a statement of a trigger.
-  const isFromTrigger = detailOf(cause, 'where') !== undefined;
-  if (state === TOO_LARGE && !isFromTrigger) return { rule: 'row_too_large', cause };
-
-  const rule = state === NOT_NULL && !isFromTrigger ? 'column_not_null' : constraintRules.get(state);
-  if (!rule) return undefined;
-  const columns = state === NOT_NULL ? nullColumns(cause, rows, position) : constrainedColumns(cause, table);
+  const { code, origin } = cause;
+  const rule = rules.get(code);
   const [name, ...others] = new Set(columns.filter((column) => table.isFromRecord(column)));
-  if (name === undefined) return undefined;
-  return { rule, member: others.length === 0 ? table.plan.members.get(name) : undefined, cause };
+  const member = name !== undefined && others.length === 0 ? table.plan.members.get(name) : undefined;
+
+  if (origin === 'raise') return code.startsWith('23') ? { rule: rule ?? CHECK, member, cause } : undefined;
+  if (origin !== 'statement') return undefined;
+  if (code === '54000') return { rule: 'row_too_large', cause };
+  const isCollision = code === '23505' || code === '23P01';
+  if (!rule || name === undefined || (isCollision && isMadeByTable(rows, position, columns))) return undefined;
+  return { rule, member, cause };
 }
 
-/** Prisma passes on only the message, which has the names in double quotes. */
-function namesIn(error: Error, ...members: string[]): string[] {
-  const name = detailOf(error, ...members);
-  return name
-    ? [name]
-    : (detailOf(error, 'originalMessage')
-        ?.split('"')
-        .filter((_, at) => at % 2 === 1) ?? []);
+/** Whether the values that a record has in these columns are the table's doing: one is from a sequence, or all are computed. */
+function isMadeByTable(rows: Rows, position: number, names: readonly string[]): boolean {
+  const { table } = rows;
+  const isLeftOut = (name: string): boolean => {
+    const fed = table.fedColumn(name);
+    if (fed && !fed.generatedFrom) return rows.cellsOf(fed)[position] === undefined;
+    return !table.isFromRecord(name);
+  };
+  const leftOut = table.facts.columns.filter(({ name }) => names.includes(name) && isLeftOut(name));
+  if (leftOut.some(({ isIdentity, fallback }) => isIdentity || fallback?.includes('nextval('))) return true;
+  const computed = leftOut.filter(({ fallback }) => (fallback ? /\w\(/.test(fallback) : table.facts.hasInsertTrigger));
+  return names.every((name) => !table.isFromRecord(name) || computed.includes(table.column(name)));
 }
 
-function constrainedColumns(error: Error, table: Table): string[] {
-  const names = namesIn(error, 'constraint', 'constraint_name');
-  return table.facts.constraints.filter(({ name }) => names.includes(name)).flatMap(({ columns }) => columns);
+/** The error of a domain that is NOT NULL names only the domain. */
+function emptyColumns(rows: Rows, position: number, { dataType }: StepError): string[] {
+  const ofDomain = rows.table.fed.filter(({ declared }) => dataType && declared.includes(dataType));
+  return ofDomain.filter((column) => typeof rows.cellsOf(column)[position] !== 'string').map(({ name }) => name);
 }
 
-function nullColumns(error: Error, rows: Rows, position: number): string[] {
-  const named = namesIn(error, 'column', 'column_name').slice(0, 1);
-  if (named.length > 0) return named;
-  // The error of a domain names no column.
-  const domain = detailOf(error, 'dataType', 'data_type_name', 'data type_name') ?? '\0';
-  const lacking = rows.table.fed.filter((column) => typeof rows.cellsOf(column)[position] !== 'string');
-  return lacking.filter(({ declared }) => declared.includes(domain)).map(({ name }) => name);
-}
-
-/** A record may have missed a row that the search wrote later, or would have written but for another bad record. */
-export async function reviewForeignKeys(
+/**
+ * Forgets the faults that may go away with those of other records. The batch comes again without the others, mended by
+ * its sender or left out under skip, and these records are judged then. At least one fault always remains.
+ */
+export async function forgetDoubtfulFaults(
+  db: Savepoints,
   rows: Rows,
-  write: (group: number[]) => Promise<boolean>,
-  needsAmong: (positions: number[]) => Promise<Needs>,
+  keys: KeyRanks,
+  needs: Needs,
+  deferred: readonly Constraint[],
 ): Promise<void> {
-  const { faults, table, input } = rows;
-  if (!table.facts.constraints.some(({ references }) => references)) return;
-  const orphans = (): number[] => [...faults].flatMap(([position, { rule }]) => (rule === FOREIGN_KEY ? position : []));
-  if (input.onInvalid === 'skip' && orphans().length < faults.size) {
-    // The batch comes again without the other bad records, and these are judged then.
-    for (const position of orphans()) faults.delete(position);
-  }
-  for (let before = Infinity; faults.size < before; ) {
-    before = faults.size;
-    for (const position of orphans().reverse()) if (await write([position])) faults.delete(position);
-    if (faults.size < before || orphans().length < 3) continue;
-    // A ring may have been hidden by another record with one of its keys, which itself points to none in the batch.
-    const linked = [...(await needsAmong(orphans())).keys()].sort((a, b) => a - b);
-    for (const ring of groupsInOrder(linked, await needsAmong(linked)).filter(({ length }) => length > 1)) {
-      if (await write(ring)) for (const position of ring) faults.delete(position);
-    }
-  }
+  const { faults } = rows;
+  const forget = (positions: readonly number[]): boolean =>
+    positions.length < faults.size && positions.every((position) => faults.delete(position));
+  const followers = (): number[] =>
+    [...faults].flatMap(([position, { rule }]) =>
+      rule !== CHECK && needs.get(position)?.some((needed) => faults.has(needed)) ? position : [],
+    );
+
+  if (rows.input.onInvalid === 'skip') forget(await hiddenRings(db, rows, followers()));
+  // Records that need each other would excuse each other, so then only a missing row is an excuse.
+  else forget(followers()) || forget(followers().filter((position) => faults.get(position)?.rule === FOREIGN_KEY));
+
+  // A deferred constraint sees only what the last record of a key leaves.
+  if (deferred.length === 0 || rows.table.updated.length === 0) return;
+  const lastOfKey = new Set(new Map([...keys].map(([position, key]) => [key, position])).values());
+  const isDeferred = ({ cause }: Fault): boolean => deferred.some(({ name }) => name === detailOf(cause, 'constraint'));
+  forget([...faults].flatMap(([at, fault]) => (keys.has(at) && !lastOfKey.has(at) && isDeferred(fault) ? at : [])));
 }
 
-/** Forgets the faults that may only follow from those of other records, which the sender is about to mend. */
-export function forgetKnockOnFaults({ faults }: Rows, needs: Needs): void {
-  const knockOn = [...faults].filter(
-    ([position, { rule }]) => rule !== 'constraint_check' && needs.get(position)?.some((needed) => faults.has(needed)),
-  );
-  // Records that need each other in a ring would excuse each other.
-  const excused = knockOn.length < faults.size ? knockOn : knockOn.filter(([, { rule }]) => rule === FOREIGN_KEY);
-  if (excused.length < faults.size) for (const [position] of excused) faults.delete(position);
+/** Among these records, the rings and what hangs on them. The search misses a ring if a bad record has one of its keys. */
+async function hiddenRings(db: Savepoints, rows: Rows, positions: number[]): Promise<number[]> {
+  positions.sort((a, b) => a - b);
+  const needs = await findNeeds(db.run, rows, positions, new Map());
+  const found = new Set<number>();
+  for (const group of needs.size > 0 ? groupsInOrder(positions, needs) : []) {
+    const hangsOnRing = needs.get(group[0] as number)?.some((needed) => found.has(needed));
+    if (group.length > 1 || hangsOnRing) for (const position of group) found.add(position);
+  }
+  return [...found];
 }
 
 /** `records` are those that the target was given, of which `rows` may hold copies. */

@@ -1,5 +1,6 @@
 // What PostgreSQL's catalog says of a table. Names, types and expressions are SQL, as the session's search path reads it.
-import type { RunStatements } from '../drivers/statements-of.js';
+import type { Statement } from '../drivers/driver.js';
+import type { Savepoints } from './savepoints.js';
 import { PLACE, stampOf } from './stamp.js';
 
 export interface ColumnType {
@@ -24,6 +25,8 @@ export interface ColumnFacts extends ColumnType {
   readonly collation: string | null;
   readonly isNotNull: boolean;
   readonly isIdentity: boolean;
+  /** Whether it is GENERATED ALWAYS, as an identity or from other columns, and so takes no value. */
+  readonly isAlwaysGenerated: boolean;
   /** What a row gets that leaves the column out. */
   readonly fallback: string | null;
   /** For a generated column, the columns that `fallback` is computed from. */
@@ -38,6 +41,7 @@ export interface IndexPart {
 }
 
 export interface UniqueIndex {
+  readonly name: string;
   readonly parts: readonly IndexPart[];
   readonly columns: readonly string[];
   readonly hasExpressions: boolean;
@@ -46,21 +50,20 @@ export interface UniqueIndex {
   readonly matchesNulls: boolean;
 }
 
-/** A constraint or index of the table or of a partition, or a foreign key that points to the table. */
+/** A constraint or index of the table, or a check that only some of its partitions have. */
 export interface Constraint {
   readonly name: string;
-  readonly qualifiedName: string;
-  /** Check, foreign key, unique or exclusion. */
-  readonly kind: 'c' | 'f' | 'u' | 'x';
+  /** Check, foreign key, unique, exclusion, or an index that allows anything. */
+  readonly kind: 'c' | 'f' | 'u' | 'x' | 'i';
   readonly columns: readonly string[];
   /** What it computes from the columns, if anything: a condition, or a list of an index's expressions. */
   readonly expression: string | null;
-  /** Whether it is declared on the table itself. */
-  readonly isOwn: boolean;
   readonly isDeferrable: boolean;
-  readonly isDeferred: boolean;
-  /** Whether a constraint of this name in its schema cannot be deferred. SET CONSTRAINTS takes all of a name. */
-  readonly hasNamesake: boolean;
+  /**
+   * Its name for SET CONSTRAINTS, if it is initially deferred. That command takes all constraints of a name in a schema,
+   * so this is null if one of the others cannot be deferred.
+   */
+  readonly deferredName: string | null;
   /** The columns that a foreign key points to, if they are in the same table. */
   readonly references: readonly string[] | null;
 }
@@ -72,8 +75,14 @@ export interface Description {
   readonly kind: string;
   readonly hasRules: boolean;
   readonly hasRowSecurity: boolean;
-  /** Whether a trigger, perhaps of a partition, may change or drop a row before it is inserted. */
+  /** Whether the table or a partition has a trigger other than those of foreign keys. */
+  readonly hasTriggers: boolean;
+  /** Whether one of them may change or drop a row before it is inserted. */
   readonly hasInsertTrigger: boolean;
+  /** Whether it may be a hypertable of TimescaleDB, which keeps all its rows in tables that inherit from it. */
+  readonly mayHaveChunks: boolean;
+  /** The columns by which it is partitioned. Empty unless it has many partitions. */
+  readonly manyPartitionsBy: readonly string[];
   readonly columns: readonly ColumnFacts[];
   /** Those that ON CONFLICT can use. */
   readonly indexes: readonly UniqueIndex[];
@@ -92,6 +101,11 @@ const usedBy = (tree: string): string =>
 
 const indexed = (index: string): string =>
   `((${index}.indkey::int2[])[0:${index}.indnkeyatts - 1] || ${usedBy(`${index}.indexprs`)})`;
+
+const examinedBy = (index: string): string =>
+  names(`${index}.indrelid`, `(${indexed(index)} || ${usedBy(`${index}.indpred`)})`);
+
+const INDEX_NAME = '(SELECT relname FROM pg_class WHERE oid = indexrelid)';
 
 /** The B-tree operator of a strategy number, for a part of the index `i`. */
 const operator = (strategy: number): string => `(
@@ -123,6 +137,7 @@ SELECT json_build_object(
   'collation', nullif(attcollation, 0)::regcollation::text,
   'isNotNull', attnotnull,
   'isIdentity', attidentity <> '',
+  'isAlwaysGenerated', attidentity = 'a' OR attgenerated <> '',
   'fallback', coalesce(pg_get_expr(adbin, adrelid), (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = atttypid)),
   'generatedFrom', CASE WHEN attgenerated <> '' THEN ${names(TABLE, usedBy('adbin'))} END)
 FROM (SELECT DISTINCT ON (attnum) * FROM walk ORDER BY attnum, step DESC) scalars
@@ -131,6 +146,7 @@ WHERE attrelid = ${TABLE} ORDER BY attnum`;
 
 const INDEXES = `
 SELECT json_build_object(
+  'name', ${INDEX_NAME},
   'parts', ARRAY(
     SELECT json_build_object(
       'expression', pg_get_indexdef(indexrelid, part + 1, false),
@@ -143,56 +159,100 @@ SELECT json_build_object(
   'predicate', pg_get_expr(indpred, indrelid),
   'predicateColumns', ${names(TABLE, usedBy('indpred'))},
   'matchesNulls', indnullsnotdistinct)
-FROM pg_index i WHERE indrelid = ${TABLE} AND indisunique AND indimmediate AND indisvalid ORDER BY indexrelid`;
+FROM pg_index i WHERE indrelid = ${TABLE} AND indisunique AND indimmediate AND indisvalid AND NOT indisexclusion
+ORDER BY indexrelid`;
+
+const DEFERRAL = `
+  'isDeferrable', coalesce(own.condeferrable, false),
+  'deferredName', CASE WHEN own.condeferred AND NOT EXISTS (SELECT FROM pg_constraint other
+    WHERE (other.conname, other.connamespace, other.condeferrable) = (own.conname, own.connamespace, false))
+    THEN format('%s.%I', own.connamespace::regnamespace, own.conname) END`;
 
 const CONSTRAINTS = `
-WITH RECURSIVE family AS (SELECT ${TABLE}::oid AS member UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member)
 SELECT json_build_object(
   'name', conname,
-  'qualifiedName', format('%s.%I', connamespace::regnamespace, conname),
-  'kind', CASE WHEN contype = 'p' THEN 'u' ELSE contype END,
-  'columns', ${names('member', 'CASE WHEN conrelid = member THEN conkey ELSE confkey END')},
-  'expression', pg_get_expr(conbin, conrelid),
-  'isOwn', conrelid = ${TABLE} AND conparentid = 0,
-  'isDeferrable', condeferrable,
-  'isDeferred', condeferred,
-  'hasNamesake', EXISTS (SELECT FROM pg_constraint other
-    WHERE (other.conname, other.connamespace, other.condeferrable) = (own.conname, own.connamespace, false)),
-  'references', CASE WHEN confrelid = conrelid THEN ${names('confrelid', 'confkey')} END)
-FROM family JOIN pg_constraint own ON member IN (conrelid, confrelid) WHERE contype IN ('c', 'f', 'p', 'u', 'x')
+  'kind', contype,
+  'columns', ${names('conrelid', 'conkey')},
+  'expression', CASE WHEN conrelid = ${TABLE} THEN pg_get_expr(conbin, conrelid) END,
+  'references', CASE WHEN confrelid = conrelid THEN ${names('confrelid', 'confkey')} END, ${DEFERRAL})
+FROM family JOIN pg_constraint own ON conrelid = member
+WHERE CASE WHEN member = ${TABLE} THEN contype IN ('c', 'f') ELSE contype = 'c' AND conislocal END
 UNION ALL
 SELECT json_build_object(
-  'name', (SELECT relname FROM pg_class WHERE oid = indexrelid),
-  'qualifiedName', indexrelid::regclass::text,
-  'kind', CASE WHEN indisexclusion THEN 'x' ELSE 'u' END,
-  'columns', ${names('member', `(${indexed('i')} || ${usedBy('indpred')})`)},
+  'name', ${INDEX_NAME},
+  'kind', CASE WHEN indisexclusion THEN 'x' WHEN indisunique THEN 'u' ELSE 'i' END,
+  'columns', ${examinedBy('i')},
   'expression', pg_get_expr(indexprs, indrelid),
-  'isOwn', indrelid = ${TABLE},
-  'isDeferrable', false,
-  'isDeferred', false,
-  'hasNamesake', false,
-  'references', NULL)
-FROM family JOIN pg_index i ON indrelid = member`;
+  'references', NULL, ${DEFERRAL})
+FROM pg_index i LEFT JOIN pg_constraint own ON conrelid = indrelid AND conindid = indexrelid AND contype <> 'f'
+WHERE indrelid = ${TABLE}`;
 
 /** The bits of `tgtype` for FOR EACH ROW, BEFORE and INSERT. */
 const BEFORE_INSERT = 0b111;
 
+/** Up to this number of partitions, it costs little that a statement which reads the table locks them all. */
+const FEW_PARTITIONS = 16;
+
+// Unlike `pg_partition_tree`, `family` finds the partitions without locking them.
 const DESCRIBE = `
+WITH RECURSIVE family AS (SELECT ${TABLE}::oid AS member UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member),
+triggers AS (SELECT tgtype FROM family JOIN pg_trigger ON tgrelid = member WHERE NOT tgisinternal)
 SELECT json_build_object(
   'place', ${PLACE},
   'stamp', ${stampOf(TABLE)},
   'kind', relkind,
   'hasRowSecurity', relrowsecurity,
   'hasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ${TABLE} AND rulename <> '_RETURN'),
-  'hasInsertTrigger', EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (
-    SELECT relid FROM pg_partition_tree(${TABLE}) UNION SELECT ${TABLE}) AND tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
+  'hasTriggers', EXISTS (SELECT FROM triggers),
+  'hasInsertTrigger', EXISTS (SELECT FROM triggers WHERE tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
+  'mayHaveChunks', EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
+  'manyPartitionsBy', ARRAY(
+    SELECT DISTINCT attname FROM family JOIN pg_partitioned_table ON partrelid = member
+    JOIN pg_attribute ON attrelid = member AND attnum = ANY (partattrs)
+    WHERE (SELECT count(*) FROM family) > 1 + ${FEW_PARTITIONS} ORDER BY 1),
   'columns', ARRAY(${COLUMNS}),
   'indexes', ARRAY(${INDEXES}),
   'constraints', ARRAY(${CONSTRAINTS})
 )::text AS description FROM pg_class WHERE oid = ${TABLE}`;
 
+/** The planner's estimate for a catalog query grows with the whole database, and JIT would then compile it for seconds. */
+const WITHOUT_JIT: Statement = { text: `DO 'BEGIN PERFORM set_config(''jit'', ''off'', true); END'` };
+
 /** Gives a `Description` as JSON. */
-export async function describeTable(run: RunStatements, table: string): Promise<string> {
-  const [reply] = await run([{ text: DESCRIBE, values: [table], isHot: true }]);
+export async function describeTable(db: Savepoints, table: string): Promise<string> {
+  const [, reply] = await db.rehearse([WITHOUT_JIT, { text: DESCRIBE, values: [table] }]);
   return reply?.rows[0]?.[0] as string;
+}
+
+/** A constraint or index as an error names it. Its table may be a partition, or a table that points to ours. */
+export interface NamedConstraint {
+  readonly schema: string;
+  readonly table: string;
+  readonly constraint: string;
+}
+
+const isPartOfTable = (relation: string): string =>
+  `(${relation} = ${TABLE} OR ${TABLE} IN (SELECT pg_partition_ancestors(${relation})))`;
+
+const CONSTRAINED_COLUMNS = `
+SELECT to_json(coalesce(
+  (SELECT CASE WHEN ${isPartOfTable('confrelid')} AND NOT ${isPartOfTable('conrelid')}
+    THEN ${names('confrelid', 'confkey')} ELSE ${names('conrelid', 'conkey')} END
+  FROM pg_constraint WHERE conrelid = relation AND conname = named ->> 'constraint' AND contype IN ('c', 'f')),
+  (SELECT ${examinedBy('i')} FROM pg_index i WHERE indrelid = relation AND ${INDEX_NAME} = named ->> 'constraint'),
+  '{}'))::text AS columns
+FROM unnest(ARRAY(SELECT json_array_elements($2::text::json))) WITH ORDINALITY AS listed (named, place), LATERAL (
+  SELECT (SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relname = (named ->> 'table')::name AND nspname = (named ->> 'schema')::name) AS relation OFFSET 0) AS found
+ORDER BY place`;
+
+/** For each of these constraints, the columns of our table that it looks at. */
+export async function findConstrainedColumns(
+  db: Savepoints,
+  ownTable: string,
+  constraints: readonly NamedConstraint[],
+): Promise<string[][]> {
+  const named = JSON.stringify(constraints, ['schema', 'table', 'constraint']);
+  const [reply] = await db.run([{ text: CONSTRAINED_COLUMNS, values: [ownTable, named], isHot: true }]);
+  return reply?.rows.map(([columns]) => JSON.parse(columns as string)) ?? [];
 }

@@ -43,3 +43,7 @@ export function conflictsWith({ keyIndexes }: Table, values: Values): string {
   });
   return conditions.join(' OR ');
 }
+
+/** SQL for the rows that the table's unique indexes cover. Those of a table that merely inherits from it are not. */
+export const storedRows = ({ plan, facts }: Table): string =>
+  facts.kind === 'r' && !facts.mayHaveChunks ? `ONLY ${plan.table}` : plan.table;

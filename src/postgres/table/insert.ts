@@ -3,7 +3,7 @@ import type { Statement } from '../drivers/driver.js';
 import { quote } from '../identifier.js';
 import type { Sender } from '../keys/shortcut.js';
 import type { ColumnFacts } from './describe.js';
-import { columnsOf, conflictsWith, defaultOf, keyOrder } from './expressions.js';
+import { columnsOf, defaultOf, keyOrder } from './expressions.js';
 import { lacksGeneratedKey, membersByKey, NOTE_MEMBERS, onConflict } from './on-conflict.js';
 import type { Rows } from './rows.js';
 import { loosened, type Shape, shapeOf } from './shape.js';
@@ -38,7 +38,7 @@ export function insertStatement(rows: Rows, positions: readonly number[], sender
     const hasRoom = known.size < MAX_SHAPES;
     insert =
       known.get(nameOf(shape)) ??
-      buildInsert(new Source(table, shape, sender?.schema), keyHash && sender?.schema, hasRoom);
+      buildInsert(new Source(table, shape, { storeSchema: sender?.schema }), keyHash && sender?.schema, hasRoom);
     if (hasRoom) inserts.set(table, known.set(nameOf(shape), insert));
   }
   const values = insert.source.bind(rows, positions);
@@ -46,11 +46,49 @@ export function insertStatement(rows: Rows, positions: readonly number[], sender
   return { text: insert.text, values, isHot: insert.isHot };
 }
 
-/** With a rule, PostgreSQL cannot say what was inserted. */
-export const insertsAll = ({ plan, facts, isPlain }: Table): boolean => !plan.onConflict && (isPlain || facts.hasRules);
+export const insertsAll = ({ plan, isPlain }: Table): boolean => !plan.onConflict && isPlain;
 
 /** With `savingSchema`, it saves its counts with the key that is its last parameter. */
 function buildInsert(source: Source, savingSchema: string | undefined, mayPrepare: boolean): Insert {
+  const { table } = source;
+  if (insertsAll(table)) return { source, text: plainInsert(source), isHot: mayPrepare };
+  const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}', ${COUNTS}, ${source.count} - count(*))`;
+  const save = savingSchema
+    ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
+    : '';
+  // A plan that was kept from when the table was small would read all of it for each record.
+  const readsTable = keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
+  return { source, text: countingInsert(source, `${counts} AS counts${save}`), isHot: mayPrepare && !readsTable };
+}
+
+/** For `countingInsert`: how many rows were inserted, and how many updated. */
+export const COUNTS = 'count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new)';
+
+/** The statement that gives nothing. */
+export function plainInsert(source: Source): string {
+  const { tables, insert } = piecesOf(source);
+  return tables.length > 0 ? `WITH ${tables.join(', ')} ${insert}` : insert;
+}
+
+/** The statement that selects `results` from the rows that it has written, each of which has a column `is_new`. */
+export function countingInsert(source: Source, results: string): string {
+  const { table } = source;
+  const { tables, insert } = piecesOf(source);
+  const select = (returned: string, from: string): string =>
+    `WITH ${[...tables, `etl_written AS (${insert} RETURNING ${returned})`].join(', ')} SELECT ${results} FROM ${from}`;
+  if (table.updated.length === 0) return select('true AS is_new', 'etl_written');
+  // An updated row bears the lock that was taken on it. Only an ordinary table shows that.
+  if (table.facts.kind === 'r') return select(`stored.xmax = '0' AS is_new`, 'etl_written');
+
+  // Elsewhere a row is new if its key was not there when the statement began. Citus takes no subquery in RETURNING.
+  const key = new Set(table.keyIndexes.flatMap(({ columns, predicateColumns }) => [...columns, ...predicateColumns]));
+  const earlier = `SELECT FROM ${table.plan.table} AS earlier WHERE ${source.finds(columnsOf('written'))} OFFSET 0`;
+  const judged = `(SELECT NOT EXISTS (${earlier}) AS is_new FROM etl_written AS written OFFSET 0) AS judged`;
+  return select([...key].map(columnsOf('stored')).join(', '), judged);
+}
+
+/** The INSERT, and the tables that a WITH must define for it. */
+function piecesOf(source: Source): { tables: string[]; insert: string } {
   const { table, shape } = source;
   const { plan, facts, keyIndexes } = table;
   const kept = keptColumns(source);
@@ -66,33 +104,17 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   const lacksKey = lacksGeneratedKey(source);
   const keyTest = lacksKey ? `WHERE ${assertion(`NOT (${lacksKey})`, 'a record has no key')}` : '';
   const sent = `(SELECT * FROM ${source.sql} AS sent ${keyTest} ${order})`;
-  const isMixed = table.updated.length > 0 && source.mixed.length > 0 && !shape.isSingle;
-  const notesMembers = isMixed && facts.hasInsertTrigger;
+
+  // Where the records have different members, ON CONFLICT must look up those of each.
+  const isMixed = table.updated.length > 0 && source.mixed.length > 0;
+  const notesMembers = isMixed && !shape.isSingle && facts.hasInsertTrigger;
+  const tables = isMixed ? [`etl_sent AS ${notesMembers ? 'MATERIALIZED' : ''} ${sent}`] : [];
+  if (isMixed && !shape.isSingle && !notesMembers) tables.push(`etl_members AS (${membersByKey(source)})`);
+
   const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
-  const insertFrom = (from: string): string =>
-    `INSERT INTO ${plan.table} AS stored ${names} SELECT ${values.join(', ')} FROM ${from} AS sent
+  const insert = `INSERT INTO ${plan.table} AS stored ${names}
+    SELECT ${values.join(', ')} FROM ${isMixed ? 'etl_sent' : sent} AS sent
     ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${notesMembers ? NOTE_MEMBERS : ''}
     ${index ? onConflict(source, index) : ''}`;
-  if (insertsAll(table)) return { source, text: insertFrom(sent), isHot: mayPrepare };
-
-  const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}',
-    count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new), ${source.count} - count(*))`;
-  const save = savingSchema
-    ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
-    : '';
-  const text = `WITH etl_sent AS ${notesMembers ? 'MATERIALIZED' : ''} ${sent},
-    ${isMixed && !notesMembers ? `etl_members AS (${membersByKey(source)}),` : ''}
-    etl_written AS (${insertFrom('etl_sent')} RETURNING ${isNew(table)} AS is_new)
-    SELECT ${counts} AS counts${save} FROM etl_written`;
-  // A plan that was kept from when the table was small would read all of it for each record.
-  const readsTable = kept.length > 0 || (table.updated.length > 0 && facts.kind !== 'r');
-  return { source, text, isHot: mayPrepare && !readsTable };
-}
-
-/** SQL for whether a written row was inserted. */
-function isNew(table: Table): string {
-  if (table.updated.length === 0) return 'true';
-  // An updated row bears the lock that was taken on it. Only an ordinary table shows that.
-  if (table.facts.kind === 'r') return `stored.xmax = '0'`;
-  return `NOT EXISTS (SELECT FROM ${table.plan.table} AS earlier WHERE ${conflictsWith(table, columnsOf('stored'))} OFFSET 0)`;
+  return { tables, insert };
 }

@@ -1,6 +1,6 @@
-import type { RunStatements } from '../drivers/statements-of.js';
 import { type Description, describeTable } from './describe.js';
 import type { TablePlan } from './options.js';
+import type { Savepoints } from './savepoints.js';
 import { PLACE, stampOf } from './stamp.js';
 import { Table } from './table.js';
 
@@ -26,16 +26,15 @@ export class KnownTables {
   }
 
   /** The table as it is now. Its stamp is cheaper to ask for than its description. */
-  async confirm(run: RunStatements, principal: string | undefined): Promise<Table> {
-    const guess = this.guess(principal);
-    if (!guess) return this.read(run, principal);
-    const [reply] = await run([{ text: IDENTIFY, values: [this.plan.table], isHot: true }]);
+  async confirm(db: Savepoints, principal: string | undefined, guess = this.guess(principal)): Promise<Table> {
+    if (!guess) return this.read(db, principal);
+    const [reply] = await db.run([{ text: IDENTIFY, values: [this.plan.table], isHot: true }]);
     const [place, stamp] = reply?.rows[0] ?? [];
-    return place === guess.facts.place && stamp === guess.facts.stamp ? guess : this.read(run, principal);
+    return place === guess.facts.place && stamp === guess.facts.stamp ? guess : this.read(db, principal);
   }
 
-  async read(run: RunStatements, principal: string | undefined): Promise<Table> {
-    const text = await describeTable(run, this.plan.table);
+  async read(db: Savepoints, principal: string | undefined): Promise<Table> {
+    const text = await describeTable(db, this.plan.table);
     const { place }: Description = JSON.parse(text);
     const known = this.byPlace.get(place);
     const table = known?.description === text ? known : new Table(this.plan, text);

@@ -4,12 +4,12 @@ import type { RunStatements } from '../drivers/statements-of.js';
 import type { Constraint } from './describe.js';
 import { columnsOf, keyOrder, type Values } from './expressions.js';
 import type { Rows } from './rows.js';
-import { shapeOf } from './shape.js';
+import { narrowShape, shapeOf } from './shape.js';
 import { Source } from './source.js';
 import { completed, joinStored } from './stored-row.js';
 
-/** By position, a number that records share if they have the same key. Empty where repeats need no care. */
-export type KeyNumbers = ReadonlyMap<number, number>;
+/** By position, the place of the record's key in the order of its index. Empty without `onConflict`. */
+export type KeyRanks = ReadonlyMap<number, number>;
 
 /** By position, the records that may have to be written before this one or with it. */
 export type Needs = ReadonlyMap<number, readonly number[]>;
@@ -26,39 +26,42 @@ export function repeatsKey(rows: Rows, positions: readonly number[]): boolean {
   return new Set(positions.map(keyAt)).size < positions.length;
 }
 
-export async function numberKeys(run: RunStatements, rows: Rows, positions: readonly number[]): Promise<KeyNumbers> {
+export async function rankKeys(run: RunStatements, rows: Rows, positions: readonly number[]): Promise<KeyRanks> {
   const [index] = rows.table.keyIndexes;
-  if (!index || positions.length < 2) return new Map();
-  const source = new Source(rows.table, shapeOf(rows, positions));
+  if (!index) return new Map();
+  if (positions.length < 2) return new Map(positions.map((position) => [position, 1]));
+  const source = new Source(rows.table, narrowShape(rows, positions));
   const ranks = `SELECT etl_number, rank() OVER (ORDER BY ${keyOrder(index, source.proposed)}) FROM ${source.sql} AS sent`;
   return new Map(await readPairs(run, ranks, source, rows, positions));
+}
+
+/** Records of one key stay in their order. */
+export function inKeyOrder(positions: readonly number[], keys: KeyRanks): number[] {
+  return positions.toSorted((a, b) => (keys.get(a) ?? 0) - (keys.get(b) ?? 0));
 }
 
 export async function findNeeds(
   run: RunStatements,
   rows: Rows,
   positions: readonly number[],
-  keys: KeyNumbers,
+  keys: KeyRanks,
 ): Promise<Needs> {
   const { table } = rows;
   const needs = new Map<number, number[]>();
   const add = (position: number, needed: number): unknown =>
     position === needed || needs.get(position)?.push(needed) || needs.set(position, [needed]);
 
-  const own = table.facts.constraints.filter(({ isOwn }) => isOwn);
-  const defers = own.some(({ isDeferred }) => isDeferred);
   const lastOfKey = new Map<number, number>();
   for (const [position, key] of keys) {
-    const earlier = lastOfKey.get(key) ?? position;
-    add(position, earlier);
-    // A deferred constraint sees only what the last record of a key leaves.
-    if (defers) add(earlier, position);
+    add(position, lastOfKey.get(key) ?? position);
     lastOfKey.set(key, position);
   }
+  if (positions.length < 2) return needs;
 
-  for (const constraint of positions.length > 1
-    ? own.map((each) => knownPart(rows, each)).filter((each) => linksRecords(rows, each))
-    : []) {
+  const linking = table.facts.constraints
+    .map((each) => knownPart(rows, each))
+    .filter((each) => linksRecords(rows, each));
+  for (const constraint of linking) {
     const source = new Source(table, shapeOf(rows, positions));
     const pairs = await readPairs(run, holdersQuery(source, constraint), source, rows, positions);
     for (const [position, number] of pairs) add(position, positions[number] as number);

@@ -27,7 +27,7 @@ interface JsonColumnOptions extends CommonOptions {
 interface ColumnsOptions extends CommonOptions {
   /** Columns fed by the members of the same name, or an object of `column: member`. */
   readonly columns: readonly string[] | Readonly<Record<string, string>>;
-  /** Drops members that feed no column, instead of refusing the batch. */
+  /** Drops members that feed no column, instead of refusing the batch. A record must still feed one. */
   readonly ignoreExtraMembers?: boolean;
   readonly jsonColumn?: undefined;
 }
@@ -41,7 +41,8 @@ export interface TablePlan {
   readonly principalColumn: string | undefined;
   /** The member that feeds each column. Beside a `jsonColumn`, only the columns of `onConflict` are fed. */
   readonly members: ReadonlyMap<string, string>;
-  readonly refusesExtras: boolean;
+  /** What becomes of a member that feeds no column. A `jsonColumn` stores it. */
+  readonly extraMembers: 'refuse' | 'ignore' | 'store';
   readonly onConflict: CommonOptions['onConflict'];
   readonly timeZone: string | undefined;
 }
@@ -125,13 +126,12 @@ export function planTable(options: TableTargetOptions): TablePlan {
   }
 
   const path = schema ? [schema, table] : isQualified(table) ? table.split('.') : [table];
-  const refusesExtras = columns !== undefined && !ignoreExtraMembers;
   return {
     table: path.map(quote).join('.'),
     jsonColumn,
     principalColumn,
     members,
-    refusesExtras,
+    extraMembers: jsonColumn ? 'store' : ignoreExtraMembers ? 'ignore' : 'refuse',
     onConflict,
     timeZone,
   };

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { UsageError } from '../../internal/usage-error.js';
 import { joinElements, splitElements } from '../../json/elements.js';
 import type { JsonObject, JsonValue } from '../../json/exact-number.js';
 import { defaultLimits } from '../../json/parse.js';
@@ -94,18 +95,26 @@ export class Rows {
   private read(record: JsonObject, position: number): void {
     const { table, lastMembers } = this;
     let at = 0;
+    let feedsColumn = false;
     for (const member in record) {
       // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
       if (!Object.prototype.hasOwnProperty.call(record, member)) continue;
       if (lastMembers[at]?.name !== member) lastMembers[at] = table.members.get(member);
       const columns = lastMembers[at++]?.columns;
       if (columns) for (const column of columns) this.fill(column, position, record[member] as JsonValue);
-      else if (table.plan.refusesExtras) this.blame(position, { rule: 'unknown_member', member });
+      else if (table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member });
+      feedsColumn ||= columns !== undefined;
     }
     for (const column of table.required) this.require(column, position);
+    if (!feedsColumn && table.plan.extraMembers === 'ignore') this.blame(position, { rule: 'no_known_member' });
   }
 
   private fill(column: FedColumn, position: number, value: JsonValue): void {
+    if (column.isAlwaysGenerated) {
+      const cause = new UsageError(`tableTarget: the column "${column.name}" is GENERATED ALWAYS, and takes no member`);
+      this.blame(position, { rule: 'column_generated', member: column.member, cause });
+      return;
+    }
     const cells = this.cellsOf(column);
     if (value === null || (typeof value === 'string' && value.length <= column.freeLength)) {
       cells[position] = value;

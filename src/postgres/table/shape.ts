@@ -37,12 +37,33 @@ function isNullIfMissing(table: Table, column: FedColumn): boolean {
   return table.updated.length === 0 && column.fallback === null && !table.hasHiddenDefault(column);
 }
 
-/** Splits records so that one INSERT can write each part: it must name a column with a hidden default for all or none. */
-export function splitByDefaults(rows: Rows, positions: readonly number[]): (readonly number[])[] {
+/** The shape for a query that needs only some of the columns, by default those of the key. */
+export function narrowShape(
+  rows: Rows,
+  positions: readonly number[],
+  names = rows.table.keyIndexes.flatMap(({ columns, predicateColumns }) => [...columns, ...predicateColumns]),
+): Shape {
+  const { table } = rows;
+  const shape = shapeOf(rows, positions);
+  const needed = names.flatMap((name) => table.column(name).generatedFrom ?? name);
+  const presence = table.fed.map(({ name, at }) => (needed.includes(name) ? (shape.presence[at] as Presence) : 'none'));
+  return { ...shape, presence };
+}
+
+/**
+ * Gives a text for each record that says which columns with a hidden default it has members for. Records can share an
+ * INSERT only if these are equal, since it must name such a column for all or for none.
+ */
+export function hiddenDefaultsOf(rows: Rows): (position: number) => string {
   const hidden = rows.table.fed.filter((column) => rows.table.hasHiddenDefault(column));
-  if (hidden.length === 0) return [positions];
-  const lacks = (column: FedColumn, position: number): number => Number(rows.cellsOf(column)[position] === undefined);
-  return groupBy(positions, (position) => hidden.map((column) => lacks(column, position)).join(''));
+  if (hidden.length === 0) return () => '';
+  return (position) => hidden.map((column) => Number(rows.cellsOf(column)[position] === undefined)).join('');
+}
+
+export function canShareInsert(rows: Rows, positions: readonly number[]): boolean {
+  const defaultsOf = hiddenDefaultsOf(rows);
+  const first = defaultsOf(positions[0] as number);
+  return first === '' || positions.every((position) => defaultsOf(position) === first);
 }
 
 /** The groups come in the order of their first items. */

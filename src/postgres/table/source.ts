@@ -1,9 +1,9 @@
 // The SQL that turns parameters into typed rows. Each column travels as one list, which PostgreSQL splits far faster
 // than it parses JSON.
 import type { Parameter } from '../drivers/driver.js';
-import { literal } from '../identifier.js';
+import { literal, quote } from '../identifier.js';
 import { type ColumnFacts, isDomain } from './describe.js';
-import { collated, defaultOf, evaluate, type Values } from './expressions.js';
+import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 import type { Cell, Rows } from './rows.js';
 import type { Shape } from './shape.js';
 import { assertion, PLACE, stampOf } from './stamp.js';
@@ -16,6 +16,14 @@ export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;
 const SEPARATOR = '\x1f';
 const NULL_MARK = '\x1e';
 
+/** How a statement is sent. */
+export interface Sending {
+  /** Set where it may call the functions of the store, which are in this schema. */
+  readonly storeSchema?: string | undefined;
+  /** Set for the step of a script, which checks the table's stamp once for all its steps. */
+  readonly isStep?: boolean;
+}
+
 /** A subquery for records of one shape, to be called `sent`. It numbers them from 0 in `etl_number`. */
 export class Source {
   readonly binders: Binder[] = [];
@@ -24,13 +32,14 @@ export class Source {
   readonly count: string;
   /** The fed columns that only some of the records have. `etl_has` has a bit for each. */
   readonly mixed: readonly FedColumn[];
+  /** After the parameters of `binders` comes an array for each of these columns, with the values that the records have. */
+  readonly prunedBy: readonly ColumnFacts[];
   private readonly principal: string | undefined;
 
   constructor(
     readonly table: Table,
     readonly shape: Shape,
-    /** Set where the statement may call the functions of the store. */
-    private readonly storeSchema?: string,
+    { storeSchema, isStep }: Sending = {},
   ) {
     const { jsonColumn, principalColumn } = table;
     this.mixed = table.fed.filter((column) => shape.presence[column.at] === 'some');
@@ -64,8 +73,10 @@ export class Source {
       const test = principalTest(principalColumn, principal);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'the principal is misspelt'));
     }
+    if (!isStep) tests.unshift(stampTest(table, (value) => this.parameter(() => value), storeSchema));
     this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')} ${shape.isSingle ? '' : this.layout()}) AS texts
-      WHERE ${[this.stampTest(), ...tests].join(' AND ')})`;
+      WHERE ${tests.join(' AND ') || 'true'})`;
+    this.prunedBy = isStep ? table.prunedBy : [];
   }
 
   parameter(binder: Binder): string {
@@ -99,6 +110,12 @@ export class Source {
     return collated(`(${value})::${column.underlying}`, column.collation);
   };
 
+  /** A condition on a row of the table: that it has the key of these values. */
+  finds(values: Values): string {
+    const inPartitions = this.prunedBy.map(({ name }, at) => `${quote(name)} = ANY ($${this.binders.length + 1 + at})`);
+    return [`(${conflictsWith(this.table, values)})`, ...inPartitions].join(' AND ');
+  }
+
   private list(cellsOf: (rows: Rows, positions: readonly number[]) => readonly Cell[]): string {
     if (this.shape.isSingle)
       return this.parameter((rows, positions) => cellsOf(rows, positions)[positions[0] as number]);
@@ -114,20 +131,20 @@ export class Source {
     const marks = [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix));
     return `FROM (SELECT ${this.count}, ${marks.join(', ')} OFFSET 0) AS layout (count, separator, null_mark)`;
   }
+}
 
-  private stampTest(): string {
-    const { plan, facts } = this.table;
-    const table = `${literal(plan.table)}::regclass`;
-    // A change to a domain does not make PostgreSQL plan again.
-    const stamp =
-      this.storeSchema && !facts.columns.some(isDomain)
-        ? `${this.storeSchema}.ask_when_planned(${table}, ${literal(`SELECT ${stampOf('$1')}`)})`
-        : stampOf(table);
-    // A prepared statement would go on with its table even after a new one has come before it in the search path.
-    const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${this.parameter(() => facts.place)}
-      AND ${stamp} = ${this.parameter(() => facts.stamp)}`;
-    return assertion(isSame, 'the table has changed and will be read again (nothing is wrong)');
-  }
+/** A condition that fails its statement if the table is no longer as it was described. */
+export function stampTest({ plan, facts }: Table, parameter: (value: string) => string, storeSchema?: string): string {
+  const table = `${literal(plan.table)}::regclass`;
+  // A change to a domain does not make PostgreSQL plan again.
+  const stamp =
+    storeSchema && !facts.columns.some(isDomain)
+      ? `${storeSchema}.ask_when_planned(${table}, ${literal(`SELECT ${stampOf('$1')}`)})`
+      : stampOf(table);
+  // A prepared statement would go on with its table even after a new one has come before it in the search path.
+  const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${parameter(facts.place)}
+    AND ${stamp} = ${parameter(facts.stamp)}`;
+  return assertion(isSame, 'the table has changed and will be read again (nothing is wrong)');
 }
 
 /** SQL for whether a principal's id is spelt as its column prints it. */

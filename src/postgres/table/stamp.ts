@@ -9,12 +9,14 @@ export const PLACE = `concat_ws(' ', current_database(), current_schemas(false),
 const WRITER = 'xmin::text::int8';
 const FIRST_USER_OID = 16384;
 
-/** Changes with the table's columns, their domains and defaults, its indexes, and its triggers and so its foreign keys. */
+/** Changes with the table's columns, their domains and defaults, and its indexes, constraints, triggers and rules. */
 export const stampOf = (table: string): string => `concat_ws(' ',
   extract(epoch FROM pg_postmaster_start_time()), ${table}::oid,
   (SELECT sum(${WRITER} + atttypid::int8 + atttypmod + CASE WHEN atttypid < ${FIRST_USER_OID} THEN 0
     ELSE (SELECT ${WRITER} FROM pg_type WHERE oid = atttypid) END) FROM pg_attribute WHERE attrelid = ${table} AND attnum > 0),
   (SELECT sum(${WRITER}) FROM pg_index WHERE indrelid = ${table}),
+  (SELECT sum(${WRITER}) FROM pg_constraint WHERE conrelid = ${table}),
+  (SELECT concat(relhasrules, relrowsecurity) FROM pg_class WHERE oid = ${table}),
   (SELECT sum(${WRITER}) FROM pg_trigger WHERE tgrelid = ${table}))`;
 
 /** A condition that is true, or else fails its statement with the message, for which SQL has no plainer way. */

@@ -2,7 +2,7 @@
 // existing row is first made whole from that row.
 import { quote } from '../identifier.js';
 import { type ColumnFacts, isDomain } from './describe.js';
-import { conflictsWith, defaultOf } from './expressions.js';
+import { defaultOf, storedRows } from './expressions.js';
 import type { Source } from './source.js';
 
 /** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
@@ -29,8 +29,8 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
 export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
   const names = columns.map(({ name }) => `, ${quote(name)}`).join('');
   return `LEFT JOIN LATERAL (
-    SELECT true AS etl_found${names} FROM ${source.table.facts.kind === 'r' ? 'ONLY' : ''} ${source.table.plan.table} AS stored
-    WHERE ${conflictsWith(source.table, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
+    SELECT true AS etl_found${names} FROM ${storedRows(source.table)} AS stored
+    WHERE ${source.finds(source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
 }
 
 /** A column's value for a record, once that is made whole from `old`. */

@@ -1,7 +1,7 @@
 import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
 import { quote } from '../identifier.js';
-import type { ColumnFacts, Description, UniqueIndex } from './describe.js';
+import type { ColumnFacts, Constraint, Description, UniqueIndex } from './describe.js';
 import type { TablePlan } from './options.js';
 import { converterFor, freeLength, keepsSpelling } from './values/convert.js';
 import type { Converter } from './values/misfit.js';
@@ -51,12 +51,15 @@ export class Table {
       .map(([name, member]) => ({ ...this.column(name), member }))
       // Beside a JSON column, a generated column takes its value from there.
       .filter((column) => !(jsonColumn && column.generatedFrom))
-      .map((column, at) => ({
-        ...{ ...column, at, convert: converterFor(column, timeZone), keepsSpelling: keepsSpelling(column) },
-        freeLength: freeLength(column),
-        printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
-        isKey: onConflict?.key.includes(column.name) ?? false,
-      }));
+      .map((column, at) => {
+        const isKey = onConflict?.key.includes(column.name) ?? false;
+        return {
+          ...{ ...column, at, isKey, convert: converterFor(column, { timeZone, isKey }) },
+          keepsSpelling: keepsSpelling(column),
+          freeLength: freeLength(column),
+          printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
+        };
+      });
     for (const member of plan.members.values()) this.members.set(member, { name: member, columns: [] });
     for (const column of this.fed) this.members.get(column.member)?.columns.push(column);
     this.fedByName = new Map(this.fed.map((column) => [column.name, column]));
@@ -64,7 +67,7 @@ export class Table {
 
     this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
     const owner = principalColumn ? this.column(principalColumn) : undefined;
-    this.principalColumn = owner && { ...owner, convert: converterFor(owner, timeZone) };
+    this.principalColumn = owner && { ...owner, convert: converterFor(owner, { timeZone, isKey: true }) };
     this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
     const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];
     this.updated = onConflict?.action === 'update' ? changeable : [];
@@ -91,7 +94,37 @@ export class Table {
 
   /** Whether only leaving the column out of the INSERT gives its default. */
   hasHiddenDefault(column: ColumnFacts): boolean {
-    return column.isIdentity || this.facts.kind === 'v';
+    return column.isIdentity || column.isAlwaysGenerated || this.facts.kind === 'v';
+  }
+
+  /** The columns whose values tell a statement which partitions to read. Empty where it simply reads the whole table. */
+  get prunedBy(): ColumnFacts[] {
+    const { manyPartitionsBy, hasInsertTrigger } = this.facts;
+    // A trigger may change those values, and a list of values cannot ask for NULL.
+    if (this.plan.onConflict?.action !== 'update' || hasInsertTrigger || this.keyIndexes[0]?.matchesNulls) return [];
+    return manyPartitionsBy.map((name) => this.column(name)).filter(({ isArray }) => !isArray);
+  }
+
+  /** The constraints that wait for the commit, where nobody could tell which record broke one. */
+  get deferredConstraints(): Constraint[] {
+    // An exclusion that updates settle among themselves cannot be told from one that a record breaks.
+    return this.facts.constraints.filter(
+      ({ deferredName, kind }) => deferredName && (kind !== 'x' || this.updated.length === 0),
+    );
+  }
+
+  get pointsToItself(): boolean {
+    return this.facts.constraints.some(({ references }) => references);
+  }
+
+  /** Whether a record can decide if one with another key is valid. A view or a partition may hide what it has. */
+  get recordsInteract(): boolean {
+    const { kind, hasTriggers, constraints } = this.facts;
+    const excludesOthers = ({ kind, name, columns }: Constraint): boolean =>
+      (kind === 'u' || kind === 'x') &&
+      !this.keyIndexes.some((index) => index.name === name) &&
+      columns.some((column) => this.isFromRecord(column));
+    return kind !== 'r' || hasTriggers || this.pointsToItself || constraints.some(excludesOthers);
   }
 
   private findIndexes(key: readonly string[]): UniqueIndex[] {
@@ -104,7 +137,7 @@ export class Table {
     if (!best) {
       const columns = key.map(quote).join(', ');
       return this.misfit(
-        `has no unique index on exactly (${columns}), which onConflict needs. It cannot be DEFERRABLE.`,
+        `has no unique index on exactly (${columns}), which onConflict needs. It cannot be DEFERRABLE or WITHOUT OVERLAPS.`,
       );
     }
     const partsOf = ({ parts }: UniqueIndex): string =>
@@ -118,7 +151,8 @@ export class Table {
   /** PostgreSQL finds the real one, or says that there is none. */
   private indexBehindView(columns: readonly string[]): UniqueIndex {
     const parts = columns.map((name) => ({ expression: quote(name), collation: null, equals: '=', less: '<' }));
-    return { parts, columns, hasExpressions: false, predicate: null, predicateColumns: [], matchesNulls: false };
+    const plain = { hasExpressions: false, predicate: null, predicateColumns: [], matchesNulls: false };
+    return { name: '', parts, columns, ...plain };
   }
 
   private misfit(fault: string): never {

@@ -1,4 +1,3 @@
-import { TransientError } from '../../internal/transient-error.js';
 import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
@@ -6,18 +5,17 @@ import { EtlProblem, pointerTo } from '../../problems/problem.js';
 import { appendingTargets, builtInTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
 import { receipt } from '../../store/receipt.js';
 import type { TargetContext } from '../../store/target.js';
-import { classify } from '../drivers/classify.js';
-import type { Statement } from '../drivers/driver.js';
+import { isRefusedByDatabase } from '../drivers/classify.js';
 import { withStatements } from '../drivers/statements-of.js';
-import { type Sender, shortcuts } from '../keys/shortcut.js';
+import { shortcuts } from '../keys/shortcut.js';
 import { refusalOf } from './blame.js';
-import { insertStatement, insertsAll } from './insert.js';
+import { insertsAll } from './insert.js';
 import { KnownTables } from './known-tables.js';
 import { planTable, type TablePlan, type TableTargetOptions } from './options.js';
+import { checkValues } from './probe.js';
 import { type Input, Rows } from './rows.js';
-import { Tries } from './savepoints.js';
-import type { Table } from './table.js';
-import { allAtOnce, checkValues, countsFrom, deferredChecks, type TableCounts, writeCarefully } from './write.js';
+import { Savepoints } from './savepoints.js';
+import { countsFrom, oneStatement, type TableCounts, writeAtOnce, writeInParts } from './write.js';
 
 /** A target's context, of which `tableTarget` needs only a part. */
 interface Context extends Partial<Omit<TargetContext<unknown, unknown>, 'tx' | 'principal'>> {
@@ -48,67 +46,46 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     if (records.length === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
     const direct = directCallOf(context, write, records);
     const input = checkPrincipal(plan, direct ?? copyOf(records, context));
-    // A calling target may yet write what a deferred constraint waits for.
-    const closing = (table: Table) => (direct ? deferredChecks(table) : []);
+    return withSavepoints(context.tx, async (db) => {
+      let table = tables.guess(input.principal) ?? (await tables.read(db, input.principal));
+      for (;;) {
+        const rows = new Rows(table, input);
+        // A calling target may yet write what a deferred constraint waits for.
+        const deferred = direct ? table.deferredConstraints : [];
+        const { counts, error } = await writeAtOnce(db, rows, deferred);
+        if (counts) return receipt(counts);
 
-    return withTries(context.tx, async (tries) => {
-      const quick = inOneStatement(input);
-      if (quick) {
-        const { replies } = await tries.attempt([quick.statement, ...closing(quick.rows.table)]);
-        if (replies) return receipt(countsFrom(quick.rows, replies));
+        table = await tables.confirm(db, input.principal, table);
+        if (table !== rows.table) continue;
+        try {
+          const written = await writeInParts(db, rows, deferred, error);
+          if (!written) throw refusalOf(rows.faults, records);
+          return receipt(written);
+        } catch (failure) {
+          // The database's own error stands only if the table has not changed meanwhile.
+          if (isRefusedByDatabase(failure)) table = await tables.read(db, input.principal);
+          if (table === rows.table) throw failure;
+        }
       }
-      const table = await tables.read(tries.run, input.principal);
-      return receipt(
-        await orRefuse(tries, table, input, records, (rows) => writeCarefully(tries, rows, closing(rows.table))),
-      );
     });
   }
 
-  /** The statement that writes the whole batch, if the table is as it was and no record is bad. */
-  function inOneStatement(input: Input, sender?: Sender): { rows: Rows; statement: Statement } | undefined {
-    const guess = tables.guess(input.principal);
-    const rows = guess && new Rows(guess, input);
-    const positions = rows && allAtOnce(rows);
-    return positions && { rows, statement: insertStatement(rows, positions, sender) };
-  }
-
   shortcuts.set(write, (call, sender) => {
-    const quick = call.records.length > 0 && !lacksPrincipal(plan, call) && inOneStatement(call, sender);
-    if (!quick) return undefined;
-    const { rows, statement } = quick;
-    return { statement, result: insertsAll(rows.table) ? JSON.stringify(countsFrom(rows, [])) : undefined };
+    const table = call.records.length > 0 && !lacksPrincipal(plan, call) && tables.guess(call.principal);
+    const rows = table && new Rows(table, call);
+    const statement = rows && oneStatement(rows, sender);
+    if (!statement) return undefined;
+    return { statement, result: insertsAll(table) ? JSON.stringify(countsFrom(rows)) : undefined };
   });
 
   async function check(records: readonly object[], context: Context): Promise<void> {
     if (records.length === 0) return;
     const input = checkPrincipal(plan, directCallOf(context, check, records) ?? copyOf(records, context));
-    await withTries(context.tx, async (tries) => {
-      const table = await tables.confirm(tries.run, input.principal);
-      await orRefuse(tries, table, input, records, (rows) => checkValues(tries, rows));
+    await withSavepoints(context.tx, async (db) => {
+      const rows = new Rows(await tables.confirm(db, input.principal), input);
+      await checkValues(db, rows);
+      if (rows.faults.size > 0) throw refusalOf(rows.faults, records);
     });
-  }
-
-  /** A failure or refusal leaves nothing written, and stands only if the table has not changed meanwhile. */
-  async function orRefuse<T>(
-    tries: Tries,
-    table: Table,
-    input: Input,
-    records: readonly object[],
-    work: (rows: Rows) => Promise<T>,
-  ): Promise<T> {
-    try {
-      return await tries.atomically(async () => {
-        const rows = new Rows(table, input);
-        const result = await work(rows);
-        if (rows.faults.size > 0) throw refusalOf(rows.faults, records);
-        return result;
-      });
-    } catch (error) {
-      if (classify(error) instanceof TransientError) throw error;
-      const fresh = await tables.read(tries.run, input.principal);
-      if (fresh.description === table.description) throw error;
-      return orRefuse(tries, fresh, input, records, work);
-    }
   }
 
   builtInTargets.add(write);
@@ -136,6 +113,6 @@ function copyOf(records: readonly object[], { principal, onInvalid = 'refuse' }:
   return { records: elements as JsonObject[], json, bytes, principal, onInvalid };
 }
 
-function withTries<T>(tx: object, call: (tries: Tries) => Promise<T>): Promise<T> {
-  return withStatements(tx, (run) => call(new Tries(run)));
+function withSavepoints<T>(tx: object, call: (db: Savepoints) => Promise<T>): Promise<T> {
+  return withStatements(tx, (run) => call(new Savepoints(run)));
 }

@@ -1,19 +1,26 @@
-// A batch is nearly always one statement. Where that cannot be, or fails, the careful way finds out why.
-import { sqlStateOf } from '../drivers/classify.js';
-import type { Reply, Statement } from '../drivers/driver.js';
+// A batch is nearly always one statement. Where it cannot be, it is written in parts, and where that fails, a search
+// names the bad records. Every write here is of all the records or of none.
+import { TransientError } from '../../internal/transient-error.js';
+import { isRefusedByDatabase, sqlStateOf } from '../drivers/classify.js';
+import type { Statement } from '../drivers/driver.js';
+import type { RunStatements } from '../drivers/statements-of.js';
 import { literal } from '../identifier.js';
-import { faultFrom, forgetKnockOnFaults, reviewForeignKeys } from './blame.js';
-import { insertStatement, insertsAll } from './insert.js';
-import { findNeeds, type KeyNumbers, numberKeys, repeatsKey } from './links.js';
-import { probeExpressions, probePrincipal, probeValues } from './probe.js';
+import type { Sender } from '../keys/shortcut.js';
+import type { Constraint } from './describe.js';
+import { givingWay } from './give-way.js';
+import { insertStatement } from './insert.js';
+import { inKeyOrder, type KeyRanks, rankKeys, repeatsKey } from './links.js';
+import { VERSIONS_IN_A_SECTION, withoutOldVersions } from './old-versions.js';
+import { checkValues } from './probe.js';
 import type { Rows } from './rows.js';
-import type { Tries } from './savepoints.js';
+import type { Savepoints } from './savepoints.js';
+import { RECORD_ERROR, runScript, type Step } from './script.js';
 import { search } from './search.js';
-import { groupBy, splitByDefaults } from './shape.js';
-import type { Table } from './table.js';
-import { groupsInOrder } from './write-order.js';
+import { canShareInsert, groupBy, hiddenDefaultsOf } from './shape.js';
+import { inParts, type Part, setConstraints, stampStep, writerOf } from './steps.js';
 
-const DATA_EXCEPTION = '22';
+/** A constraint is broken, or one statement would change a row twice. */
+const RECORDS_CLASH = /^2[13]/;
 
 /** What became of the records. The three add up to their number. */
 export interface TableCounts {
@@ -22,98 +29,104 @@ export interface TableCounts {
   unchanged: number;
 }
 
-export function countsFrom({ table, input }: Rows, replies: readonly Reply[]): TableCounts {
-  const total = input.records.length;
-  const parts = replies.flatMap(({ rows: [row] }): TableCounts[] => (row ? JSON.parse(row[0] as string) : []));
-  const sum = (name: keyof TableCounts): number => parts.reduce((count, part) => count + part[name], 0);
-  const [inserted, updated] = insertsAll(table) ? [total, 0] : [sum('inserted'), sum('updated')];
+/** Without counts, every record was inserted. */
+export function countsFrom(rows: Rows, counts?: Omit<TableCounts, 'unchanged'>): TableCounts {
+  const total = rows.input.records.length;
+  const { inserted = total, updated = 0 } = counts ?? {};
   return { inserted, updated, unchanged: total - inserted - updated };
 }
 
-/** The positions of all the records, if nothing that is known here keeps one statement from writing them. */
-export function allAtOnce(rows: Rows): number[] | undefined {
-  if (rows.faults.size > 0 || !rows.fitsPrincipal) return undefined;
+/** The statement that writes the whole batch, unless something that is known here keeps one from doing so. */
+export function oneStatement(rows: Rows, sender?: Sender): Statement | undefined {
+  const { table } = rows;
+  // Only a script can count the rows that a rule lets through, or tell PostgreSQL which partitions to read.
+  if (rows.faults.size > 0 || !rows.fitsPrincipal || table.facts.hasRules || table.prunedBy.length > 0)
+    return undefined;
   const positions = rows.sound();
-  return repeatsKey(rows, positions) || splitByDefaults(rows, positions).length > 1 ? undefined : positions;
+  if (repeatsKey(rows, positions) || !canShareInsert(rows, positions)) return undefined;
+  return insertStatement(rows, positions, sender);
 }
 
-/** Checks the table's deferred constraints now, since at the commit nobody could tell which record broke one. */
-export function deferredChecks(table: Table): Statement[] {
-  // An exclusion that updates settle among themselves cannot be told from one that a record breaks.
-  const names = table.facts.constraints
-    .filter(({ isOwn, isDeferred, hasNamesake }) => isOwn && isDeferred && !hasNamesake)
-    .filter(({ kind }) => kind !== 'x' || table.updated.length === 0)
-    .map(({ qualifiedName }) => qualifiedName);
-  if (names.length === 0) return [];
-  return [
-    { text: `DO ${literal(`BEGIN SET CONSTRAINTS ${names} IMMEDIATE; SET CONSTRAINTS ${names} DEFERRED; END`)}` },
+/** Gives the counts, or the error of the one statement, or neither if there is no such statement. */
+export async function writeAtOnce(
+  db: Savepoints,
+  rows: Rows,
+  deferred: readonly Constraint[],
+): Promise<{ counts?: TableCounts; error?: unknown }> {
+  const statement = oneStatement(rows);
+  if (!statement) return {};
+  const check = deferred.length > 0 ? [{ text: `DO ${literal(`BEGIN ${checkNow(deferred)}; END`)}` }] : [];
+  try {
+    const [reply] = await db.run([statement, ...check]);
+    const counts = reply?.rows[0]?.[0];
+    return { counts: countsFrom(rows, counts ? JSON.parse(counts) : undefined) };
+  } catch (error) {
+    if (!isRefusedByDatabase(error)) throw error;
+    return { error };
+  }
+}
+
+/** Gives the counts, or else writes nothing and adds faults to `rows`. `firstError` is that of `writeAtOnce`. */
+export async function writeInParts(
+  db: Savepoints,
+  rows: Rows,
+  deferred: readonly Constraint[],
+  firstError: unknown,
+): Promise<TableCounts | undefined> {
+  await checkValues(db, rows);
+  const positions = rows.sound();
+  if (positions.length === 0 || (rows.faults.size > 0 && rows.input.onInvalid !== 'skip')) return undefined;
+  const keys = await rankKeys(db.run, rows, positions);
+  const stepsOf = (parts: readonly Part[]): Step[] => [
+    ...withoutOldVersions(rows, parts.map(writerOf(rows, positions, true)), keys),
+    { text: checkNow(deferred) },
+    stampStep(rows.table),
   ];
-}
+  const write = async (run: RunStatements, steps: readonly Step[]): Promise<TableCounts> =>
+    countsFrom(rows, await runScript(run, steps, 'stop'));
 
-/** Adds the faults that only the database can see in a value. Gives whether there is any point in going on. */
-export async function checkValues(tries: Tries, rows: Rows): Promise<boolean> {
-  await probePrincipal(tries, rows);
-  await probeValues(tries, rows);
-  return rows.faults.size === 0 || rows.input.onInvalid === 'skip';
-}
-
-/** Writes the records, or adds their faults to `rows`. In that case, some of the others have been written. */
-export async function writeCarefully(tries: Tries, rows: Rows, closing: readonly Statement[]): Promise<TableCounts> {
-  const positions = (await checkValues(tries, rows)) ? rows.sound() : [];
-  const keys = await numberKeys(tries.run, rows, positions);
-  const replies: Reply[] = [];
-
-  async function write(groups: number[][]): Promise<Error | undefined> {
-    const parts = inRounds(
-      groups.flat().sort((a, b) => a - b),
-      keys,
-    ).flatMap((round) => splitByDefaults(rows, round));
-    // Not prepared, since a prepared statement can stay with a table that the name no longer means.
-    const statements = [...parts.map((part) => ({ ...insertStatement(rows, part), isHot: false })), ...closing];
-    const outcome = await (rows.faults.size > 0 ? tries.hold(statements) : tries.attempt(statements));
-    for (const reply of outcome.replies ?? []) replies.push(reply);
-    return outcome.error;
+  const parts = inRounds(rows, positions, keys);
+  const isKnownToFail = parts.length === 1 && RECORDS_CLASH.test(sqlStateOf(firstError) ?? '');
+  try {
+    // Beside bad values, the rest is only tried, so that one refusal can name every bad record.
+    const isTrial = rows.faults.size > 0;
+    const counts = isKnownToFail ? undefined : await write(isTrial ? db.rehearse : db.run, stepsOf(parts));
+    if (!isKnownToFail) return isTrial ? undefined : counts;
+  } catch (error) {
+    if (!RECORD_ERROR.test(sqlStateOf(error) ?? '')) throw error;
   }
 
-  async function blame(group: number[], error: Error): Promise<boolean> {
-    const [position] = group as [number];
-    if (group.length > 1) {
-      await search(
-        group.map((each) => [each]),
-        write,
-        blame,
-        1,
-      );
-    } else {
-      const fault = faultFrom(error, rows, position);
-      if (fault) rows.blame(position, fault);
-      else if (sqlStateOf(error)?.startsWith(DATA_EXCEPTION)) await probeExpressions(tries, rows, group);
-      if (!rows.faults.has(position)) throw error;
-    }
-    return !rows.hasEnoughFaults;
+  const order = await search(db, rows, keys, deferred);
+  if (rows.faults.size > 0) return undefined;
+  // No record is bad. They need this order, or another transaction has meanwhile committed what they lacked.
+  try {
+    return await givingWay(rows, keys, stepsOf(order), (steps) => write(db.run, steps));
+  } catch (error) {
+    if (!RECORDS_CLASH.test(sqlStateOf(error) ?? '')) throw error;
+    throw new TransientError('Rows changed while a batch was searched for bad records', { cause: error });
   }
-
-  if (positions.length > 0 && (await write([positions]))) {
-    const needs = await findNeeds(tries.run, rows, positions, keys);
-    const groups = groupsInOrder(positions, needs);
-    await search(groups, write, blame, Math.ceil(groups.length / 2));
-    await reviewForeignKeys(
-      rows,
-      async (group) => !(await write([group])),
-      (some) => findNeeds(tries.run, rows, some, new Map()),
-    );
-    if (rows.input.onInvalid !== 'skip') forgetKnockOnFaults(rows, needs);
-  }
-  return countsFrom(rows, replies);
 }
 
-/** One statement can change a row only once. The first round has the first record of each key, and so on. */
-function inRounds(positions: number[], keys: KeyNumbers): number[][] {
-  if (keys.size === 0) return [positions];
+const checkNow = (deferred: readonly Constraint[]): string =>
+  `${setConstraints(deferred, 'IMMEDIATE')}; ${setConstraints(deferred, 'DEFERRED')}`;
+
+/**
+ * One statement can change a row only once. So the first round has the first record of each key, the second round the
+ * second, and so on. The first takes every row's lock, in the order of the keys.
+ */
+function inRounds(rows: Rows, positions: readonly number[], keys: KeyRanks): Part[] {
+  const defaultsOf = hiddenDefaultsOf(rows);
+  if (keys.size === 0) return groupBy(positions, defaultsOf);
+  const ordered = inKeyOrder(positions, keys);
+  if (rows.table.updated.length === 0) return inParts(rows, ordered, defaultsOf);
+
   const seen = new Map<unknown, number>();
-  return groupBy(positions, (position) => {
+  const rounds = groupBy(ordered, (position) => {
     const round = seen.get(keys.get(position)) ?? 0;
     seen.set(keys.get(position), round + 1);
-    return round;
+    return Math.min(round, VERSIONS_IN_A_SECTION);
   });
+  // The further records of a key follow each other, as `withoutOldVersions` needs them.
+  const further = rounds.splice(VERSIONS_IN_A_SECTION).flat();
+  return [...rounds.flatMap((round) => inParts(rows, round, defaultsOf)), ...further.map((position) => [position])];
 }

@@ -2,16 +2,9 @@ import { tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { engines, uniqueName, useDatabase } from '../../support/database.js';
 import { serve, times } from '../../support/serve.js';
-import { serveTable, upsertBy } from '../../support/tables.js';
+import { serveTable, trigger, upsertBy } from '../../support/tables.js';
 
-/** The statements that give the table a BEFORE INSERT trigger. */
-function beforeInsert(body) {
-  const name = uniqueName('f');
-  return [
-    `CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN NEW; END $$`,
-    `CREATE TRIGGER ${name} BEFORE INSERT ON % FOR EACH ROW EXECUTE FUNCTION ${name}()`,
-  ];
-}
+const beforeInsert = (body) => trigger('BEFORE INSERT', body);
 
 describe.each(engines)('on %s', (engine) => {
   const db = useDatabase(engine);

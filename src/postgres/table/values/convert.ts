@@ -2,7 +2,7 @@ import { splitElements } from '../../../json/elements.js';
 import { isJsonNumber, type JsonValue } from '../../../json/exact-number.js';
 import { stringify } from '../../../json/stringify.js';
 import type { ColumnType } from '../describe.js';
-import { type Converter, Misfit, MODIFIER_HEADER, WRONG_TYPE } from './misfit.js';
+import { type Converter, Misfit, MODIFIER_HEADER, type Reading, WRONG_TYPE } from './misfit.js';
 import { float, integer, money, numeric, oid } from './numbers.js';
 import { date, interval, time, timestamp, timestamptz } from './times.js';
 
@@ -42,7 +42,7 @@ const bytes: Converter = (value) =>
 
 const json: Converter = (value, written) => written ?? stringify(value);
 
-type ConverterMaker = (modifier: number, timeZone: string | undefined) => Converter;
+type ConverterMaker = (modifier: number, reading: Reading) => Converter;
 
 /** The types whose values are judged here in full. */
 const judged = new Map<string, ConverterMaker>(
@@ -52,8 +52,8 @@ const judged = new Map<string, ConverterMaker>(
     int8: () => integer(64n),
     oid: () => oid,
     numeric,
-    float4: () => float(Math.fround),
-    float8: () => float(Number),
+    float4: (_: number, reading: Reading) => float(Math.fround, reading),
+    float8: (_: number, reading: Reading) => float(Number, reading),
     text: characters,
     varchar: characters,
     bpchar: characters,
@@ -65,8 +65,8 @@ const judged = new Map<string, ConverterMaker>(
     json: () => json,
     jsonb: () => json,
     date: () => date,
-    time: (places: number) => time(places, false),
-    timetz: (places: number) => time(places, true),
+    time: (places: number, reading: Reading) => time(places, reading, false),
+    timetz: (places: number, reading: Reading) => time(places, reading, true),
     timestamp,
     timestamptz,
   }),
@@ -89,14 +89,14 @@ function range(convertBound: Converter): Converter {
 /** Types whose own input rules are too lax, and whose range the database then judges. */
 const narrowed = new Map<string, ConverterMaker>(
   Object.entries({
-    interval: () => interval,
+    interval: (_: number, reading: Reading) => interval(reading),
     money: () => money,
     int4range: () => range(integer(32n)),
     int8range: () => range(integer(64n)),
     numrange: () => range(numeric(-1)),
     daterange: () => range(date),
-    tsrange: () => range(timestamp(-1)),
-    tstzrange: (_: number, timeZone?: string) => range(timestamptz(-1, timeZone)),
+    tsrange: (_: number, reading: Reading) => range(timestamp(-1, reading)),
+    tstzrange: (_: number, reading: Reading) => range(timestamptz(-1, reading)),
   }),
 );
 
@@ -116,8 +116,8 @@ export function freeLength({ scalar, modifier, isArray }: ColumnType): number {
   return modifier < 0 ? MAX_TEXT_LENGTH : modifier - MODIFIER_HEADER;
 }
 
-export function converterFor({ scalar, modifier, isArray }: ColumnType, timeZone: string | undefined): Converter {
-  const convert = (judged.get(scalar) ?? narrowed.get(scalar))?.(modifier, timeZone) ?? text(() => true, WRONG_TYPE);
+export function converterFor({ scalar, modifier, isArray }: ColumnType, reading: Reading): Converter {
+  const convert = (judged.get(scalar) ?? narrowed.get(scalar))?.(modifier, reading) ?? text(() => true, WRONG_TYPE);
   return isArray ? array(convert, !scalar.startsWith('json')) : convert;
 }
 

@@ -11,6 +11,13 @@ export class Misfit {
  */
 export type Converter = (value: JsonValue, written?: string) => string | Misfit;
 
+/** What a converter depends on, besides the column's type. */
+export interface Reading {
+  readonly timeZone: string | undefined;
+  /** A key is never rounded or moved, however little, since two keys could then become one. */
+  readonly isKey: boolean;
+}
+
 export const WRONG_TYPE = new Misfit('column_type');
 export const OUT_OF_RANGE = new Misfit('column_range');
 export const ROUNDED = new Misfit('column_precision');

@@ -1,6 +1,6 @@
 import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../../json/decimal.js';
 import { isJsonNumber } from '../../../json/exact-number.js';
-import { type Converter, Misfit, MODIFIER_HEADER, OUT_OF_RANGE, ROUNDED } from './misfit.js';
+import { type Converter, Misfit, MODIFIER_HEADER, OUT_OF_RANGE, type Reading, ROUNDED } from './misfit.js';
 
 const NOT_A_NUMBER = new Misfit('column_number');
 const NOT_AN_INTEGER = new Misfit('column_integer');
@@ -60,15 +60,16 @@ export const money: Converter = number((value, literal) =>
   wholeDigits(value) > MAX_INTEGER_DIGITS ? OUT_OF_RANGE : literal,
 );
 
-/** A fraction becomes the nearest float. A whole number must be that float, printed to some length. */
-export function float(round: (double: number) => number): Converter {
+/** A fraction becomes the nearest float. A whole number or a key must be that float, printed to some length. */
+export function float(round: (double: number) => number, { isKey }: Reading): Converter {
   const convert = number((value, literal) => {
     const stored = round(Number(literal));
     if (!Number.isFinite(stored) || (stored === 0 && value.digits !== '')) return OUT_OF_RANGE;
-    if (value.exponent < 0) return literal;
+    if (value.exponent < 0 && !isKey) return literal;
     const printed = [String(stored), stored.toPrecision(Math.min(value.digits.length || 1, 100))];
     return printed.some((text) => sameDecimal(value, parseDecimal(text))) ? literal : ROUNDED;
   });
+  if (isKey) return convert;
   return (value) =>
     typeof value === 'number' && Math.abs(value) > 1e-30 && Math.abs(value) < 2 ** 24 ? String(value) : convert(value);
 }

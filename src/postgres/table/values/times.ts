@@ -1,5 +1,6 @@
 // Only spellings that mean the same under every DateStyle, IntervalStyle and TimeZone reach PostgreSQL.
-import { type Converter, Misfit, ROUNDED } from './misfit.js';
+import { type Converter, Misfit, type Reading, ROUNDED } from './misfit.js';
+import { skippedTimesOf } from './skipped-times.js';
 
 const NOT_A_DATE = new Misfit('column_date_format');
 const NOT_A_TIME = new Misfit('column_time_format');
@@ -13,9 +14,15 @@ const DATE = '(?!0000)\\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\\d|3[01])';
 const OFFSET = '(?:Z|[+-](?:0\\d|1[0-5])(?:[0-5]\\d|(?::[0-5]\\d){1,2})?)';
 const ZERO_OFFSET = '(?:Z|[+-]00(?::?00)?)';
 
-/** A time of day with at most so many places. PostgreSQL itself keeps no more than microseconds, and rounds to them. */
-function clock(places = MICROSECONDS): string {
-  const fraction = places < 0 || places >= MICROSECONDS ? '\\d{1,30}' : `(?=\\d)\\d{0,${places}}0{0,30}`;
+/** How many places a value's seconds may have. `undefined` allows any, which PostgreSQL rounds to microseconds. */
+function placesAllowed(modifier: number, { isKey }: Reading): number | undefined {
+  if (modifier >= 0 && modifier < MICROSECONDS) return modifier;
+  return isKey ? MICROSECONDS : undefined;
+}
+
+/** A time of day with at most so many places, not counting zeros at the end. */
+function clock(places?: number): string {
+  const fraction = places === undefined ? '\\d{1,30}' : `(?=\\d)\\d{0,${places}}0{0,30}`;
   return `(?:[01]\\d|2[0-3]):[0-5]\\d(?::[0-5]\\d(?:\\.${fraction})?)?`;
 }
 
@@ -51,7 +58,8 @@ export const date: Converter = dated(
   () => NOT_A_DATE,
 );
 
-export function timestamp(places: number): Converter {
+export function timestamp(modifier: number, reading: Reading): Converter {
+  const places = placesAllowed(modifier, reading);
   const misfit = diagnosis(
     NOT_A_TIMESTAMP,
     [`${DATE}[T ]${clock()}${ZERO_OFFSET}?`, ROUNDED],
@@ -60,7 +68,10 @@ export function timestamp(places: number): Converter {
   return dated(`${DATE}(?:[T ]${clock(places)}${ZERO_OFFSET}?)?`, NOT_A_TIMESTAMP, misfit);
 }
 
-export function timestamptz(places: number, timeZone: string | undefined): Converter {
+export function timestamptz(modifier: number, reading: Reading): Converter {
+  const { timeZone, isKey } = reading;
+  const places = placesAllowed(modifier, reading);
+  const isSkipped = timeZone && isKey ? skippedTimesOf(timeZone) : undefined;
   const misfit = diagnosis(
     NOT_A_TIMESTAMP,
     [`${DATE}[T ]${clock()}${OFFSET}${timeZone ? '?' : ''}`, ROUNDED],
@@ -69,12 +80,14 @@ export function timestamptz(places: number, timeZone: string | undefined): Conve
   const local = dated(`${DATE}(?:[T ]${clock(places)})?`, NOT_A_TIMESTAMP, misfit);
   const inZone: Converter = (value) => {
     const text = local(value);
-    return text instanceof Misfit ? text : `${text} ${timeZone}`;
+    if (text instanceof Misfit) return text;
+    return isSkipped?.(text) ? LACKS_OFFSET : `${text} ${timeZone}`;
   };
   return dated(`${DATE}[T ]${clock(places)}${OFFSET}`, NOT_A_TIMESTAMP, timeZone ? inZone : misfit);
 }
 
-export function time(places: number, hasOffset: boolean): Converter {
+export function time(modifier: number, reading: Reading, hasOffset: boolean): Converter {
+  const places = placesAllowed(modifier, reading);
   const offset = hasOffset ? OFFSET : `${ZERO_OFFSET}?`;
   const shape = whole(timeOfDay(places) + offset);
   const misfit = diagnosis(
@@ -93,7 +106,7 @@ const PRINTED_DURATION = new RegExp(
   `^(?!$)${amount('year')}${amount('mon')}${amount('day')}(?:\\+?(-?)(\\d+):([0-5]\\d):([0-5]\\d(?:\\.\\d+)?))?$`,
 );
 
-export const interval: Converter = (value) => {
+const duration: Converter = (value) => {
   if (typeof value !== 'string' || value.length > MAX_INTERVAL_LENGTH) return NOT_AN_INTERVAL;
   if (ISO_DURATION.test(value) || INFINITE.test(value)) return value;
   const match = PRINTED_DURATION.exec(value);
@@ -101,3 +114,12 @@ export const interval: Converter = (value) => {
   const [, years = 0, months = 0, days = 0, sign = '', hours = 0, minutes = 0, seconds = 0] = match;
   return `P${years}Y${months}M${days}DT${sign}${hours}H${sign}${minutes}M${sign}${seconds}S`;
 };
+
+const FINER_THAN_MICROSECONDS = /\.\d{6}0*[1-9]/;
+
+export function interval({ isKey }: Reading): Converter {
+  return (value) => {
+    const text = duration(value);
+    return isKey && typeof text === 'string' && FINER_THAN_MICROSECONDS.test(text) ? ROUNDED : text;
+  };
+}
