@@ -1,6 +1,7 @@
+import { runJob } from 'etl-contract';
 import { tableTarget } from 'etl-contract/postgres';
 import { uniqueName } from './database.js';
-import { serve } from './serve.js';
+import { newKey, serve } from './serve.js';
 
 /** Creates a table and serves a `tableTarget` on it. `after` is further SQL, in which `%` stands for the table. */
 export async function serveTable(db, definition, { after = [], ...options }, apiOptions) {
@@ -44,4 +45,24 @@ export function trigger(when, body, level = 'ROW') {
 export function countRoundTrips(pool) {
   pool.trips = 0;
   return pool.on('connect', (client) => client.connection.on('readyForQuery', () => pool.trips++));
+}
+
+/**
+ * Sends records as a request with or without a key, or as a job. Gives `rejected` and `result` for a success, and else
+ * `refused`. Both lists have the indexes of records.
+ */
+export async function sendAnyWay(api, random, records, onInvalid) {
+  const succeeded = ({ rejected, result }) => ({ rejected: rejected.map(({ index }) => index), result });
+  function refused(problem) {
+    if (problem.errorCode !== 'etl_invalid_record') throw problem;
+    return { refused: problem.errors.map(({ pointer }) => Number(pointer.split('/')[1])) };
+  }
+  const way = random(3);
+  const options = { principal: 'p', onInvalid, key: way > 0 ? newKey() : undefined };
+  if (way < 2) return api.process(records, options).then(succeeded, refused);
+  return api.submitJob(records, options).then(async ({ jobRecordId }) => {
+    while ((await runJob(api, jobRecordId)) === 'retrying');
+    const job = await api.getJob(jobRecordId);
+    return job.jobStatus === 'SUCCEEDED' ? succeeded(job) : refused(job.failure);
+  }, refused);
 }

@@ -16,13 +16,20 @@ export class KnownTables {
   private readonly byPlace = new Map<string, Table>();
   /** Where each principal wrote last, and whether it wrote there the time before too. */
   private readonly habits = new Map<string | undefined, { readonly place: string; readonly isSteady: boolean }>();
+  private isInDoubt = false;
 
   constructor(readonly plan: TablePlan) {}
 
   guess(principal: string | undefined): Table | undefined {
+    if (this.isInDoubt) return undefined;
     if (this.byPlace.size === 1) return this.byPlace.values().next().value;
     const habit = this.habits.get(principal);
     return habit?.isSteady ? this.byPlace.get(habit.place) : undefined;
+  }
+
+  /** After a wrong guess there is none until the table has been read, also if the batch that met it gets no further. */
+  doubt(): void {
+    this.isInDoubt = true;
   }
 
   /** The table as it is now. Its stamp is cheaper to ask for than its description. */
@@ -30,11 +37,13 @@ export class KnownTables {
     if (!guess) return this.read(db, principal);
     const [reply] = await db.run([{ text: IDENTIFY, values: [this.plan.table], isHot: true }]);
     const [place, stamp] = reply?.rows[0] ?? [];
-    return place === guess.facts.place && stamp === guess.facts.stamp ? guess : this.read(db, principal);
+    const isSame = place === guess.facts.place && stamp === guess.facts.stamp;
+    return isSame && !this.isInDoubt ? guess : this.read(db, principal);
   }
 
   async read(db: Savepoints, principal: string | undefined): Promise<Table> {
     const text = await describeTable(db, this.plan.table);
+    this.isInDoubt = false;
     const { place }: Description = JSON.parse(text);
     const known = this.byPlace.get(place);
     const table = known?.description === text ? known : new Table(this.plan, text);

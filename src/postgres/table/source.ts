@@ -6,7 +6,7 @@ import { type ColumnFacts, isDomain } from './describe.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 import type { Cell, Rows } from './rows.js';
 import type { Shape } from './shape.js';
-import { assertion, PLACE, stampOf } from './stamp.js';
+import { assertion, PLACE, stampOf, TABLE_CHANGED } from './stamp.js';
 import type { FedColumn, Table } from './table.js';
 import { losslessTest, valueOfText } from './values/convert.js';
 
@@ -144,7 +144,7 @@ export function stampTest({ plan, facts }: Table, parameter: (value: string) => 
   // A prepared statement would go on with its table even after a new one has come before it in the search path.
   const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${parameter(facts.place)}
     AND ${stamp} = ${parameter(facts.stamp)}`;
-  return assertion(isSame, 'the table has changed and will be read again (nothing is wrong)');
+  return assertion(isSame, TABLE_CHANGED);
 }
 
 /** SQL for whether a principal's id is spelt as its column prints it. */

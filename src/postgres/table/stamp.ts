@@ -22,3 +22,5 @@ export const stampOf = (table: string): string => `concat_ws(' ',
 /** A condition that is true, or else fails its statement with the message, for which SQL has no plainer way. */
 export const assertion = (condition: string, message: string): string =>
   `(CASE WHEN ${condition} THEN 'true' ELSE 'etl-contract: ${message}' END)::boolean`;
+
+export const TABLE_CHANGED = 'the table has changed and will be read again (nothing is wrong)';

@@ -15,6 +15,7 @@ import { planTable, type TablePlan, type TableTargetOptions } from './options.js
 import { checkValues } from './probe.js';
 import { type Input, Rows } from './rows.js';
 import { Savepoints } from './savepoints.js';
+import { TABLE_CHANGED } from './stamp.js';
 import { countsFrom, oneStatement, type TableCounts, writeAtOnce, writeInParts } from './write.js';
 
 /** A target's context, of which `tableTarget` needs only a part. */
@@ -55,6 +56,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
         const { counts, error } = await writeAtOnce(db, rows, deferred);
         if (counts) return receipt(counts);
 
+        if (String(error).includes(TABLE_CHANGED)) tables.doubt();
         table = await tables.confirm(db, input.principal, table);
         if (table !== rows.table) continue;
         try {

@@ -1,4 +1,5 @@
 // A success has every record in the table or in `rejected`, and names as bad only those that are.
+import { randomBytes } from 'node:crypto';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { engines, hasPostgres, uniqueName, useDatabase } from '../../support/database.js';
@@ -130,6 +131,16 @@ describe.each(engines)('on %s', (engine) => {
       const bad = [...times(100, (n) => n), 149, 199, 249, 299, 349, 399];
       expect(json.rejected.map(({ index }) => index)).toEqual(bad);
       expect([json.result, await stored()]).toEqual([{ inserted: 1, updated: 293, unchanged: 1 }, ['(a,398,396)']]);
+    });
+
+    test('keeps a large value that only an early version has', async () => {
+      const { write, table } = await serveTable(db, 'id text PRIMARY KEY, data jsonb', {
+        jsonColumn: 'data',
+        onConflict: upsertBy('id'),
+      });
+      const large = randomBytes(8000).toString('hex');
+      expect(await write(times(300, (v) => ({ id: 'a', v, ...(v === 100 && { large }) })))).toBe('1 299 0');
+      expect(await db.query(`SELECT data FROM ${table}`)).toEqual([{ data: { id: 'a', v: 299, large } }]);
     });
 
     test('fires a trigger for each', async () => {

@@ -4,7 +4,8 @@ import { tableTarget } from 'etl-contract/postgres';
 import { beforeAll, expect, test } from 'vitest';
 import { uniqueName, useDatabase } from '../../support/database.js';
 import { seededRandom } from '../../support/random.js';
-import { newKey, serve, times } from '../../support/serve.js';
+import { serve, times } from '../../support/serve.js';
+import { sendAnyWay } from '../../support/tables.js';
 
 const SEEDS = Number(process.env.MODEL_SEEDS ?? 48);
 const db = useDatabase();
@@ -127,7 +128,7 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
   const onConflict = action && { key: ['k'], action, newerBy: plan.newerBy };
   const target = tableTarget({ table, columns: ['k', ...Object.keys(pools)], ignoreExtraMembers: true, onConflict });
   const wrapper = (records, context) => target(records, context);
-  const { post } = await serve({ store: db.store, target: random(3) ? target : wrapper });
+  const { api } = await serve({ store: db.store, target: random(3) ? target : wrapper });
 
   for (let round = 0; round < 6; round++) {
     const isSparse = random(2);
@@ -135,21 +136,27 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
       Object.entries(pools)
         .filter(() => !isSparse || random(3))
         .map(([name, pool]) => [name, pick(pool)]);
-    const records = times(1 + random(pick([2, 4, 12])), () => ({
+    const isLong = round === 5 && seed % 5 === 0;
+    const records = times(isLong ? 300 : 1 + random(pick([2, 4, 12])), () => ({
       id: 'r',
-      k: pick(key.values),
+      k: isLong && random(2) ? key.values[0] : pick(key.values),
       ...Object.fromEntries(members()),
     }));
     const outcomes = [];
     for (const record of records) outcomes.push(await writeOne(model, plan, record));
 
     const count = (outcome) => outcomes.filter((each) => each === outcome).length;
-    const { json } = await post('/process?onInvalid=skip', records, { key: random(2) ? newKey() : undefined });
-    expect(
-      { ...json, ids: undefined, rows: await rowsOf(table) },
-      JSON.stringify({ definition, plan, records }),
-    ).toEqual({
-      rejected: outcomes.flatMap((outcome, index) => (outcome === 'rejected' ? { index } : [])),
+    const bad = outcomes.flatMap((outcome, index) => (outcome === 'rejected' ? index : []));
+    const facts = JSON.stringify({ definition, plan, records });
+    if (bad.length > 0) {
+      const before = await rowsOf(table);
+      const { refused } = await sendAnyWay(api, random, records, 'refuse');
+      expect(refused?.length, facts).toBeGreaterThan(0);
+      expect([refused.filter((index) => !bad.includes(index)), await rowsOf(table)], facts).toEqual([[], before]);
+    }
+    const answer = await sendAnyWay(api, random, records, bad.length > 0 || random(2) ? 'skip' : 'refuse');
+    expect({ ...answer, rows: await rowsOf(table) }, facts).toEqual({
+      rejected: bad,
       result: { inserted: count('inserted'), updated: count('updated'), unchanged: count('unchanged') },
       rows: await rowsOf(model),
     });
