@@ -27,7 +27,9 @@ const ruleWords: Readonly<Record<string, string>> = {
   invalid_amount: 'it is not a decimal amount',
 
   unknown_member: 'the table has no column for this member',
+  no_known_member: 'none of its members has a column',
   missing_key: "the table's key needs this member",
+  column_generated: 'the table generates this column, so leave the member out',
   column_not_null: 'the column needs a value',
   column_type: "the column's type does not take this value",
   column_range: "the value is outside the column's range",
@@ -45,7 +47,7 @@ const ruleWords: Readonly<Record<string, string>> = {
   column_time_format: 'the column takes a time of day, such as 09:30:00',
   column_timestamp_format: 'the column takes a date and time, such as 2026-01-15T09:30:00Z',
   column_interval_format: 'the column takes a duration, such as P1DT2H or 1 day 02:00:00',
-  column_time_zone: 'the column takes a time with its offset, such as Z or +01:00',
+  column_time_zone: 'the column takes this time only with its offset, such as Z or +01:00',
   column_no_time_zone: 'the column takes a time without an offset',
   constraint_check: "it breaks one of the table's checks",
   constraint_unique: 'another row has this value, which must be unique',

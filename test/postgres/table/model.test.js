@@ -128,7 +128,8 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
   const onConflict = action && { key: ['k'], action, newerBy: plan.newerBy };
   const target = tableTarget({ table, columns: ['k', ...Object.keys(pools)], ignoreExtraMembers: true, onConflict });
   const wrapper = (records, context) => target(records, context);
-  const { api } = await serve({ store: db.store, target: random(3) ? target : wrapper });
+  const isWrapped = random(3) === 0;
+  const { api } = await serve({ store: db.store, target: isWrapped ? wrapper : target });
 
   for (let round = 0; round < 6; round++) {
     const isSparse = random(2);
@@ -147,6 +148,7 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
 
     const count = (outcome) => outcomes.filter((each) => each === outcome).length;
     const bad = outcomes.flatMap((outcome, index) => (outcome === 'rejected' ? index : []));
+    const counts = { inserted: count('inserted'), updated: count('updated'), unchanged: count('unchanged') };
     const facts = JSON.stringify({ definition, plan, records });
     if (bad.length > 0) {
       const before = await rowsOf(table);
@@ -157,7 +159,8 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
     const answer = await sendAnyWay(api, random, records, bad.length > 0 || random(2) ? 'skip' : 'refuse');
     expect({ ...answer, rows: await rowsOf(table) }, facts).toEqual({
       rejected: bad,
-      result: { inserted: count('inserted'), updated: count('updated'), unchanged: count('unchanged') },
+      // A target of one's own is not called when no record is left.
+      result: isWrapped && bad.length === records.length ? undefined : counts,
       rows: await rowsOf(model),
     });
     if (key.where) for (const each of [table, model]) await db.query(`UPDATE ${each} SET gone = true WHERE k < 'b'`);
