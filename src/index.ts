@@ -5,7 +5,7 @@ export type { JobEvent, RequestEvent, RouteName } from './ingest/events.js';
 export type { BatchCalls, BatchInput, BatchOptions, ProcessedBatch } from './ingest/from-code.js';
 export type { JobFilter, JobLookup, JobPage } from './ingest/job-lookup.js';
 export type { JobDetails, JobFailure } from './ingest/job-view.js';
-export type { Maintenance } from './ingest/maintenance.js';
+export type { Maintenance, PruneOptions, RequeueOptions } from './ingest/maintenance.js';
 export type { SubmittedJob } from './ingest/operations.js';
 export type { Principal } from './ingest/principal.js';
 export type { ErrorReport } from './ingest/report.js';
@@ -44,7 +44,17 @@ export type {
   Verdict,
 } from './store/job-queue.js';
 export type { JobStatus, JobView } from './store/job-status.js';
-export type { Job, JobQuery, JobRef, JobScope, JobStore, NewJob, QueueStats } from './store/job-store.js';
+export type {
+  Job,
+  JobQuery,
+  JobRef,
+  JobScope,
+  JobStore,
+  NewJob,
+  QueueStats,
+  RequeueOutcome,
+  RequeueRequest,
+} from './store/job-store.js';
 export type { KeyOutcome, KeyStore, NewKey, StoredKey, Sweep, Swept, Work } from './store/key-store.js';
 export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
 export { receipt } from './store/receipt.js';

@@ -1,46 +1,69 @@
-import { checkOptions } from '../internal/options.js';
+import { aBoolean, checkOptions } from '../internal/options.js';
+import { UsageError } from '../internal/usage-error.js';
+import { EtlProblem } from '../problems/problem.js';
 import { isJobId } from '../store/job-status.js';
-import type { QueueStats } from '../store/job-store.js';
+import type { QueueStats, RequeueOutcome } from '../store/job-store.js';
 import { wakeUps } from './events.js';
 import { callSafely, report, toProblem } from './report.js';
-import { jobStoreOf, type Settings } from './settings.js';
+import { builtInTargetOf, jobStoreOf, type Settings } from './settings.js';
 import { anAge, asOwner, sweep } from './sweep.js';
+
+export interface PruneOptions {
+  readonly olderThanMs: number;
+  /** Also removes FAILED jobs, whose records were accepted and never stored. */
+  readonly failed?: boolean | undefined;
+}
+
+export interface RequeueOptions {
+  /** Also requeues a job that a later one of its principal has overtaken. It can then overwrite what that one wrote. */
+  readonly overtaken?: boolean | undefined;
+}
 
 /** What the owner of an API does to its keys and jobs. */
 export interface Maintenance {
-  /** Removes keys and finished jobs past an age, and counts them. A pruned key can write again. */
-  prune(options: { readonly olderThanMs: number }): Promise<{ keys: number; jobs: number }>;
-  /** Makes a FAILED job PENDING again. Gives `false` if there is no such job. */
-  requeueJob(jobId: string): Promise<boolean>;
-  /** Makes every FAILED job PENDING again, and counts them. */
-  requeueFailedJobs(): Promise<number>;
+  /** Removes keys, and SUCCEEDED and CANCELLED jobs, past an age, and counts them. A pruned key can write again. */
+  prune(options: PruneOptions): Promise<{ keys: number; jobs: number }>;
+  /**
+   * Makes a FAILED job PENDING again. Gives `false` if there is no such job, or if a later job has overtaken it, which
+   * `onError` is told.
+   */
+  requeueJob(jobId: string, options?: RequeueOptions): Promise<boolean>;
+  /** Does the same for every FAILED job, and counts those that are PENDING again. */
+  requeueFailedJobs(options?: RequeueOptions): Promise<number>;
   queueStats(): Promise<QueueStats>;
 }
+
+/** A store may take a lock for each principal in a step. */
+const REQUEUE_STEP_SIZE = 200;
+
+const OVERTAKEN =
+  'The job stays FAILED because a later job of its principal has overtaken it, and running it now could overwrite ' +
+  'newer values with older ones. To run it anyway, requeue it with { overtaken: true }.';
 
 export function createMaintenance(settings: Settings): Maintenance {
   const { name: api, store } = settings;
   return {
     async prune(options) {
-      checkOptions('prune', options, { olderThanMs: anAge }, ['olderThanMs']);
+      checkOptions('prune', options, { olderThanMs: anAge, failed: aBoolean }, ['olderThanMs']);
+      const { olderThanMs, failed } = options;
       const { jobs } = store;
+      const keys = await sweep(settings, olderThanMs, (step, deadline) => store.pruneKeys(step, deadline));
+      if (!jobs) return { keys, jobs: 0 };
       return {
-        keys: await sweep(settings, options.olderThanMs, (step, deadline) => store.pruneKeys(step, deadline)),
-        jobs: jobs ? await sweep(settings, options.olderThanMs, (step, deadline) => jobs.pruneJobs(step, deadline)) : 0,
+        keys,
+        jobs: await sweep(settings, olderThanMs, (step, deadline) => jobs.pruneJobs({ ...step, failed }, deadline)),
       };
     },
-    async requeueJob(id) {
-      const jobs = jobStoreOf(settings, 'requeueJob');
+    async requeueJob(id, options = {}) {
       const jobId = checkJobId('requeueJob', id);
-      const step = { api, jobId, olderThanMs: 0, limit: 1 };
-      const { count } = await asOwner(settings, (deadline) => jobs.requeueJobs(step, deadline));
-      if (count > 0) announceDue(settings, jobId, '');
-      return count > 0;
+      const isRequeued = (await requeue('requeueJob', settings, options, jobId)) > 0;
+      if (isRequeued) announceDue(settings, jobId, '');
+      return isRequeued;
     },
-    async requeueFailedJobs() {
-      const jobs = jobStoreOf(settings, 'requeueFailedJobs');
-      const total = await sweep(settings, 0, (step, deadline) => jobs.requeueJobs(step, deadline));
+    async requeueFailedJobs(options = {}) {
+      const count = await requeue('requeueFailedJobs', settings, options);
       wakeUps.publish(api);
-      return total;
+      return count;
     },
     async queueStats() {
       const jobs = jobStoreOf(settings, 'queueStats');
@@ -48,6 +71,29 @@ export function createMaintenance(settings: Settings): Maintenance {
     },
   };
 }
+
+/** Requeues the one job, or else all that are FAILED, and counts them. Reports each that must stay FAILED. */
+async function requeue(caller: string, settings: Settings, options: RequeueOptions, jobId?: string): Promise<number> {
+  const jobs = jobStoreOf(settings, caller);
+  checkOptions(caller, options, { overtaken: aBoolean });
+  const evenIfOvertaken = options.overtaken === true || !canOrderMatter(settings);
+  let count = 0;
+  let step: RequeueOutcome[] = [];
+  do {
+    const request = { api: settings.name, jobId, after: step.at(-1), limit: REQUEUE_STEP_SIZE, evenIfOvertaken };
+    step = await asOwner(settings, (deadline) => jobs.requeueJobs(request, deadline));
+    const overtaken = step.filter((job) => job.isOvertaken);
+    for (const { id, correlationId } of overtaken) {
+      const problem = new EtlProblem('etl_internal_error', { cause: new UsageError(OVERTAKEN) });
+      report(settings, problem, { correlationId, jobId: id });
+    }
+    count += step.length - overtaken.length;
+  } while (step.length === REQUEUE_STEP_SIZE);
+  return count;
+}
+
+const canOrderMatter = (settings: Settings): boolean =>
+  settings.jobOrder === 'principal' && (builtInTargetOf(settings)?.mayOverwriteNewer ?? true);
 
 export function checkJobId(caller: string, id: unknown): string {
   if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${caller}: the job id must be a UUID`);

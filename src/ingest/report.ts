@@ -15,7 +15,7 @@ export interface ErrorReport {
   readonly cause: unknown;
   /** The pointer and rule of bad input. */
   readonly errors: readonly InputError[];
-  /** Set when a job failed. */
+  /** Set when a job failed, or could not be requeued. */
   readonly jobId?: string;
 }
 

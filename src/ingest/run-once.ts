@@ -1,7 +1,7 @@
 import { digestPayload, hashOnceKey } from '../idempotency/digest.js';
 import { checkKey } from '../idempotency/key.js';
 import { Deadline } from '../internal/deadline.js';
-import { aDuration, anObject, anything, checkOptions } from '../internal/options.js';
+import { aBoolean, aDuration, anObject, anything, checkOptions } from '../internal/options.js';
 import { TransientError } from '../internal/transient-error.js';
 import { stringify } from '../json/stringify.js';
 import { sqlStateOf } from '../postgres/drivers/classify.js';
@@ -27,9 +27,22 @@ interface ScopeOptions {
   readonly retry?: RetryOptions;
 }
 
-export interface RunOnceOptions extends ScopeOptions {
-  /** Whose key it is. Leave the option out where all callers share their keys; a missing value is a 401. */
-  readonly principal?: string | null | undefined;
+/** Whose key it is. One of the two options must say so, since a key that is shared by mistake gives away a result. */
+type KeyOwner =
+  | {
+      /** The caller who owns the key. A missing value is a 401. */
+      readonly principal: string | null | undefined;
+      readonly shared?: false | undefined;
+    }
+  | {
+      /** All callers share their keys, and so their results. */
+      readonly shared: true;
+      readonly principal?: never;
+    };
+
+export type RunOnceOptions = OnceOptions & KeyOwner;
+
+interface OnceOptions extends ScopeOptions {
   /** Any string of 1 to 512 code points. */
   readonly key: string;
   /** What the key stands for: bytes, text or a JSON value. The same key with other input is refused. */
@@ -47,6 +60,18 @@ function ownerOf(caller: string, store: Store, { scope, timeoutMs = DEFAULT_TIME
   return { name: `once\t${scope}`, store, timeoutMs, retry: resolveRetry(caller, retry) };
 }
 
+/** Gives `undefined` for a shared key. */
+function principalOf(options: KeyOwner): string | undefined {
+  const isShared = options.shared === true;
+  if (isShared === 'principal' in options) {
+    throw new TypeError(
+      'runOnce: give either option "principal", the caller who owns the key, or "shared: true" if all callers ' +
+        'share their keys and results',
+    );
+  }
+  return isShared ? undefined : requirePrincipal(toIdentity({ id: options.principal }));
+}
+
 /**
  * Commits `work`, its result and the key together, at most once. The result is JSON, and is the same on a replay.
  * The work's own errors come through. A key that is running or reused, and a database's failure, are an `EtlProblem`.
@@ -56,12 +81,12 @@ export async function runOnce<Tx, Result>(
   options: RunOnceOptions,
   work: (tx: Tx, context: { readonly signal: AbortSignal; readonly attempt: number }) => Result,
 ): Promise<{ result: AsJson<Awaited<Result>>; replayed: boolean }> {
-  const rules = { ...scopeRules, principal: anything, key: anything, input: anything };
+  const rules = { ...scopeRules, principal: anything, shared: aBoolean, key: anything, input: anything };
   checkOptions('runOnce', { ...options, store }, rules, ['store', 'scope']);
   const { scope, input } = options;
   if (input === undefined) throw new TypeError('runOnce: option "input" must be bytes, text or a JSON value');
   const { name: api, retry, timeoutMs } = ownerOf('runOnce', store, options);
-  const principal = 'principal' in options ? requirePrincipal(toIdentity({ id: options.principal })) : undefined;
+  const principal = principalOf(options);
   const hash = hashOnceKey(scope, principal, checkKey(options.key));
   const digest = digestPayload(typeof input === 'string' || input instanceof Uint8Array ? input : stringify(input));
   const key = { api, hash, digest, mark: newMark(), response: '' };

@@ -17,7 +17,7 @@ import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
 import { aSchema } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
-import { appendingTargets } from '../store/built-in.js';
+import { type BuiltInTarget, builtInTargets } from '../store/built-in.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
 import type { Around, Target } from '../store/target.js';
@@ -53,7 +53,7 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
   /** The limit for a whole request, upload and retries included. Default 30,000. */
   readonly timeoutMs?: number;
   readonly retry?: RetryOptions;
-  /** Whether one principal's jobs take effect in the order of their acceptance. They do, unless the target only appends. */
+  /** Whether one principal's jobs take effect in the order of their acceptance. By default they do. */
   readonly jobOrder?: 'principal' | 'none';
   /** Turns on `GET /jobs`. */
   readonly jobListing?: boolean;
@@ -122,6 +122,7 @@ const defaults = {
   wwwAuthenticate: 'Bearer',
   extendedProblems: false,
   timeoutMs: DEFAULT_TIMEOUT_MS,
+  jobOrder: 'principal' as Settings['jobOrder'],
   jobListing: false,
   jobCancellation: false,
   problemDescriptions: false,
@@ -149,15 +150,14 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
     problems,
-    jobOrder: options.jobOrder ?? (onlyAppends(options) ? 'none' : 'principal'),
     // The hook may run the job, which must not take on the tenant or the trace of whoever made it due.
     onJobDue: options.onJobDue && AsyncResource.bind(options.onJobDue),
   });
 }
 
-/** Whether nothing but a row for each record comes of a batch. An `around` may do anything. */
-export function onlyAppends({ target, around }: Pick<Settings, 'target' | 'around'>): boolean {
-  return appendingTargets.has(target) && !around;
+/** What is known of the API's writes. Nothing is under an `around`, which may do anything. */
+export function builtInTargetOf({ target, around }: Settings): BuiltInTarget | undefined {
+  return around ? undefined : builtInTargets.get(target);
 }
 
 export function jobStoreOf({ store }: Settings, caller: string): JobStore {

@@ -1,17 +1,20 @@
 // Brings claimed jobs to the target, and commits them.
 import { Delivery, type Sender } from '../ingest/delivery.js';
+import type { CheckedBatch } from '../ingest/remainder.js';
 import { parseResult, printResult } from '../ingest/result.js';
-import { onlyAppends, type Settings } from '../ingest/settings.js';
+import { builtInTargetOf, type Settings } from '../ingest/settings.js';
 import type { Deadline } from '../internal/deadline.js';
 import type { JsonObject } from '../json/exact-number.js';
-import { appendingTargets } from '../store/built-in.js';
+import type { BuiltInTarget } from '../store/built-in.js';
 import type { Claim, ClaimedJob, ClaimRequest } from '../store/job-queue.js';
 import type { Work } from '../store/key-store.js';
+import type { Target } from '../store/target.js';
 
 const GROUP = { maxJobs: 128, maxRecords: 2_000 };
 
-/** Several jobs make one batch only where that stores and counts the same as one by one. */
-export const groupFor = (settings: Settings): ClaimRequest['group'] => (onlyAppends(settings) ? GROUP : undefined);
+/** Several jobs share a transaction only where that stores and counts the same as one by one. */
+export const groupFor = (settings: Settings): ClaimRequest['group'] =>
+  builtInTargetOf(settings)?.onlyAppends ? GROUP : undefined;
 
 /** Gives `false` if the claim was lost. */
 export async function deliverJob(
@@ -21,35 +24,60 @@ export async function deliverJob(
   wantsNext: () => boolean,
 ): Promise<boolean> {
   const job = claim.jobs[0] as ClaimedJob;
-  const batch = { bytes: Buffer.from(job.payload), rejected: parseResult(job.result).rejected };
-  const delivery = new Delivery(batch, senderOf(job), around);
+  const delivery = new Delivery(batchOf(job), senderOf(job), around);
   return delivery.untilAccepted(() => claim.complete(delivery.work(target, job.attemptCount), deadline, { wantsNext }));
 }
 
-/** Succeeds only if every record becomes a row, since only then is each job's share of the receipt known. */
-export async function deliverGroup({ target }: Settings, claim: Claim<unknown>, deadline: Deadline): Promise<true> {
-  const parts = claim.jobs.map(({ payload, recordCount, result }) => {
+/** Commits all the jobs or throws. No record is skipped here: after a refusal, each job runs again by itself. */
+export async function deliverGroup(settings: Settings, claim: Claim<unknown>, deadline: Deadline): Promise<true> {
+  const { target } = settings;
+  const { jobs } = claim;
+  const traits = builtInTargetOf(settings) as BuiltInTarget;
+  const results: (string | undefined)[] = [];
+
+  const writeAll: Work<unknown> = async (tx, limit) => {
+    if ((await traits.openGroup(tx, (jobs[0] as ClaimedJob).principal)) === 'as_one_batch') {
+      results.push(...(await writeAsOneBatch(target, traits, jobs, tx, limit)));
+    } else {
+      for (const job of jobs) results.push(await writeWithoutSkipping(target, batchOf(job), job)(tx, limit));
+    }
+    return undefined;
+  };
+  if (await claim.complete(writeAll, deadline, { results })) return true;
+  throw new Error('A job of the group was cancelled');
+}
+
+/** Gives each job's result. That is known only if every record has become a row, so it throws otherwise. */
+async function writeAsOneBatch(
+  target: Target,
+  { readsMembers }: BuiltInTarget,
+  jobs: readonly ClaimedJob[],
+  tx: unknown,
+  deadline: Deadline,
+): Promise<(string | undefined)[]> {
+  const parts = jobs.map(({ payload, recordCount, result }) => {
     const { rejected } = parseResult(result);
     return { elements: payload.trim().slice(1, -1).trim(), count: recordCount - rejected.length, rejected };
   });
   const json = `[${parts.flatMap(({ elements }) => elements || []).join()}]`;
   const total = parts.reduce((sum, { count }) => sum + count, 0);
   // Parsing would take half of the worker's time, for records that were checked at intake and are now only counted.
-  const records = appendingTargets.get(target)?.readsMembers ? undefined : new Array<JsonObject>(total).fill({});
-  const sender: Sender = { ...senderOf(claim.jobs[0] as ClaimedJob), onInvalid: 'refuse' };
+  const records = readsMembers ? undefined : new Array<JsonObject>(total).fill({});
   const batch = { bytes: Buffer.from(json), json, records, rejected: [] };
-  const write = new Delivery(batch, sender, undefined).work(target, 1);
+  const receipt = await writeWithoutSkipping(target, batch, jobs[0] as ClaimedJob)(tx, deadline);
+  if (receipt !== receiptFor(total)) throw new Error('The table did not take every record');
+  return parts.map(({ count, rejected }) => printResult({ receipt: receiptFor(count), rejected }));
+}
 
-  const writeAll: Work<unknown> = async (tx, limit) => {
-    if ((await write(tx, limit)) !== receiptFor(total)) throw new Error('The table did not take every record');
-    return undefined;
-  };
-  const results = parts.map(({ count, rejected }) => printResult({ receipt: receiptFor(count), rejected }));
-  if (await claim.complete(writeAll, deadline, { results })) return true;
-  throw new Error('A job of the group was cancelled');
+function writeWithoutSkipping(target: Target, batch: CheckedBatch, job: ClaimedJob): Work<unknown> {
+  return new Delivery(batch, { ...senderOf(job), onInvalid: 'refuse' }, undefined).work(target, job.attemptCount);
 }
 
 const receiptFor = (inserted: number): string => JSON.stringify({ inserted, updated: 0, unchanged: 0 });
+
+function batchOf({ payload, result }: ClaimedJob): CheckedBatch {
+  return { bytes: Buffer.from(payload), rejected: parseResult(result).rejected };
+}
 
 function senderOf({ id, principal, context, correlationId, skipsInvalid }: ClaimedJob): Sender {
   const identity = { principal, contextJson: context };

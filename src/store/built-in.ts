@@ -36,17 +36,20 @@ export function directWorkOf(work: object): DirectWork | undefined {
   return (work as { [DIRECT]?: DirectWork })[DIRECT];
 }
 
-/**
- * Targets that only add a row for each record, so that neither the order nor the grouping of batches matters.
- * One that reads no members stores the text of a `DirectCall`, and only counts its records.
- */
-export const appendingTargets: WeakMap<object, { readonly readsMembers: boolean }> = processWide(
-  'appending-targets',
-  () => new WeakMap(),
-);
+/** What the core knows of a target that the library has made. */
+export interface BuiltInTarget {
+  /** It only adds a row for each record, so several jobs may share a transaction. */
+  readonly onlyAppends: boolean;
+  /** Whether what a row holds in the end depends on the order of the batches. */
+  readonly mayOverwriteNewer: boolean;
+  /** One that reads no members stores the text of a `DirectCall`, and only counts its records. */
+  readonly readsMembers: boolean;
+  /** Readies a transaction for several jobs, and tells how to write them so that each fares as it would alone. */
+  openGroup(tx: unknown, principal: string): Promise<'as_one_batch' | 'job_by_job'>;
+}
 
 /** These are called even where skipping has left no record, since they then only give their receipt of zeros. */
-export const builtInTargets: WeakSet<object> = processWide('built-in-targets', () => new WeakSet());
+export const builtInTargets: WeakMap<object, BuiltInTarget> = processWide('built-in-targets', () => new WeakMap());
 
 const blamedRecords = processWide('blamed-records', () => new WeakMap<object, readonly unknown[]>());
 

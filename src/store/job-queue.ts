@@ -67,7 +67,7 @@ export type Verdict =
   | { readonly kind: 'hand_back' };
 
 export interface Completion {
-  /** For a group, the result of each job, in place of the work's. */
+  /** For a group, the result of each job, in place of the work's. It is complete once the work has run. */
   readonly results?: readonly (string | undefined)[];
   /** Asked after the work: whether the worker would run a `successor`. */
   wantsNext?(): boolean;

@@ -47,6 +47,24 @@ export type JobQuery = JobScope & {
   readonly limit: number;
 };
 
+/** One step through an API's FAILED jobs, in the order of their submission. */
+export interface RequeueRequest {
+  readonly api: string;
+  /** Look at this job alone. */
+  readonly jobId?: string | undefined;
+  /** The last job of the step before. */
+  readonly after?: Pick<Job, 'createdAt' | 'id'> | undefined;
+  readonly limit: number;
+  /** Also requeue a job although a later one of its principal is RUNNING or has SUCCEEDED, be that one pruned or not. */
+  readonly evenIfOvertaken: boolean;
+}
+
+/** A FAILED job that a step has looked at. */
+export interface RequeueOutcome extends Pick<Job, 'createdAt' | 'id' | 'correlationId'> {
+  /** If so it is still FAILED, and otherwise it is PENDING. */
+  readonly isOvertaken: boolean;
+}
+
 export interface QueueStats {
   readonly pending: number;
   readonly running: number;
@@ -86,10 +104,13 @@ export interface JobStore<Tx = unknown> {
    * another holder has it.
    */
   leaseRecovery(lease: { readonly holder: string; readonly ms: number }, deadline: Deadline): Promise<boolean>;
-  /** Makes FAILED jobs PENDING again, in the order of their submission and each at its old place in line. */
-  requeueJobs(sweep: Sweep & { readonly jobId?: string | undefined }, deadline: Deadline): Promise<Swept>;
+  /**
+   * Makes FAILED jobs PENDING again, each at its old place in line, and gives them oldest first. Against a claim of a
+   * later job, either that job starts and this one is overtaken, or this one is requeued and runs first.
+   */
+  requeueJobs(request: RequeueRequest, deadline: Deadline): Promise<RequeueOutcome[]>;
 
-  /** Removes finished jobs with their keys. */
-  pruneJobs(sweep: Sweep, deadline: Deadline): Promise<Swept>;
+  /** Removes SUCCEEDED and CANCELLED jobs with their keys, and with `failed` also the FAILED ones. */
+  pruneJobs(sweep: Sweep & { readonly failed?: boolean | undefined }, deadline: Deadline): Promise<Swept>;
   queueStats(api: string, deadline: Deadline): Promise<QueueStats>;
 }

@@ -1,6 +1,15 @@
 import type { ClaimedJob, ClaimRequest, JobSummary, PollRequest, QueueState, Verdict } from './job-queue.js';
 import { isActive, type JobStatus } from './job-status.js';
-import type { Job, JobQuery, JobRef, JobScope, NewJob, QueueStats } from './job-store.js';
+import type {
+  Job,
+  JobQuery,
+  JobRef,
+  JobScope,
+  NewJob,
+  QueueStats,
+  RequeueOutcome,
+  RequeueRequest,
+} from './job-store.js';
 import type { Sweep } from './key-store.js';
 import { type Entry, MemoryLines } from './memory-lines.js';
 
@@ -15,6 +24,8 @@ export interface Hold {
 export class MemoryJobs {
   private readonly entries = new Map<string, Entry>();
   private readonly lines = new MemoryLines();
+  /** For each owner, when its newest job that has succeeded was submitted. It outlasts a prune. */
+  private readonly newestSuccess = new Map<string, number>();
   private recovery = { holder: '', endsAt: 0 };
   private lastTime = 0;
 
@@ -92,18 +103,27 @@ export class MemoryJobs {
     return isFree;
   }
 
-  requeue(sweep: Sweep & { jobId?: string }): number {
-    const failed = this.finished(sweep, ({ id, status }) => status === 'FAILED' && (sweep.jobId ?? id) === id);
-    for (const entry of failed) {
-      Object.assign(entry, { failures: 0, failingSince: undefined });
-      this.move(entry, 'PENDING', { crashCount: 0, failureCode: undefined });
-    }
-    return failed.length;
+  requeue({ api, jobId, after, limit, evenIfOvertaken }: RequeueRequest): RequeueOutcome[] {
+    const isWanted = ({ job }: Entry): boolean =>
+      job.status === 'FAILED' && (jobId ?? job.id) === job.id && job.createdAt > (after?.createdAt ?? 0);
+    const failed = this.within({ api }).filter(isWanted).slice(0, limit);
+    return failed.map((entry) => {
+      const { id, createdAt, correlationId } = entry.job;
+      const isOvertaken = !evenIfOvertaken && this.isOvertaken(entry);
+      if (!isOvertaken) {
+        Object.assign(entry, { failures: 0, failingSince: undefined });
+        this.move(entry, 'PENDING', { crashCount: 0, failureCode: undefined });
+      }
+      return { id, createdAt, correlationId, isOvertaken };
+    });
   }
 
   /** Gives the hashes of the removed jobs' keys. */
-  prune(sweep: Sweep): string[] {
-    const finished = this.finished(sweep, ({ status }) => !isActive(status));
+  prune({ api, olderThanMs, limit, failed }: Sweep & { failed?: boolean }): string[] {
+    const cutoff = this.now() - olderThanMs * 1000;
+    const mayGo = ({ job }: Entry): boolean =>
+      job.updatedAt <= cutoff && (job.status === 'FAILED' ? failed === true : !isActive(job.status));
+    const finished = this.within({ api }).filter(mayGo).slice(0, limit);
     for (const entry of finished) this.entries.delete(entry.job.id);
     return finished.map((entry) => entry.keyHash);
   }
@@ -132,6 +152,7 @@ export class MemoryJobs {
       succeed: (ownResult) =>
         ifHeld(() => {
           entry.result = ownResult;
+          this.newestSuccess.set(entry.owner, Math.max(held.createdAt, this.newestSuccess.get(entry.owner) ?? 0));
           this.move(entry, 'SUCCEEDED');
         }),
       release: (verdict) => ifHeld(() => this.settle(entry, verdict)),
@@ -177,10 +198,9 @@ export class MemoryJobs {
     return [...this.entries.values()].filter((entry) => isWithin(scope, entry));
   }
 
-  private finished({ api, olderThanMs, limit }: Sweep, fits: (job: Job) => boolean): Entry[] {
-    const cutoff = this.now() - olderThanMs * 1000;
-    const old = this.within({ api }).filter(({ job }) => job.updatedAt <= cutoff && fits(job));
-    return old.slice(0, limit);
+  private isOvertaken({ api, owner, job }: Entry): boolean {
+    const isLater = (other: Entry): boolean => other.owner === owner && other.job.createdAt > job.createdAt;
+    return (this.newestSuccess.get(owner) ?? 0) > job.createdAt || this.lines.running(api).some(isLater);
   }
 }
 

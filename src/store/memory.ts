@@ -108,7 +108,7 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
         };
       },
       leaseRecovery: async ({ holder, ms }) => jobs.leaseRecovery(holder, ms),
-      requeueJobs: async (sweep) => ({ count: jobs.requeue(sweep) }),
+      requeueJobs: async (request) => jobs.requeue(request),
       async pruneJobs(sweep) {
         const hashes = jobs.prune(sweep);
         for (const hash of hashes) ledger.delete(hash);

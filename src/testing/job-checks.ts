@@ -37,9 +37,7 @@ export const jobChecks: readonly StoreCheck[] = [
 
   check('job.requeue', 'a FAILED job keeps its payload and can be requeued', async (probe) => {
     const id = await probe.submit();
-    const requeue = async (jobId?: string) =>
-      (await probe.jobs.requeueJobs({ api: probe.api, jobId, olderThanMs: 0, limit: 9 }, probe.deadline)).count;
-    assert.equal(await requeue(id), 0);
+    assert.deepEqual(await probe.requeue({ jobId: id }), []);
     const failed = await probe.claim();
     await failed.release(FAIL, probe.deadline);
     await probe.expectJob(id, {
@@ -49,7 +47,7 @@ export const jobChecks: readonly StoreCheck[] = [
       principal: 'tenant ß',
     });
     assert.equal((await probe.jobs.queueStats(probe.api, probe.deadline)).failed, 1);
-    assert.deepEqual([await requeue(randomUUID()), await requeue()], [0, 1]);
+    assert.deepEqual([await probe.requeue({ jobId: randomUUID() }), await probe.requeue()], [[], [id]]);
     const again = await probe.claim();
     await again.complete(probe.insert(), probe.deadline);
     assert.equal(again.jobs[0]?.payload, failed.jobs[0]?.payload);
@@ -142,5 +140,16 @@ export const jobChecks: readonly StoreCheck[] = [
     assert.equal(await probe.store.findKey(finished.key.hash, probe.deadline), undefined);
     assert.equal((await probe.store.findKey(active.key.hash, probe.deadline))?.response, active.id);
     await probe.expectJob(active.id, { status: 'PENDING' });
+  }),
+
+  check('prune.failed', 'a FAILED job and its key are pruned only when that is asked for', async (probe) => {
+    const job = probe.newJob();
+    await probe.submit(job);
+    await probe.runNext(FAIL);
+    const sweep = { api: probe.api, olderThanMs: 0, limit: 9 };
+    assert.equal((await probe.jobs.pruneJobs(sweep, probe.deadline)).count, 0);
+    assert.equal((await probe.store.findKey(job.key.hash, probe.deadline))?.response, job.id);
+    assert.equal((await probe.jobs.pruneJobs({ ...sweep, failed: true }, probe.deadline)).count, 1);
+    assert.equal(await probe.store.findKey(job.key.hash, probe.deadline), undefined);
   }),
 ];

@@ -14,7 +14,7 @@ export const orderChecks: readonly StoreCheck[] = [
     await jobs.cancelJob({ api, id: a }, deadline);
     assert.deepEqual(await jobs.findFirstInLine({ api, id: a }, deadline), { job: await probe.find(b), isDue: true });
     assert.deepEqual([await probe.runNext(FAIL), await probe.runNext()], [b, c]);
-    await jobs.requeueJobs({ api, olderThanMs: 0, limit: 9 }, deadline);
+    await probe.requeue({ evenIfOvertaken: true });
     assert.deepEqual([await probe.runNext(), await probe.runNext()], [b, d], 'a requeued job has its old place');
   }),
 
@@ -75,7 +75,7 @@ export const orderChecks: readonly StoreCheck[] = [
       const [requeued] = await probe.submitInOrder(3);
       await probe.runNext(FAIL);
       let claim = await probe.tryClaim();
-      await probe.jobs.requeueJobs({ api: probe.api, olderThanMs: 0, limit: 9 }, probe.deadline);
+      await probe.requeue({ evenIfOvertaken: true });
       const later = await probe.submit();
       const ran: unknown[] = [];
       for (; claim; claim = claim.successor ?? (await probe.tryClaim())) {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { hash, randomUUID } from 'node:crypto';
 import { Deadline } from '../internal/deadline.js';
 import type { Claim, ClaimRequest, PollRequest, QueueState, Verdict } from '../store/job-queue.js';
-import type { Job, JobStore, NewJob } from '../store/job-store.js';
+import type { Job, JobStore, NewJob, RequeueRequest } from '../store/job-store.js';
 import type { KeyOutcome, NewKey, Work } from '../store/key-store.js';
 import type { Store } from '../store/store.js';
 
@@ -129,6 +129,13 @@ export class Probe {
   async expectJob(id: string, expected: Partial<Job>): Promise<void> {
     const job = await this.find(id);
     assert.deepEqual(job, { ...job, ...expected });
+  }
+
+  /** Gives the ids of the jobs that are PENDING again. */
+  async requeue(changes?: Partial<RequeueRequest>): Promise<string[]> {
+    const request = { api: this.api, limit: 9, evenIfOvertaken: false, ...changes };
+    const outcomes = await this.jobs.requeueJobs(request, this.deadline);
+    return outcomes.filter((job) => !job.isOvertaken).map((job) => job.id);
   }
 
   poll(changes?: Partial<PollRequest>): Promise<QueueState> {

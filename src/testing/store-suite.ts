@@ -3,10 +3,14 @@ import { crashChecks } from './crash-checks.js';
 import { jobChecks } from './job-checks.js';
 import { keyChecks } from './key-checks.js';
 import { orderChecks } from './order-checks.js';
+import { requeueChecks } from './requeue-checks.js';
 import type { StoreCheck } from './store-probe.js';
 
 /** What every store must do, as checks for any test runner. */
 export const storeSuite: readonly StoreCheck[] = [
   ...keyChecks,
-  ...[...jobChecks, ...claimChecks, ...orderChecks, ...crashChecks].map((check) => ({ ...check, needsJobs: true })),
+  ...[...jobChecks, ...claimChecks, ...orderChecks, ...requeueChecks, ...crashChecks].map((check) => ({
+    ...check,
+    needsJobs: true,
+  })),
 ];

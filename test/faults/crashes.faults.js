@@ -42,7 +42,7 @@ async function runStorm({ batches, kills, databaseStops, splitsCommit }) {
   const api = createEtlApi({ name: 'batches', store: database.store, target() {}, retry: { attempts: 20 } });
   const drained = () => expect.poll(api.queueStats, { timeout: 300_000 }).toMatchObject({ pending: 0, running: 0 });
   await drained();
-  const requeued = await api.requeueFailedJobs();
+  const requeued = await api.requeueFailedJobs({ overtaken: true });
   await drained();
   const result = { answers: Object.fromEntries(answers), ...(await tally(database.pool, 'batches')) };
   console.log({ batches, kills, databaseStops, requeued, ...result });

@@ -128,12 +128,25 @@ describe.each(storeKinds)('on %s', (kind) => {
       ]);
     });
 
+    test.each([
+      {},
+      { shared: false },
+      { shared: 'yes' },
+      { shared: true, principal },
+      { shared: true, principal: undefined },
+    ])('refuses %o, which does not say whose key it is', async (owner) => {
+      const { store, scope, pay } = await start();
+      const refusal = await runOnce(store, { scope, key: 'k', input: '', ...owner }, pay).catch((error) => error);
+      expect([refusal.name, refusal.message]).toEqual(['TypeError', expect.stringContaining('"shared')]);
+      expect(pay).not.toHaveBeenCalled();
+    });
+
     test('keeps its keys apart by principal and scope, and from an API of the same name', async () => {
       const { run, store, scope } = await start();
       const { api } = await serve({ name: scope, store, target() {} });
       await api.process([], { principal, key: 'k' });
       const firsts = [await run(), await run({ principal: 'other' }), await run({ scope: newKey() })];
-      firsts.push(await runOnce(store, { scope, key: 'k', input: '' }, () => {}));
+      firsts.push(await runOnce(store, { scope, shared: true, key: 'k', input: '' }, () => {}));
       expect(firsts.map(({ replayed }) => replayed)).toEqual([false, false, false, false]);
       expect(await codeOf(run({ principal: undefined }))).toBe('etl_idempotency_principal_required');
 
@@ -201,6 +214,6 @@ test('runOnce does not blame an earlier attempt for a failure before the work', 
   const inner = memoryStore();
   const once = vi.fn(() => Promise.reject(new TargetFailureError('refused'))).mockImplementationOnce(inner.once);
   const work = () => Promise.reject(new TransientError('busy'));
-  const outcome = runOnce({ ...inner, once }, { scope: 'payments', key: newKey(), input: {} }, work);
+  const outcome = runOnce({ ...inner, once }, { scope: 'payments', shared: true, key: newKey(), input: {} }, work);
   await expect(outcome).rejects.toMatchObject({ errorCode: 'etl_target_failure' });
 });

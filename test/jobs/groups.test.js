@@ -31,7 +31,7 @@ async function setUp(db, options) {
 describe.each(engines)('groups of jobs on %s', (engine) => {
   const db = useDatabase(engine);
 
-  test.each([undefined, 'principal'])('have one principal and one context (jobOrder: %s)', async (jobOrder) => {
+  test.each([undefined, 'none'])('have one principal and one context (jobOrder: %s)', async (jobOrder) => {
     const server = await setUp(db, { jobOrder });
     await submitEach(server, 'ab');
     await submitEach(server, 'xy', { tenant: 'other' });
@@ -45,12 +45,11 @@ describe.each(engines)('groups of jobs on %s', (engine) => {
     expect(await db.count(`${server.table} WHERE (tenant = 'other') = (data ->> 'id' >= 'x')`)).toBe(11);
   });
 
-  test('are not formed under an around, which keeps the order too', async () => {
+  test('are not formed under an around', async () => {
     const server = await setUp(db, { around: (_, run) => run() });
     await submitEach(server, 'ab');
     await server.drain();
-    expect([await server.transactions(), server.api.settings.jobOrder]).toEqual([['a', 'b'], 'principal']);
-    expect((await setUp(db)).api.settings.jobOrder).toBe('none');
+    expect(await server.transactions()).toEqual(['a', 'b']);
   });
 
   test('give each job its own receipt and rejections, however its text is laid out', async () => {
@@ -74,7 +73,7 @@ describe.each(engines)('groups of jobs on %s', (engine) => {
     expect(await db.query(leftOver, [server.api.settings.name])).toEqual([{ status: 'FAILED' }]);
   });
 
-  test('fall apart where a trigger drops a row, so that each receipt is true', async () => {
+  test('have true receipts where a trigger drops a row', async () => {
     const server = await setUp(db);
     await db.query(
       `CREATE FUNCTION ${server.table}_drop() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'`,
@@ -84,6 +83,67 @@ describe.each(engines)('groups of jobs on %s', (engine) => {
     const ids = await submitEach(server, 'abc');
     await server.drain();
     expect((await server.receipts(ids)).map(({ inserted }) => inserted)).toEqual([1, 0, 1]);
+  });
+});
+
+describe.each(engines)('jobs whose records point to each other, on %s', (engine) => {
+  const db = useDatabase(engine);
+  const orphanCheck = `CREATE FUNCTION $t_check() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    IF NEW.up NOT IN (SELECT id FROM $t) THEN RAISE 'no parent'; END IF;
+    RETURN NULL;
+  END $$`;
+  const foreignKey = 'ALTER TABLE $t ADD FOREIGN KEY (up) REFERENCES $t';
+  const links = {
+    'a foreign key': [foreignKey],
+    'a deferred foreign key': [`${foreignKey} INITIALLY DEFERRED`],
+    'a trigger': [orphanCheck, 'CREATE TRIGGER up AFTER INSERT ON $t FOR EACH ROW EXECUTE FUNCTION $t_check()'],
+    'a deferred trigger': [
+      orphanCheck,
+      'CREATE CONSTRAINT TRIGGER up AFTER INSERT ON $t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION $t_check()',
+    ],
+  };
+
+  /** Runs a job for each batch, and gives what became of each and of the table. */
+  async function run(link, batches, { onInvalid = 'skip', ...options } = {}) {
+    const table = await db.createTable('id text PRIMARY KEY, up text, tx text DEFAULT txid_current()');
+    for (const sql of links[link]) await db.query(sql.replaceAll('$t', table));
+    const { api } = await serve({ store: db.store, target: tableTarget({ table, columns: ['id', 'up'] }), ...options });
+    const ids = [];
+    for (const batch of batches)
+      ids.push((await api.submitJob(batch, { principal: 'p', key: newKey(), onInvalid })).jobRecordId);
+    await drainJobs(api, { concurrency: 8 });
+    const jobs = await Promise.all(ids.map((id) => api.getJob(id)));
+    return {
+      jobs: jobs.map(({ jobStatus, result, rejected }) => ({ jobStatus, result, rejected })),
+      stored: (await db.query(`SELECT id FROM ${table} ORDER BY id`)).map(({ id }) => id),
+      transactions: await db.count(`(SELECT DISTINCT tx FROM ${table}) each_one`),
+    };
+  }
+
+  test.each(Object.keys(links))('find those of earlier jobs through %s, in order and in groups', async (link) => {
+    const chain = times(150, (n) => [{ id: `n${n}`, up: n > 0 ? `n${n - 1}` : null }]);
+    const { jobs, transactions } = await run(link, chain);
+    expect(jobs).toEqual(chain.map(() => ({ jobStatus: 'SUCCEEDED', result: counts(1), rejected: [] })));
+    expect(transactions).toBe(2);
+  });
+
+  test.each(Object.keys(links))('are kept apart by %s that was added after the first group', async (link) => {
+    const table = await db.createTable('id text PRIMARY KEY, up text');
+    const { api, submit } = await serve({ store: db.store, target: tableTarget({ table, columns: ['id', 'up'] }) });
+    for (const id of 'ab') await submit([{ id }]);
+    await drainJobs(api);
+    for (const record of [{ id: 'early', up: 'c' }, { id: 'c' }]) await submit([record]);
+    for (const sql of links[link]) await db.query(sql.replaceAll('$t', table));
+    expect(await drainJobs(api)).toEqual({ succeeded: 1, failed: 1, retrying: 0 });
+  });
+
+  describe.each(['skip', 'refuse'])('with onInvalid: %s', (onInvalid) => {
+    test.each(Object.keys(links))('do not find those of later jobs through %s, just as one by one', async (link) => {
+      const batches = [[{ id: 'a' }], [{ id: 'early', up: 'b' }], [{ id: 'b', up: 'a' }]];
+      const grouped = await run(link, batches, { onInvalid });
+      expect(grouped).toEqual(await run(link, batches, { onInvalid, around: (_, write) => write() }));
+      expect(grouped.stored).toEqual(['a', 'b']);
+    });
   });
 });
 

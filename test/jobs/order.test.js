@@ -44,11 +44,11 @@ describe.each(storeKinds)('the order of jobs on %s', (kind) => {
     const server = await start(([{ id }]) => isBroken && id < 'c' && Promise.reject(new Error('broken')));
     const [first] = await submitEach(server, 'abc');
     await drainJobs(server.api);
-    await server.api.requeueJob(first);
+    await server.api.requeueJob(first, { overtaken: true });
     await drainJobs(server.api);
     await submitEach(server, 'd');
     isBroken = false;
-    await server.api.requeueFailedJobs();
+    await server.api.requeueFailedJobs({ overtaken: true });
     await drainJobs(server.api);
     expect((await server.stored()).join('')).toBe('cabd');
   });

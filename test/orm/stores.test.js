@@ -59,7 +59,7 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     const work = vi.fn(
       async (tx) => void (await orm.insert(tx, { id: newKey(), customer: 'once' })) ?? { text: '\ufeff€' },
     );
-    const request = { scope: 'payments', key: newKey(), input: {} };
+    const request = { scope: 'payments', shared: true, key: newKey(), input: {} };
     expect(await runOnce(orm.store, request, work)).toEqual({ result: { text: '\ufeff€' }, replayed: false });
     expect(await runOnce(orm.store, request, work)).toEqual({ result: { text: '\ufeff€' }, replayed: true });
     expect(await db.count(`shop_orders WHERE customer = 'once'`)).toBe(1);
@@ -70,7 +70,9 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     ['no code, in place of the database’s', new Error('declined'), 'SELECT 1/0'],
   ])('runOnce passes on its work’s own error with %s', async (_, own, sql) => {
     const work = vi.fn((tx) => (async () => orm.raw(tx, sql))().finally(() => Promise.reject(own)));
-    await expect(runOnce(orm.store, { scope: 'payments', key: newKey(), input: {} }, work)).rejects.toBe(own);
+    await expect(runOnce(orm.store, { scope: 'payments', shared: true, key: newKey(), input: {} }, work)).rejects.toBe(
+      own,
+    );
     expect(work).toHaveBeenCalledOnce();
   });
 

@@ -49,7 +49,7 @@ typed.process([], { principal: 'a', context: { user: 'one' } });
 export const processed = api.process('[]', { principal: 'a' });
 export type AllOptions = [ExpressOptions, FastifyOptions, FetchOptions<[number]>];
 
-export const paid = runOnce(store, { scope: 'pay', key: 'k', input: {} }, async (tx) => {
+export const paid = runOnce(store, { scope: 'pay', shared: true, key: 'k', input: {} }, async (tx) => {
   await tx.query('SELECT 1');
   return { id: 1, at: new Date() };
 }).then(({ result }) => result satisfies { id: number; at: string });

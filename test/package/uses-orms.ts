@@ -39,7 +39,11 @@ export function withPrisma(prisma: PrismaClient, pool: Pool, save: (tx: Prisma.T
     },
   });
   const extended = prismaStore(prisma.$extends({ model: { order: { answer: () => 42 } } }));
-  return runOnce(extended, { scope: name, key: 'k', input: {} }, async (tx): Promise<number> => tx.order.answer());
+  return runOnce(
+    extended,
+    { scope: name, shared: true, key: 'k', input: {} },
+    async (tx): Promise<number> => tx.order.answer(),
+  );
 }
 
 const orders = pgTable('orders', { id: text().notNull() });

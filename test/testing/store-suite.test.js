@@ -137,6 +137,8 @@ describe('the suite catches a job store that', () => {
     "runs a principal's jobs side by side": ['job.order-race', withRequest('claimJobs', { isOrdered: false })],
     'keeps order when it is not asked to': ['job.no-order', withRequest('claimJobs', { isOrdered: true })],
     'gives a crashed job to a busy process': ['job.recovery', withRequest('claimJobs', { isAlone: true })],
+    'requeues an overtaken job': ['job.overtaken', withRequest('requeueJobs', { evenIfOvertaken: true })],
+    'prunes FAILED jobs unasked': ['prune.failed', withRequest('pruneJobs', { failed: true })],
     'grants every lease': ['job.recovery-lease', () => ({ leaseRecovery: async () => true })],
     'takes the oldest job of any principal': [
       'job.turns',

@@ -1,54 +1,57 @@
-import type { Deadline } from '../../internal/deadline.js';
 import type { JobStore } from '../../store/job-store.js';
-import type { Sweep, Swept } from '../../store/key-store.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
+import { arrayOf } from './job-rows.js';
 
-const CUTOFF = ago('$2::text');
-const FROM = timeAt('$4::text');
-const LIMIT = 'LIMIT $3::text::integer';
+const LIMIT = 'LIMIT $2::text::integer';
+const NO_ID = '00000000-0000-0000-0000-000000000000';
 
 export function createJobSweeps(db: Database): Pick<JobStore, 'requeueJobs' | 'pruneJobs'> {
   const jobs = `${db.schema}.jobs`;
-
-  /** `changes` defines `swept`, with the `time` of each job that it took. */
-  async function step(changes: string, sweep: Sweep, deadline: Deadline, ...more: string[]): Promise<Swept> {
-    const { api, olderThanMs, limit, from = 0 } = sweep;
-    const [[count, reached] = []] = await db.rows(
-      deadline,
-      `WITH ${changes} SELECT count(*)::text, ${microseconds('max(time)')}::text AS reached FROM swept`,
-      [api, String(olderThanMs), String(limit), String(from), ...more],
-    );
-    return { count: Number(count), reached: Number(reached) };
-  }
-
   return {
-    requeueJobs(sweep, deadline) {
-      const isFailed = `api = $1::text AND status = 'FAILED' AND created_at >= ${FROM}`;
+    async requeueJobs({ api, jobId, after = { createdAt: 0, id: NO_ID }, limit, evenIfOvertaken }, deadline) {
+      const isFailed = `api = $1::text AND status = 'FAILED' AND (created_at, id) > (${timeAt('$3::text')}, $4::text::uuid)`;
       // IS TRUE keeps a condition from choosing the index.
-      const wanted = sweep.jobId ? `id = $5::text::uuid AND (${isFailed}) IS TRUE` : isFailed;
-      const requeue = `swept AS (
-        UPDATE ${jobs} SET status = 'PENDING', failure_code = NULL, crashes = 0, failures = 0, failing_since = NULL,
-          updated_at = clock_timestamp(), due_at = least(created_at, now())
-        WHERE id = ANY (ARRAY(
-          SELECT id FROM ${jobs} WHERE ${wanted} AND (due_at <= ${CUTOFF}) IS TRUE ORDER BY created_at, id ${LIMIT} FOR UPDATE
-        )) RETURNING created_at AS time)`;
-      return step(requeue, sweep, deadline, ...(sweep.jobId ? [sweep.jobId] : []));
+      const isWanted = jobId ? `id = $6::text::uuid AND (${isFailed}) IS TRUE` : isFailed;
+      const rows = await db.rows(
+        deadline,
+        `WITH failed AS (
+          SELECT id, created_at, correlation_id FROM ${jobs} WHERE ${isWanted} ORDER BY created_at, id ${LIMIT} FOR UPDATE
+        ), requeued AS MATERIALIZED (
+          SELECT ${db.schema}.requeue_jobs(ARRAY(SELECT id FROM failed), $5::text::boolean) AS ids
+        ) SELECT id::text AS job_id, ${microseconds('created_at')}::text AS created, correlation_id,
+          (id <> ALL (ids))::text AS is_overtaken
+        FROM failed, requeued ORDER BY created_at, id`,
+        [api, String(limit), String(after.createdAt), after.id, String(evenIfOvertaken), ...(jobId ? [jobId] : [])],
+      );
+      return rows.map(([id, createdAt, correlationId, isOvertaken]) => ({
+        id: id as string,
+        createdAt: Number(createdAt),
+        correlationId: correlationId as string,
+        isOvertaken: isOvertaken === 'true',
+      }));
     },
 
-    // The oldest of all three statuses go first, so that one time says how far the sweep has come.
-    pruneJobs(sweep, deadline) {
-      const prune = `swept AS (
-        DELETE FROM ${jobs} WHERE id = ANY (ARRAY(
-          SELECT id FROM unnest('{SUCCEEDED,FAILED,CANCELLED}'::text[]) AS finished, LATERAL (
-            SELECT id, due_at FROM ${jobs} WHERE api = $1::text AND status = finished AND due_at BETWEEN ${FROM} AND ${CUTOFF}
-            ORDER BY due_at ${LIMIT} FOR UPDATE SKIP LOCKED
-          ) oldest ORDER BY due_at ${LIMIT}
-        )) RETURNING key_hash, due_at AS time
-      ), their_keys AS (
-        DELETE FROM ${db.schema}.keys WHERE hash = ANY (ARRAY(SELECT key_hash FROM swept))
-      )`;
-      return step(prune, sweep, deadline);
+    // The oldest of all the statuses go first, so that one time says how far the sweep has come.
+    // A trigger removes their keys.
+    async pruneJobs({ api, olderThanMs, limit, from = 0, failed }, deadline) {
+      const statuses = ['SUCCEEDED', 'CANCELLED', ...(failed ? ['FAILED'] : [])];
+      const [[count, reached] = []] = await db.rows(
+        deadline,
+        `WITH pruned AS (
+          DELETE FROM ${jobs} WHERE id = ANY (ARRAY(
+            SELECT id FROM unnest($5::text::text[]) AS finished, LATERAL (
+              SELECT id, due_at FROM ${jobs}
+              WHERE api = $1::text AND status = finished AND due_at BETWEEN ${timeAt('$3::text')} AND ${ago('$4::text')}
+              ORDER BY due_at ${LIMIT} FOR UPDATE SKIP LOCKED
+            ) oldest ORDER BY due_at ${LIMIT}
+          )) RETURNING due_at
+        ) SELECT count(*)::text, ${microseconds('max(due_at)')}::text AS reached FROM pruned`,
+        [api, String(limit), String(from), String(olderThanMs), arrayOf(statuses)],
+      );
+      const isLastStep = Number(count) < limit;
+      if (isLastStep) await db.rows(deadline, `SELECT ${db.schema}.tidy_lines($1::text)::text`, [api]);
+      return { count: Number(count), reached: Number(reached) };
     },
   };
 }

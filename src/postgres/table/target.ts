@@ -2,7 +2,7 @@ import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
 import { readJsonArray } from '../../json/parse.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
-import { appendingTargets, builtInTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
+import { builtInTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
 import { receipt } from '../../store/receipt.js';
 import type { TargetContext } from '../../store/target.js';
 import { isRefusedByDatabase } from '../drivers/classify.js';
@@ -16,6 +16,7 @@ import { checkValues } from './probe.js';
 import { type Input, Rows } from './rows.js';
 import { Savepoints } from './savepoints.js';
 import { TABLE_CHANGED } from './stamp.js';
+import { traitsOf } from './traits.js';
 import { countsFrom, oneStatement, type TableCounts, writeAtOnce, writeInParts } from './write.js';
 
 /** A target's context, of which `tableTarget` needs only a part. */
@@ -90,8 +91,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     });
   }
 
-  builtInTargets.add(write);
-  if (!plan.onConflict) appendingTargets.set(write, { readsMembers: plan.members.size > 0 });
+  builtInTargets.set(write, traitsOf(tables));
   return plan.members.size > 0 || plan.principalColumn ? Object.assign(write, { check }) : write;
 }
 

@@ -117,7 +117,7 @@ describe.runIf(hasPostgres)('with many jobs', () => {
       const { api, addJobs, rowsReadBy } = await setUp();
       await addJobs({ status: `('{SUCCEEDED,FAILED,CANCELLED}'::text[])[1 + n % 3]` });
       await holdSnapshot();
-      const prune = async () => expect((await api.prune({ olderThanMs: 3_600_000 })).jobs).toBe(MANY);
+      const prune = async () => expect((await api.prune({ olderThanMs: 3_600_000, failed: true })).jobs).toBe(MANY);
       expect(await rowsReadBy(prune)).toBeLessThan(LINEAR);
     });
 

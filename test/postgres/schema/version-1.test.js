@@ -58,7 +58,7 @@ async function expectAllWhole(db, store) {
     const replay = await repeat('/jobs', name, `[{"id":"${name}","n":9007199254740993}]`);
     expect([replay.replayed, await job(replay.json.jobRecordId)]).toMatchObject(['true', status]);
   }
-  expect(await api.requeueFailedJobs()).toBe(1);
+  expect([await api.requeueFailedJobs(), await api.requeueFailedJobs({ overtaken: true })]).toEqual([0, 1]);
   await expect.poll(() => drainJobs(api).then(api.queueStats)).toMatchObject({ pending: 0, running: 0, failed: 0 });
   const rows = await db.query(`SELECT data ->> 'id' AS id FROM orders
     WHERE tenant = 'tenant ß' AND context = '{"user":7}' AND data ->> 'n' = '9007199254740993' ORDER BY 1`);
