@@ -1,5 +1,8 @@
 // Feeds damaged input to the parser, the key parser and the cursor. Only coded problems may come out.
+// With `--against DIR`, the parser and the record rules must also answer as the build in that checkout does.
 import assert from 'node:assert/strict';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { createEtlApi, EtlProblem, ExactNumber, memoryStore } from 'etl-contract';
 import { fetchHandler } from 'etl-contract/fetch';
@@ -8,8 +11,14 @@ import { parseJsonArray, stringify } from 'etl-contract/json';
 import { seededRandom } from '../test/support/random.js';
 
 const { values } = parseArgs({
-  options: { seconds: { type: 'string', default: '180' }, seed: { type: 'string', default: '1' } },
+  options: {
+    seconds: { type: 'string', default: '180' },
+    seed: { type: 'string', default: '1' },
+    against: { type: 'string' },
+  },
 });
+const load = (entry) => import(pathToFileURL(resolve(values.against, 'dist', entry)).href);
+const other = values.against && { ...(await load('index.js')), ...(await load('json.js')) };
 const random = seededRandom(Number(values.seed));
 const pick = (items) => items[random(items.length)];
 
@@ -27,6 +36,7 @@ const TOKENS = [
     'null',
   ],
   ...['9007199254740993', '1e400', 'e-1001', '0.10000000000000001', '['.repeat(126), '9'.repeat(990), '{"a":1,"a":2}'],
+  ...['"ID":0,', '"prototype":', '\x7f', '\u00a0', '\u200b', '-0', '1.0', '1e21', '{"id":"x"},'],
 ].map((token) => Buffer.from(token));
 
 function mutate(seed) {
@@ -63,7 +73,20 @@ function rounded(value) {
     : Object.fromEntries(Object.entries(value).map(([name, item]) => [name, rounded(item)]));
 }
 
+const describeProblem = ({ errorCode, errors, offset }) => ({ errorCode, errors, offset });
+
+/** A text that is both malformed and too deep may be refused for either. */
+function assertSameAnswer(ours, theirs) {
+  if (ours.errors?.[0]?.rule !== 'syntax' || theirs.errors?.[0]?.rule !== 'too_deep') assert.deepEqual(ours, theirs);
+}
+
+function parserAnswer(parse, bytes) {
+  const result = coded(() => parse(bytes));
+  return result instanceof EtlProblem ? describeProblem(result) : { json: stringify(result) };
+}
+
 function checkJson(bytes) {
+  if (other) assertSameAnswer(parserAnswer(parseJsonArray, bytes), parserAnswer(other.parseJsonArray, bytes));
   const result = coded(() => parseJsonArray(bytes));
   const native = () => JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   if (result instanceof EtlProblem) {
@@ -73,6 +96,35 @@ function checkJson(bytes) {
   assert.deepEqual(rounded(result), native());
   assert.equal(stringify(parseJsonArray(stringify(result))), stringify(result));
   return true;
+}
+
+/** Gives a function that sends a batch under skip, and tells what was answered and what the target got. */
+function senderFor(build, options) {
+  let got;
+  function target(records, { json }) {
+    got = stringify(records);
+    assert.equal(stringify(parseJsonArray(json)), got);
+  }
+  const api = build.createEtlApi({ name: 'fuzz', store: build.memoryStore(), target, onError() {}, ...options });
+  return async (bytes) => {
+    const answer = await api.process(bytes, { principal: 'a', onInvalid: 'skip' }).catch(describeProblem);
+    assert.notEqual(answer.errorCode, 'etl_internal_error');
+    return answer.ids?.length ? { ...answer, got } : answer;
+  };
+}
+
+const own = { createEtlApi, memoryStore };
+const senders = [
+  senderFor(own, { recordId: 'id' }),
+  senderFor(own, { recordId: 'id', transform: (record) => record }),
+  ...(other ? [senderFor(other, { recordId: 'id' })] : []),
+];
+
+/** Records that stay bytes must fare as those that become objects. */
+async function checkRecords(bytes) {
+  const [answer, ...others] = await Promise.all(senders.map((send) => send(bytes)));
+  for (const each of others) assertSameAnswer(answer, each);
+  return answer.ids?.length > 0;
 }
 
 function checkKey(bytes) {
@@ -103,6 +155,10 @@ const subjects = Object.entries({
     '[{"id":"a\\"","n":[1.5e3,-12345678901234567890,{"7":null,"é":"\\ud83d\\ude00"}]},true]',
     '[]',
     '[[1],{"a":{"b":2}}]',
+  ],
+  records: [
+    checkRecords,
+    '[{"id":"a b","n":1.50,"o":{"l":[1e400,"é"]}}, {"n":null,"id":12345678901234567890},{"i\\u0064":"é\\"","N":-0}]',
   ],
   key: [checkKey, '0123456789abcdef-._:', '"0123456789abcdef";a=1;b=:AA==:;c=%"x";d=@1;e=?0'],
   cursor: [checkCursor, Buffer.from(nextCursor, 'base64url')],

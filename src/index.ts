@@ -25,6 +25,7 @@ export { EtlProblem, type InputError } from './problems/problem.js';
 export { mightyEtlTransform } from './records/mighty-etl.js';
 export type {
   AnyContext,
+  AsDelivered,
   OnInvalid,
   RecordId,
   RecordOf,

@@ -1,6 +1,6 @@
 import { isObject } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
+import { parseJsonValue } from '../json/parse.js';
 import type { JobStatus, JobView } from '../store/job-status.js';
 
 /** A response that was read to its end. */
@@ -95,7 +95,7 @@ function readLines({ text }: Answer, count: number): string[] | undefined {
 
 function readJson({ headers, text }: Answer): unknown {
   try {
-    return readJsonArray(new TextEncoder().encode(`[${text}]`)).elements[0];
+    return parseJsonValue(text);
   } catch {
     const wasJson = /json/i.test(headers.get('content-type') ?? '') && text.startsWith('{');
     if (wasJson) throw new Error('the response was cut short');

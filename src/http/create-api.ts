@@ -4,7 +4,7 @@ import { createJobLookup, type JobLookup } from '../ingest/job-lookup.js';
 import { createMaintenance, type Maintenance } from '../ingest/maintenance.js';
 import { type EtlApiOptions, resolveSettings, type Settings } from '../ingest/settings.js';
 import type { JsonObject } from '../json/exact-number.js';
-import type { AnyContext, AsJson, OutputOf, RecordOf } from '../records/types.js';
+import type { AnyContext, AsDelivered, OutputOf, RecordOf } from '../records/types.js';
 import { handle } from './handle.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 import { createMatcher, type Route, type RouteDefinition, routesOf } from './routes.js';
@@ -26,8 +26,8 @@ type InputOf<Schema> = [Schema] extends [never] ? JsonObject : RecordOf<Schema>;
 type RowOf<Schema, Out> = [Out] extends [never]
   ? [OutputOf<Schema>] extends [never]
     ? InputOf<Schema>
-    : AsJson<OutputOf<Schema>>
-  : AsJson<Out>;
+    : AsDelivered<OutputOf<Schema>>
+  : AsDelivered<Out>;
 
 /** Builds the framework-free API. Mount it with one of the adapters. */
 export function createEtlApi<Tx, const Schema extends object = never, Out extends object = never, Context = AnyContext>(

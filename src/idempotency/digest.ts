@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { withoutBom } from '../json/parse.js';
+import { withoutBom } from '../json/utf8.js';
 
 // Stored keys and jobs are found by these hashes, so what goes into them must never change.
 

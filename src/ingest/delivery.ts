@@ -9,7 +9,7 @@ import { isReceipt } from '../store/receipt.js';
 import type { Around, Target, TargetContext } from '../store/target.js';
 import { pointIntoRequest } from './pointers.js';
 import { callerOf, type Identity } from './principal.js';
-import { type CheckedBatch, type Remainder, WholeBatch } from './remainder.js';
+import { indexesOf, type Remainder, without } from './remainder.js';
 import { requireTxUse } from './require-tx-use.js';
 import { printReceipt, printResult } from './result.js';
 
@@ -21,17 +21,16 @@ export interface Sender {
   readonly jobId?: string | undefined;
 }
 
+/** Stands for a record in the call of a built-in target. */
+const PLACEHOLDER: JsonObject = Object.freeze({});
+
 /** A checked batch on its way to the target, from a request or from a job. */
 export class Delivery {
-  left: Remainder;
-
   constructor(
-    batch: CheckedBatch,
+    public left: Remainder,
     private readonly sender: Sender,
     private readonly around: Around | undefined,
-  ) {
-    this.left = new WholeBatch(batch);
-  }
+  ) {}
 
   /** One call of `callee`, as a store's work. `onStart` tells that the store holds the key. */
   work(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
@@ -40,7 +39,7 @@ export class Delivery {
       return this.run(callee, attempt, tx, deadline, requireTxUse);
     };
     if (this.around || this.left.rejected.length > 0) return work;
-    const direct: DirectWork = { callee, call: () => this.callOf(callee, this.left.records), onKeyHeld: onStart };
+    const direct: DirectWork = { callee, call: () => this.callOf(callee, []), onKeyHeld: onStart };
     return Object.assign(work, { [DIRECT]: direct });
   }
 
@@ -69,7 +68,7 @@ export class Delivery {
   /** Leaves out the records that a failure of the work points to, and gives whether to try again. */
   private skipRefused(error: unknown): boolean {
     if (this.sender.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
-    const left = this.left.without(error.errors);
+    const left = without(this.left, error.errors);
     if (left) this.left = left;
     return left !== undefined;
   }
@@ -83,7 +82,9 @@ export class Delivery {
   ): Promise<string | undefined> {
     const { identity, correlationId, jobId, onInvalid } = this.sender;
     const { left } = this;
-    const given = left.takeRecords();
+    const given = builtInTargets.has(callee)
+      ? new Array<JsonObject>(left.records.count).fill(PLACEHOLDER)
+      : (left.records.takeObjects() as JsonObject[]);
     const isAllSkipped = given.length === 0 && left.rejected.length > 0;
     if (isAllSkipped && !builtInTargets.has(callee))
       return printResult({ receipt: undefined, rejected: left.rejected });
@@ -92,7 +93,7 @@ export class Delivery {
     const context = {
       tx,
       get json() {
-        return left.json;
+        return left.records.json;
       },
       principal,
       context: hostContext,
@@ -111,24 +112,13 @@ export class Delivery {
       const value = await (this.around ? runAround(this.around, context, write) : write());
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
     } catch (error) {
-      throw isRefusal(error) ? pointIntoRequest(error, given, records, left.indexes) : error;
+      throw isRefusal(error) ? pointIntoRequest(error, given, records, indexesOf(left)) : error;
     }
   }
 
-  private callOf(callee: Target, records: JsonObject[]): DirectCall {
-    const { left, sender } = this;
-    return {
-      callee,
-      records,
-      principal: sender.identity.principal,
-      onInvalid: sender.onInvalid,
-      get json() {
-        return left.json;
-      },
-      get bytes() {
-        return left.bytes;
-      },
-    };
+  private callOf(callee: Target, given: readonly object[]): DirectCall {
+    const { identity, onInvalid } = this.sender;
+    return { callee, given, batch: this.left.records, principal: identity.principal, onInvalid };
   }
 }
 

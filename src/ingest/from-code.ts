@@ -7,11 +7,12 @@ import { EtlProblem, refusal } from '../problems/problem.js';
 import type { AnyContext, OnInvalid, Rejection } from '../records/types.js';
 import { type Call, checkLoad, type Engine, endCall, startCall } from './call.js';
 import { CORRELATION_ID } from './events.js';
-import { processBatch, type SubmittedJob, splitIds, submitBatch } from './operations.js';
+import { processBatch, type SubmittedJob, submitBatch } from './operations.js';
 import { toIdentity } from './principal.js';
 import { report, toProblem } from './report.js';
 import { type BatchRequest, type Body, identifyKey } from './request.js';
 import { jobStoreOf } from './settings.js';
+import { splitIds } from './stored-ids.js';
 import { parseValue } from './stored-json.js';
 
 /** Records, or a JSON array as text or as UTF-8. */

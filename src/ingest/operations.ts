@@ -11,6 +11,7 @@ import type { BatchRequest } from './request.js';
 import { parseResult, type Result } from './result.js';
 import { jobStoreOf } from './settings.js';
 import { useStore } from './store-access.js';
+import { idLinesOf, recordCountOf } from './stored-ids.js';
 import { takeIn } from './take-in.js';
 
 export interface Processed extends Result {
@@ -32,25 +33,18 @@ export class KeyReused extends EtlProblem {
   }
 }
 
-export const splitIds = (idLines: string): string[] => (idLines ? idLines.split('\n') : []);
-
 export async function processBatch(call: Call, request: BatchRequest): Promise<Processed> {
   const mark = newMark();
   const intake = await takeIn(call, request, mark);
   if (intake === 'in_progress') throw new EtlProblem('etl_idempotency_request_in_progress');
 
-  const { stored, isOtherText } = intake;
+  const { stored, isOtherText, readSent } = intake;
   const { receipt, rejected } = parseResult(stored.result);
-  let idLines = stored.response;
-  if (rejected.length > 0) {
-    const gone = new Set(rejected.map(({ index }) => index));
-    const kept = splitIds(idLines).filter((_, index) => !gone.has(index));
-    idLines = kept.join('\n');
-  }
   // Skipped records must never pass as stored.
   if (isOtherText || (rejected.length > 0 && request.onInvalid !== 'skip')) {
-    throw new KeyReused(splitIds(idLines).length + rejected.length);
+    throw new KeyReused(recordCountOf(stored.response, rejected));
   }
+  const idLines = idLinesOf(stored.response, rejected, readSent);
   // By the mark, so that a request whose own commit was found on a second try does not count as a replay.
   return { idLines, receipt, rejected, replayed: stored.mark !== mark };
 }

@@ -1,4 +1,5 @@
 import { hashKey } from '../idempotency/digest.js';
+import type { ArrayText } from '../json/array-text.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { StoredKey } from '../store/key-store.js';
 import type { Sender } from './delivery.js';
@@ -22,8 +23,15 @@ export interface BatchRequest extends Sender {
   readonly body: Body;
 }
 
-/** What is committed under the request's key, and whether that was other text. */
-export type Intake = { readonly stored: StoredKey; readonly isOtherText: boolean } | 'in_progress';
+/** What is committed under the request's key. */
+export interface Committed {
+  readonly stored: StoredKey;
+  readonly isOtherText: boolean;
+  /** The request's records. Only for the key's own text, which is known to be a valid batch. */
+  readSent(): ArrayText;
+}
+
+export type Intake = Committed | 'in_progress';
 
 /** Checks the principal and then the key, and gives the hash that names the key in the ledger. */
 export function identifyKey<Given>(

@@ -1,4 +1,5 @@
 import { UsageError } from '../internal/usage-error.js';
+import type { TypeNotes } from '../records/type-notes.js';
 import type { Rejection } from '../records/types.js';
 import { printValue } from './stored-json.js';
 
@@ -14,6 +15,20 @@ export interface Result {
 /** This is a stored format: the receipt or nothing, and a second line only where records were rejected. */
 export function printResult({ receipt, rejected }: Result): string | undefined {
   return rejected.length === 0 ? receipt : `${receipt ?? ''}\n${JSON.stringify(rejected)}`;
+}
+
+/** What a job keeps until it runs: a result without a receipt, and a third line where its records have type notes. */
+export function printPendingResult(
+  rejected: readonly Rejection[],
+  typeNotes: TypeNotes | undefined,
+): string | undefined {
+  if (!typeNotes) return printResult({ receipt: undefined, rejected });
+  return `\n${JSON.stringify(rejected)}\n${JSON.stringify(typeNotes)}`;
+}
+
+export function parseTypeNotes(text = ''): TypeNotes | undefined {
+  const line = text.split('\n')[2];
+  return line ? JSON.parse(line) : undefined;
 }
 
 export function parseResult(text = ''): Result {

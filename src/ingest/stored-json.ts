@@ -1,5 +1,5 @@
 import type { JsonValue } from '../json/exact-number.js';
-import { readJsonArray } from '../json/parse.js';
+import { parseJsonValue } from '../json/parse.js';
 import { stringifyElement } from '../json/stringify.js';
 
 /** Prints a value inside an array, as it is read back, so that the depth limit is met before it is stored. */
@@ -8,5 +8,5 @@ export function printValue(value: unknown): string {
 }
 
 export function parseValue(json: string | undefined): JsonValue | undefined {
-  return json === undefined ? undefined : readJsonArray(Buffer.from(`[${json}]`)).elements[0];
+  return json === undefined ? undefined : parseJsonValue(json);
 }

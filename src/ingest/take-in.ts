@@ -2,21 +2,24 @@
 import { randomUUID } from 'node:crypto';
 import { digestPayload, hashOwner } from '../idempotency/digest.js';
 import type { Turn } from '../internal/fair-queue.js';
+import type { ArrayText } from '../json/array-text.js';
+import { readArray } from '../json/reader.js';
 import { EtlProblem } from '../problems/problem.js';
 import { type Batch, checkBatch, reshapesRecords } from '../records/batch.js';
+import { noteTypes } from '../records/type-notes.js';
+import { builtInTargets } from '../store/built-in.js';
 import type { NewJob } from '../store/job-store.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../store/key-store.js';
 import { accessOf, type Call } from './call.js';
 import { Delivery } from './delivery.js';
 import { settleKey } from './once.js';
 import { callerOf, requirePrincipal } from './principal.js';
-import type { BatchRequest, Intake } from './request.js';
-import { printResult } from './result.js';
+import type { Remainder } from './remainder.js';
+import type { BatchRequest, Committed, Intake } from './request.js';
+import { printPendingResult } from './result.js';
 import { jobStoreOf } from './settings.js';
 import { useStore } from './store-access.js';
-
-/** An empty object is two bytes of JSON, but takes as much memory as this many bytes of ordinary records. */
-const CONTAINER_WEIGHT = 32;
+import { printResponse } from './stored-ids.js';
 
 export async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<Intake> {
   const { settings, admission, runningKeys } = call.engine;
@@ -64,35 +67,43 @@ async function readAndWrite(
   // A committed key outranks every fault of the body but its size. The write finds such a key by itself, so the ledger
   // is asked apart only for a refused body, and before a transform or Standard Schema, which a replay should not run.
   let digest = '';
+  let bytes = body.bytes;
   let batch: Batch;
   let hasAsked = false;
   try {
-    const bytes = body.decode ? await body.decode() : body.bytes;
+    if (body.decode) bytes = await body.decode();
     if (keyHash) digest = digestPayload(bytes);
     hasAsked = reshapesRecords(recordRules);
     const known = hasAsked && (await findKey(call, request));
-    if (known) return compare(known, digest);
+    if (known) return compare(known, digest, bytes);
     if (body.fault) throw body.fault;
     batch = await checkBatch(bytes, recordRules, { onInvalid, deadline, caller: () => callerOf(identity) });
   } catch (error) {
     const isTooLarge = !digest && error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
     const known = !hasAsked && !isTooLarge && (await findKey(call, request));
-    if (known) return compare(known, digest);
+    if (known) return compare(known, digest, bytes);
     throw error;
   }
-  call.recordCount = batch.ids.length;
-  turn.reweigh(batch.bytes.length + CONTAINER_WEIGHT * batch.containers);
+  call.recordCount = batch.sent.count;
+  turn.reweigh(batch.weight);
   if (engine.runningKeys.get(keyHash)?.isHeld) return 'in_progress';
 
-  const response = request.endpoint === 'process' ? batch.ids.join('\n') : randomUUID();
+  const response = request.endpoint === 'process' ? printResponse(batch, settings.recordId) : randomUUID();
   const key = { api: settings.name, hash: keyHash ?? '', digest, mark, response };
   const write = request.endpoint === 'process' ? writeRows : writeJob;
   const delivery = new Delivery(batch, request, settings.around);
   const outcome = await write(call, request, key, delivery, onKeyHeld);
-  return outcome === 'in_progress' ? outcome : compare(outcome, digest);
+  return outcome === 'in_progress' ? outcome : compare(outcome, digest, bytes, batch.sent);
 }
 
-const compare = (stored: StoredKey, digest: string): Intake => ({ stored, isOtherText: stored.digest !== digest });
+function compare(stored: StoredKey, digest: string, bytes: Uint8Array, known?: ArrayText): Committed {
+  let sent = known;
+  function readSent(): ArrayText {
+    sent ??= readArray(bytes).text;
+    return sent;
+  }
+  return { stored, isOtherText: stored.digest !== digest, readSent };
+}
 
 async function findKey(call: Call, { keyHash, identity }: BatchRequest): Promise<StoredKey | undefined> {
   const { settings, runningKeys } = call.engine;
@@ -134,14 +145,20 @@ function writeJob(
   const jobOf = (attempt: number): NewJob<unknown> => ({
     ...{ id: key.response, key, owner: hashOwner(settings.name, principal), principal, correlationId },
     context: identity.contextJson,
-    payload: delivery.left.bytes,
+    payload: delivery.left.records.bytes,
     recordCount: call.recordCount,
     skipsInvalid: onInvalid === 'skip',
-    result: printResult({ receipt: undefined, rejected: delivery.left.rejected }),
+    result: pendingResultOf(delivery.left, settings.target),
     check: check && delivery.check(check, attempt, onKeyHeld),
   });
   const jobs = jobStoreOf(settings, 'submitJob');
   return settleKey(accessOf(call, principal), (attempt) =>
     delivery.untilAccepted(() => jobs.submitJob(jobOf(attempt), call.deadline)),
   );
+}
+
+/** A built-in target stores the same from a Date as from its text, so it needs no type notes. */
+function pendingResultOf({ records, rejected }: Remainder, target: object): string | undefined {
+  const needsNotes = records.form === 'objects' && !builtInTargets.has(target);
+  return printPendingResult(rejected, needsNotes ? noteTypes(records.objects) : undefined);
 }

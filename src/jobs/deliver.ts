@@ -1,10 +1,10 @@
 // Brings claimed jobs to the target, and commits them.
 import { Delivery, type Sender } from '../ingest/delivery.js';
-import type { CheckedBatch } from '../ingest/remainder.js';
-import { parseResult, printResult } from '../ingest/result.js';
+import type { Remainder } from '../ingest/remainder.js';
+import { parseResult, parseTypeNotes, printResult } from '../ingest/result.js';
 import { builtInTargetOf, type Settings } from '../ingest/settings.js';
 import type { Deadline } from '../internal/deadline.js';
-import type { JsonObject } from '../json/exact-number.js';
+import { TextRecords } from '../records/forms.js';
 import type { BuiltInTarget } from '../store/built-in.js';
 import type { Claim, ClaimedJob, ClaimRequest } from '../store/job-queue.js';
 import type { Work } from '../store/key-store.js';
@@ -37,7 +37,7 @@ export async function deliverGroup(settings: Settings, claim: Claim<unknown>, de
 
   const writeAll: Work<unknown> = async (tx, limit) => {
     if ((await traits.openGroup(tx, (jobs[0] as ClaimedJob).principal)) === 'as_one_batch') {
-      results.push(...(await writeAsOneBatch(target, traits, jobs, tx, limit)));
+      results.push(...(await writeAsOneBatch(target, jobs, tx, limit)));
     } else {
       for (const job of jobs) results.push(await writeWithoutSkipping(target, batchOf(job), job)(tx, limit));
     }
@@ -50,7 +50,6 @@ export async function deliverGroup(settings: Settings, claim: Claim<unknown>, de
 /** Gives each job's result. That is known only if every record has become a row, so it throws otherwise. */
 async function writeAsOneBatch(
   target: Target,
-  { readsMembers }: BuiltInTarget,
   jobs: readonly ClaimedJob[],
   tx: unknown,
   deadline: Deadline,
@@ -61,22 +60,21 @@ async function writeAsOneBatch(
   });
   const json = `[${parts.flatMap(({ elements }) => elements || []).join()}]`;
   const total = parts.reduce((sum, { count }) => sum + count, 0);
-  // Parsing would take half of the worker's time, for records that were checked at intake and are now only counted.
-  const records = readsMembers ? undefined : new Array<JsonObject>(total).fill({});
-  const batch = { bytes: Buffer.from(json), json, records, rejected: [] };
+  const batch = { records: TextRecords.stored(json, { count: total }), rejected: [] };
   const receipt = await writeWithoutSkipping(target, batch, jobs[0] as ClaimedJob)(tx, deadline);
   if (receipt !== receiptFor(total)) throw new Error('The table did not take every record');
   return parts.map(({ count, rejected }) => printResult({ receipt: receiptFor(count), rejected }));
 }
 
-function writeWithoutSkipping(target: Target, batch: CheckedBatch, job: ClaimedJob): Work<unknown> {
+function writeWithoutSkipping(target: Target, batch: Remainder, job: ClaimedJob): Work<unknown> {
   return new Delivery(batch, { ...senderOf(job), onInvalid: 'refuse' }, undefined).work(target, job.attemptCount);
 }
 
 const receiptFor = (inserted: number): string => JSON.stringify({ inserted, updated: 0, unchanged: 0 });
 
-function batchOf({ payload, result }: ClaimedJob): CheckedBatch {
-  return { bytes: Buffer.from(payload), rejected: parseResult(result).rejected };
+function batchOf({ payload, result }: ClaimedJob): Remainder {
+  const records = TextRecords.stored(payload, { typeNotes: parseTypeNotes(result) });
+  return { records, rejected: parseResult(result).rejected };
 }
 
 function senderOf({ id, principal, context, correlationId, skipsInvalid }: ClaimedJob): Sender {

@@ -1,5 +1,5 @@
 import { ExactNumber } from './exact-number.js';
-import { MAX_DEPTH } from './scan.js';
+import { MAX_DEPTH } from './reader.js';
 
 /**
  * Like `JSON.stringify`, but it prints `bigint` and `ExactNumber` as numbers, and throws a `TypeError` where that

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import { describeFault } from '../client/faults.js';
 import { faultIn } from '../client/load/check.js';
 import type { InputError } from '../problems/problem.js';
@@ -41,11 +40,7 @@ export function recordOf(piece: Piece): FileRecord {
 
 /** Whether each piece is a record that can be sent. */
 export function areSound(pieces: readonly Piece[]): boolean {
-  const array = arrayOf(pieces);
-  // The values are thrown away, and Latin-1 is far quicker to decode and parse. Only a name that is spelled with an
-  // escape could tell the two readings apart.
-  const text = isUtf8(array) && !array.includes('\\u') ? array.toString('latin1') : undefined;
-  return !faultIn(array, pieces.length, text);
+  return !faultIn(arrayOf(pieces), pieces.length);
 }
 
 /** The pieces as they stand, in one JSON array. */

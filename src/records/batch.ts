@@ -1,28 +1,36 @@
 import type { Deadline } from '../internal/deadline.js';
-import { joinElements, splitElements } from '../json/elements.js';
+import type { ArrayText } from '../json/array-text.js';
 import type { JsonObject } from '../json/exact-number.js';
-import { type JsonArray, readJsonArray } from '../json/parse.js';
+import { type Reading, readArray } from '../json/reader.js';
 import { EtlProblem } from '../problems/problem.js';
 import { Findings } from './findings.js';
+import { ObjectRecords, type Records, TextRecords } from './forms.js';
+import { computeId, idError, MemberIds } from './ids.js';
 import type { SchemaCheck } from './json-schema.js';
+import { OutputRules } from './outputs.js';
 import { reshape, type Step } from './reshape.js';
-import { ContentRules, idError, idOf } from './rules.js';
+import { ContentRules } from './rules.js';
+import type { SchemaStep } from './standard-schema.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
 /** How many times the byte limit a batch may gain when its numbers are written out. */
 export const MAX_GROWTH = 4;
 
-/** Records that have passed every rule, with the same values as JSON text and as its bytes. */
+/** An empty object is two bytes of JSON, but takes as much memory as this many bytes of ordinary records. */
+const CONTAINER_WEIGHT = 32;
+
+/** A batch that has passed every rule. */
 export interface Batch {
-  /** An id for each record that was sent, and an empty one for each that is rejected. */
-  readonly ids: readonly string[];
-  /** The records that are left out, in order. */
+  /** All the records that were sent. */
+  readonly sent: ArrayText;
+  /** The ones that go on to the target. */
+  readonly records: Records;
+  /** The ones that are left out, in order. */
   readonly rejected: readonly Rejection[];
-  readonly records: JsonObject[];
-  readonly json: string;
-  readonly bytes: Uint8Array;
-  /** How many objects and arrays the records are made of. */
-  readonly containers: number;
+  /** Only where `recordId` is a function: the id of each record that was sent, or an empty one. */
+  readonly computedIds: readonly string[] | undefined;
+  /** The memory that the records may take, in bytes of ordinary records. */
+  readonly weight: number;
 }
 
 export interface RecordRules {
@@ -30,7 +38,7 @@ export interface RecordRules {
   readonly maxBatchRecords: number;
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
-  readonly schemaStep?: Step | undefined;
+  readonly schemaStep?: SchemaStep | undefined;
   readonly transform?: Transform | undefined;
 }
 
@@ -45,79 +53,81 @@ export interface CheckRequest {
 /** Whether the owner's code makes new records of those that are sent. */
 export const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean => !!(schemaStep || transform);
 
-/** Parses a body, and applies the contract's rules and the owner's schema and transform. */
+/** Reads a body, and applies the contract's rules and the owner's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  if (reshapesRecords(rules)) return request.deadline.race(reshapeBatch(body, rules, request));
+  const reading = readArray(body, rules.maxBatchRecords);
+  checkGrowth(reading.growth, rules);
+  const { text: sent, containers } = reading;
+  const needsObjects = reshapesRecords(rules) || rules.checkSchema || typeof rules.recordId === 'function';
+  const objects = needsObjects ? (sent.toValues() as JsonObject[]) : undefined;
   const findings = new Findings(request.onInvalid);
-  const sent = readWithinLimits(body, rules);
-  const ids = checkRecords(sent, rules, findings);
-  return toBatch(sent, ids, findings.conclude(), (index) => ids[index] !== '');
-}
+  const { good, computedIds } = checkRecords(reading, objects, rules, findings);
 
-/** The results go through JSON and the rules again, so that the target gets the same from a request as from a job. */
-async function reshapeBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Promise<Batch> {
-  const findings = new Findings(request.onInvalid);
-  const sent = readWithinLimits(body, rules);
-  const ids = checkRecords(sent, rules, findings);
-  const good = [...sent.elements.entries()].filter(([index]) => ids[index] !== '');
-  const results = await reshape(good, stepsOf(rules, request), findings, request.deadline);
-
-  const reshaped = readWithinLimits(new TextEncoder().encode(`[${results.map(([, text]) => text).join(',')}]`), rules);
-  const indexes = results.map(([index]) => index);
-  const content = new ContentRules(reshaped);
-  for (const [at, index] of indexes.entries()) {
-    const errors = content.check(at);
-    if (errors) findings.add(index, errors);
+  if (!reshapesRecords(rules)) {
+    const rejected = findings.conclude();
+    const all = TextRecords.of(sent, objects);
+    const weight = body.length + CONTAINER_WEIGHT * containers;
+    return { sent, records: rejected.length === 0 ? all : all.select(good), rejected, computedIds, weight };
   }
-  const rejected = findings.conclude();
-  for (const { index } of rejected) ids[index] = '';
-  return toBatch(reshaped, ids, rejected, (at) => ids[indexes[at] as number] !== '');
+
+  const outputs = new OutputRules();
+  const input = { indexes: good, records: good.map((index) => objects?.[index]) };
+  const reshaping = reshape(input, stepsOf(rules, request, sent), outputs, findings, request.deadline);
+  return request.deadline.race(reshaping).then((made) => {
+    checkGrowth(outputs.growth, rules);
+    const records = new ObjectRecords(made, outputs.hasExactNumbers);
+    const weight = Math.max(body.length, outputs.textLength) + CONTAINER_WEIGHT * outputs.containers;
+    return { sent, records, rejected: findings.conclude(), computedIds, weight };
+  });
 }
 
 /** PostgreSQL prints `1e1000` with every digit, so a small batch could make rows too large to read back or dump. */
-function readWithinLimits(bytes: Uint8Array, { maxPayloadBytes, maxBatchRecords }: RecordRules): JsonArray {
-  const array = readJsonArray(bytes, maxBatchRecords);
-  if (array.growth <= MAX_GROWTH * maxPayloadBytes) return array;
+function checkGrowth(growth: number, { maxPayloadBytes }: RecordRules): void {
+  if (growth <= MAX_GROWTH * maxPayloadBytes) return;
   const cause = new RangeError(
     `The exponents of the batch's numbers add up to over ${MAX_GROWTH} times maxPayloadBytes`,
   );
   throw new EtlProblem('etl_payload_too_large', { cause });
 }
 
-function stepsOf({ schemaStep, transform }: RecordRules, request: CheckRequest): Step[] {
-  const steps = schemaStep ? [schemaStep] : [];
-  if (!transform) return steps;
-  const caller = request.caller();
-  return [
-    ...steps,
-    { rule: 'transform', run: (record, index) => transform(record as JsonObject, { ...caller, index }) },
-  ];
-}
+/** Applies the contract's rules, the rule of ids and a JSON Schema, and gives the indexes of the records that pass. */
+function checkRecords(
+  reading: Reading,
+  objects: readonly JsonObject[] | undefined,
+  { recordId, checkSchema }: RecordRules,
+  findings: Findings,
+): { good: number[]; computedIds: string[] | undefined } {
+  const { text } = reading;
+  const content = new ContentRules(reading);
+  const memberIds = new MemberIds(text, typeof recordId === 'string' ? recordId : 'id');
+  const computedIds = typeof recordId === 'function' ? new Array<string>(text.count).fill('') : undefined;
 
-/** Gives the id of each good record, and an empty one for the others. */
-function checkRecords(sent: JsonArray, { recordId, checkSchema }: RecordRules, findings: Findings): string[] {
-  const content = new ContentRules(sent);
-  const ids: string[] = [];
-  for (let index = 0; index < sent.elements.length; index++) {
-    const record = sent.elements[index] as JsonObject;
-    let errors = content.check(index);
-    const id = errors ? undefined : idOf(record, index, recordId);
-    errors ??= id === undefined ? [idError(recordId)] : checkSchema?.(record);
-    if (errors) findings.add(index, errors);
-    ids.push(errors ? '' : (id as string));
+  function hasId(index: number): boolean {
+    if (typeof recordId !== 'function') return recordId === false || memberIds.isValid(index, recordId !== undefined);
+    const id = computeId(objects?.[index] as JsonObject, recordId);
+    (computedIds as string[])[index] = id ?? '';
+    return id !== undefined;
   }
-  return ids;
+
+  const good: number[] = [];
+  for (let index = 0; index < text.count; index++) {
+    const errors =
+      content.check(index) ??
+      (hasId(index) ? checkSchema?.(objects?.[index] as JsonObject, text.hasLongNumber(index)) : [idError(recordId)]);
+    if (errors) findings.add(index, errors);
+    else good.push(index);
+  }
+  return { good, computedIds };
 }
 
-function toBatch(
-  all: JsonArray,
-  ids: readonly string[],
-  rejected: readonly Rejection[],
-  isGood: (at: number) => boolean,
-): Batch {
-  const isWhole = all.elements.length === ids.length - rejected.length;
-  // Cut from the text, so that every number stays as it was written.
-  const good = isWhole ? all : readJsonArray(joinElements(splitElements(all.bytes).filter((_, at) => isGood(at))));
-  const { elements, text, bytes, containers } = good;
-  return { ids, rejected, records: elements as JsonObject[], json: text, bytes, containers };
+function stepsOf({ schemaStep, transform }: RecordRules, request: CheckRequest, sent: ArrayText): Step[] {
+  const steps: Step[] = [];
+  if (schemaStep) steps.push({ rule: 'schema', run: (record, index) => schemaStep(record, sent.hasLongNumber(index)) });
+  if (!transform) return steps;
+  const { principal, context } = request.caller();
+  steps.push({
+    rule: 'transform',
+    run: (record, index) => transform(record as JsonObject, { principal, context, index }),
+  });
+  return steps;
 }

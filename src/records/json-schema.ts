@@ -7,7 +7,7 @@ import { UniqueItems } from './unique-items.js';
 import { createValidator, describeError, PatternOverflow } from './validator.js';
 
 /** Gives the errors of a bad record, with pointers into it. */
-export type SchemaCheck = (record: JsonObject) => InputError[] | undefined;
+export type SchemaCheck = (record: JsonObject, mayHaveExactNumbers: boolean) => InputError[] | undefined;
 
 const bounds: Record<string, (order: number) => boolean> = {
   minimum: (order) => order >= 0,
@@ -23,9 +23,10 @@ const INT64_MAX = decimal('9223372036854775807');
 /** Compiles a JSON Schema for one record. It never coerces, fills in or removes anything. */
 export function compileJsonSchema(schema: object): SchemaCheck {
   if ('$async' in schema) throw new Error('$async is not supported');
-  let standIns = new StandIns();
-  let uniqueItems = new UniqueItems();
-  const exact = (value: number): Decimal => standIns.exact(value) ?? decimal(value);
+  // Both belong to the record being checked, and most records need neither.
+  let standIns: StandIns | undefined;
+  let uniqueItems: UniqueItems | undefined;
+  const exact = (value: number): Decimal => standIns?.exact(value) ?? decimal(value);
 
   const ajv = createValidator(schema);
   function replaceNumeric(keyword: string, holds: (value: number, operand: number, exactly: Decimal) => boolean): void {
@@ -37,7 +38,7 @@ export function compileJsonSchema(schema: object): SchemaCheck {
   }
   for (const [keyword, holds] of Object.entries(bounds)) {
     replaceNumeric(keyword, (value, limit, exactLimit) => {
-      const behind = standIns.exact(value);
+      const behind = standIns?.exact(value);
       return holds(behind ? compareDecimals(behind, exactLimit) : value - limit);
     });
   }
@@ -55,15 +56,20 @@ export function compileJsonSchema(schema: object): SchemaCheck {
     type: 'array',
     schemaType: 'boolean',
     errors: false,
-    validate: (isWanted: boolean, items: unknown[]) => !isWanted || uniqueItems.holdsFor(items),
+    validate: (isWanted: boolean, items: unknown[]) => {
+      uniqueItems ??= new UniqueItems();
+      return !isWanted || uniqueItems.holdsFor(items);
+    },
   });
 
   const validate = ajv.compile(schema);
-  return (record) => {
-    standIns = new StandIns();
-    uniqueItems = new UniqueItems();
+  return (record, mayHaveExactNumbers) => {
+    standIns = mayHaveExactNumbers ? new StandIns() : undefined;
+    uniqueItems = undefined;
     try {
-      return validate(standIns.replaceIn(record)) ? undefined : [describeError(validate.errors?.at(-1) as ErrorObject)];
+      return validate(standIns?.replaceIn(record) ?? record)
+        ? undefined
+        : [describeError(validate.errors?.at(-1) as ErrorObject)];
     } catch (error) {
       if (error instanceof PatternOverflow) return [{ pointer: '', rule: 'too_long_for_pattern' }];
       throw error;

@@ -2,9 +2,10 @@
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { isJsonObject } from '../json/exact-number.js';
-import { stringifyElement } from '../json/stringify.js';
-import { EtlProblem, refusal } from '../problems/problem.js';
+import { EtlProblem } from '../problems/problem.js';
 import type { Findings } from './findings.js';
+import type { OutputRules } from './outputs.js';
+import type { OutputObject } from './values.js';
 
 export interface Step {
   /** The rule of a refusal that names none. */
@@ -13,49 +14,53 @@ export interface Step {
   run(record: unknown, index: number): unknown;
 }
 
-/** Records with their indexes in the request. */
-export type Indexed<T = unknown> = (readonly [index: number, record: T])[];
+/** Records, and the index of each in the request. */
+interface Indexed {
+  readonly records: unknown[];
+  readonly indexes: number[];
+}
 
-/** Runs each step over the records that are left, and gives the last one's results as JSON text. */
+/** Runs each step over the records that are left, and gives the last one's results that pass `outputs`. */
 export async function reshape(
   sent: Indexed,
   steps: readonly Step[],
+  outputs: OutputRules,
   findings: Findings,
   deadline: Deadline,
-): Promise<Indexed<string>> {
-  let records = sent;
+): Promise<OutputObject[]> {
+  let left = sent;
   for (const step of steps) {
     // The owner's code does not run for a batch that is refused already.
     findings.conclude();
-    const results: Indexed = [];
-    for (const [index, record] of records) {
+    const isLast = step === steps.at(-1);
+    const made: Indexed = { records: [], indexes: [] };
+    for (let at = 0; at < left.records.length; at++) {
       deadline.check();
+      const index = left.indexes[at] as number;
       try {
-        let result = step.run(record, index);
+        let result = step.run(left.records[at], index);
         if (isThenable(result)) result = await result;
-        results.push([index, step === steps.at(-1) ? printRecord(result) : result]);
+        made.records.push(isLast ? checkOutput(result, outputs) : result);
+        made.indexes.push(index);
       } catch (error) {
         if (!(error instanceof EtlProblem) || error.errorCode !== 'etl_invalid_record') throw error;
         findings.add(index, error.errors.length > 0 ? error.errors : [{ pointer: '', rule: step.rule }], error.cause);
       }
     }
-    records = results;
+    left = made;
   }
-  return records as Indexed<string>;
+  return left.records as OutputObject[];
 }
 
-function isThenable(value: unknown): value is PromiseLike<unknown> {
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }
 
-function printRecord(record: unknown): string {
-  if (!isJsonObject(record)) {
+function checkOutput(result: unknown, outputs: OutputRules): OutputObject {
+  if (!isJsonObject(result)) {
     throw new UsageError('A transform or schema must give an object, or throw an EtlProblem to refuse');
   }
-  try {
-    return stringifyElement(record);
-  } catch (cause) {
-    // Typically NaN or an invalid Date, made from a value that the caller sent.
-    throw refusal('etl_invalid_record', 'not_json', '', cause);
-  }
+  const checked = outputs.check(result);
+  if (Array.isArray(checked)) throw new EtlProblem('etl_invalid_record', { errors: checked, cause: outputs.cause });
+  return checked;
 }

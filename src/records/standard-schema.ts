@@ -1,8 +1,9 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import type { Step } from './reshape.js';
+import { isThenable } from './reshape.js';
 import type { Shape } from './shapes.js';
 import { ValidatorNumbers } from './validator-numbers.js';
+import { isAlwaysSync, type ZodSchema } from './zod.js';
 
 interface Issue {
   readonly path?: readonly (PropertyKey | { readonly key: unknown })[];
@@ -19,13 +20,12 @@ interface Result {
   readonly issues?: readonly Issue[] | undefined;
 }
 
-interface StandardSchema {
+interface StandardSchema extends Partial<ZodSchema<Issue>> {
   readonly '~standard': {
     readonly vendor: string;
     validate(value: unknown): Result | Promise<Result>;
     readonly jsonSchema?: { input(options: { target: string; libraryOptions: object | undefined }): object };
   };
-  safeParseAsync?(value: unknown): Promise<{ data?: unknown; error?: Result }>;
 }
 
 /** What `z.toJSONSchema` returns has both marks, and is meant as a JSON Schema. */
@@ -33,21 +33,32 @@ export function isStandardSchema(schema: object): schema is StandardSchema {
   return typeof (schema as Partial<StandardSchema>)['~standard']?.validate === 'function' && !('$schema' in schema);
 }
 
-/** Gives the schema's output for a record, and refuses one as a transform would. */
-export function standardStep(schema: StandardSchema): Step {
+/** Gives the schema's output for a record, or a promise of it, and refuses one as a transform would. */
+export type SchemaStep = (record: unknown, mayHaveExactNumbers: boolean) => unknown;
+
+export function standardStep(schema: StandardSchema): SchemaStep {
   const validate = validatorOf(schema);
   const shape = (schema['~standard'].vendor === 'valibot' ? schema : jsonSchemaOf(schema)) as Shape;
-  async function run(record: unknown): Promise<unknown> {
+  return (record, mayHaveExactNumbers) => {
+    if (!mayHaveExactNumbers) return andThen(validate(record), outputOf);
     const numbers = new ValidatorNumbers(record as object, shape);
-    const { value, issues } = await validateExactFirst(validate, record, numbers);
-    if (!issues) return numbers.restore(value);
-    const errors = Array.from(issues)
-      .slice(0, MAX_INPUT_ERRORS + 1)
-      .map(describe);
-    // Messages quote values, so only `onError` gets them.
-    throw new EtlProblem('etl_invalid_record', { errors, cause: issues });
-  }
-  return { rule: 'schema', run };
+    const result = numbers.hasUndecided ? validateExactFirst(validate, record, numbers) : validate(record);
+    return andThen(result, (settled) => numbers.restore(outputOf(settled)));
+  };
+}
+
+/** Makes no promise where there is none, since one for each record would cost as much as many a schema. */
+function andThen(result: Result | Promise<Result>, use: (result: Result) => unknown): unknown {
+  return isThenable(result) ? (result as Promise<Result>).then(use) : use(result);
+}
+
+function outputOf({ value, issues }: Result): unknown {
+  if (!issues) return value;
+  const errors = Array.from(issues)
+    .slice(0, MAX_INPUT_ERRORS + 1)
+    .map(describe);
+  // Messages quote values, so only `onError` gets them.
+  throw new EtlProblem('etl_invalid_record', { errors, cause: issues });
 }
 
 type Validate = (value: unknown) => Result | Promise<Result>;
@@ -83,10 +94,20 @@ function collectPointers(issues: readonly Issue[], outer: string, found: Set<str
 
 function validatorOf(schema: StandardSchema): Validate {
   const standard = schema['~standard'];
-  const parse = standard.vendor === 'zod' && schema.safeParseAsync?.bind(schema);
-  if (!parse) return (value) => standard.validate(value);
-  // Zod's `validate` starts an async refinement twice and abandons the first, whose failure would end the process.
-  return (value) => parse(value).then(({ data, error }) => ({ value: data, issues: error?.issues }), refuseOverflow);
+  if (standard.vendor !== 'zod' || !schema.safeParseAsync) return (value) => standard.validate(value);
+  const zod = schema as ZodSchema<Issue>;
+  const toResult = ({ data, error }: ReturnType<typeof zod.safeParse>): Result => ({
+    value: data,
+    issues: error?.issues,
+  });
+  if (!isAlwaysSync(zod)) return (value) => zod.safeParseAsync(value).then(toResult, refuseOverflow);
+  return (value) => {
+    try {
+      return toResult(zod.safeParse(value));
+    } catch (error) {
+      return refuseOverflow(error);
+    }
+  };
 }
 
 /** Zod passes all the issues of a list as the arguments of one call, which some hundred thousand overflow. */

@@ -63,7 +63,18 @@ type DescribedBy<Schema> = Schema extends JSONSchema
     : JsonObject
   : JsonObject;
 
-/** What the result of a transform or Standard Schema looks like once it has been stored as JSON and read back, as the target sees it. */
+/** The result of a transform or Standard Schema as the target gets it: as it is, except that `toJSON` has been applied. */
+export type AsDelivered<T> = JsonValue extends T
+  ? T
+  : T extends string | number | boolean | bigint | ExactNumber | Date
+    ? T
+    : T extends { toJSON(): infer Json }
+      ? Json
+      : T extends object
+        ? { [Name in keyof T]: AsDelivered<T[Name]> }
+        : T;
+
+/** What a value looks like once it has been stored as JSON and read back. */
 export type AsJson<T> = JsonValue extends T
   ? T
   : T extends string | number | boolean

@@ -1,17 +1,16 @@
 // What passes between the core and a target that the library itself has made. All of it goes by the identity of the
 // function, so none of it applies to a wrapper, a proxy or a copy.
 import { processWide } from '../internal/process-wide.js';
-import type { JsonObject } from '../json/exact-number.js';
 import { EtlProblem, type InputError } from '../problems/problem.js';
+import type { Records } from '../records/forms.js';
 import type { OnInvalid } from '../records/types.js';
 
-/** A call of `callee` by the core, with records that no code of the host has had since they were parsed. */
+/** A call of `callee` by the core, with a batch that has passed every rule. */
 export interface DirectCall {
   readonly callee: unknown;
-  readonly records: readonly JsonObject[];
-  /** The text that the records were parsed from, in which each number stands as it was written. */
-  readonly bytes: Uint8Array;
-  readonly json: string;
+  /** The array that the call got as its first argument. For a built-in target it holds only placeholders. */
+  readonly given: readonly object[];
+  readonly batch: Records;
   readonly principal: string | undefined;
   readonly onInvalid: OnInvalid;
 }
@@ -29,7 +28,7 @@ export const DIRECT: unique symbol = Symbol.for('etl-contract.direct');
 
 export function directCallOf(context: object, callee: unknown, records: unknown): DirectCall | undefined {
   const call = (context as { [DIRECT]?: DirectCall })[DIRECT];
-  return call?.callee === callee && call?.records === records ? call : undefined;
+  return call?.callee === callee && call?.given === records ? call : undefined;
 }
 
 export function directWorkOf(work: object): DirectWork | undefined {
@@ -42,13 +41,14 @@ export interface BuiltInTarget {
   readonly onlyAppends: boolean;
   /** Whether what a row holds in the end depends on the order of the batches. */
   readonly mayOverwriteNewer: boolean;
-  /** One that reads no members stores the text of a `DirectCall`, and only counts its records. */
-  readonly readsMembers: boolean;
   /** Readies a transaction for several jobs, and tells how to write them so that each fares as it would alone. */
   openGroup(tx: unknown, principal: string): Promise<'as_one_batch' | 'job_by_job'>;
 }
 
-/** These are called even where skipping has left no record, since they then only give their receipt of zeros. */
+/**
+ * The built-in targets and their checks. The core makes no objects for these, since they read the batch of their
+ * `DirectCall`. They are called even where skipping has left no record, and then only give their receipt of zeros.
+ */
 export const builtInTargets: WeakMap<object, BuiltInTarget> = processWide('built-in-targets', () => new WeakMap());
 
 const blamedRecords = processWide('blamed-records', () => new WeakMap<object, readonly unknown[]>());

@@ -14,7 +14,7 @@ export interface NewKey {
   readonly digest: string;
   /** Random for each request, which can then tell its own commit from an earlier one. */
   readonly mark: string;
-  /** The ids of the records, one to a line, or the id of a job. */
+  /** The id of a job, or what is needed to give a batch's ids again. Keep it as it is, white space included. */
   readonly response: string;
 }
 

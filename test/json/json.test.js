@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { ExactNumber, parseJsonArray, stringify } from 'etl-contract/json';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
@@ -80,6 +81,62 @@ describe('parseJsonArray', () => {
           ),
         );
         expect(refusalOf(damaged)?.[0]).toBe('etl_invalid_json');
+      }),
+      seeded,
+    );
+  });
+
+  test('takes exactly the bytes that are UTF-8', () => {
+    const edge = fc.constantFrom(
+      0x41,
+      0x7f,
+      0x80,
+      0x8f,
+      0x90,
+      0x9f,
+      0xa0,
+      0xbf,
+      0xc1,
+      0xc2,
+      0xdf,
+      0xe0,
+      0xed,
+      0xef,
+      0xf0,
+      0xf4,
+      0xf5,
+    );
+    fc.assert(
+      fc.property(fc.nat(4), fc.array(edge, { maxLength: 4 }), (padding, bytes) => {
+        const body = Buffer.concat([Buffer.from(`["${'a'.repeat(padding)}`), Buffer.from(bytes), Buffer.from('"]')]);
+        expect(refusalOf(body)?.[1]).toBe(isUtf8(body) ? undefined : 'not_utf8');
+      }),
+      { ...seeded, numRuns: 5000 },
+    );
+  });
+
+  test('judges each run of escapes by the string that it stands for', () => {
+    const part = fc.constantFrom('\\ud83d', '\\uDE00', '\\udbff', '\\ue000', '\\u0000', '\\\\', 'u0000', '\\n', 'é');
+    fc.assert(
+      fc.property(fc.array(part, { maxLength: 4 }), (parts) => {
+        const json = `["${parts.join('')}"]`;
+        const [string] = JSON.parse(json);
+        const rule = string.includes('\0') ? 'nul_character' : string.isWellFormed() ? undefined : 'unpaired_surrogate';
+        expect(refusalOf(json)?.[1]).toBe(rule);
+      }),
+      seeded,
+    );
+  });
+
+  test('tells names apart that are nearly the same, in any order and with gaps', () => {
+    const alike = fc.constantFrom('', 'a', 'b', 'ab', 'abc', 'abcd', 'abcde', 'abXde', 'abcdefghi', 'abcdXfghi', 'é');
+    fc.assert(
+      fc.property(fc.array(fc.array(alike, { maxLength: 5 })), (batch) => {
+        const json = `[${batch.map((names) => `{${names.map((each) => `"${each}":1e400`)}}`)}]`;
+        const at = batch.findIndex((names) => new Set(names).size < names.length);
+        const repeated = batch[at]?.find((each, place) => batch[at].indexOf(each) < place);
+        if (at < 0) expect(stringify(parseJsonArray(json))).toBe(json);
+        else expect(refusalOf(json)).toEqual(['etl_invalid_json', 'duplicate_member', `/${at}/${repeated}`]);
       }),
       seeded,
     );

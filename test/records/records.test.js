@@ -145,7 +145,8 @@ describe('transform', () => {
     const key = newKey();
     expect([(await send(key)).text, (await send(key)).replayed]).toEqual(['Processed: a', 'true']);
     const json = '[{"index":0,"principal":"p","context":["c"],"at":"1970-01-01T00:00:00.000Z","n":9007199254740993}]';
-    expect(target.mock.calls).toEqual([[parseJsonArray(json), expect.objectContaining({ json })]]);
+    const record = { index: 0, principal: 'p', context: ['c'], at: new Date(0), n: 9007199254740993n };
+    expect(target.mock.calls).toEqual([[[record], expect.objectContaining({ json })]]);
     expect(transform).toHaveBeenCalledOnce();
   });
 

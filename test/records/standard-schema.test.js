@@ -69,6 +69,20 @@ describe.each([
 
 test.each([
   ['Zod', (isKnown) => z.object({ sku: z.string().refine(isKnown) })],
+  [
+    'Zod, in a function that is not marked async',
+    (isKnown) => z.object({ sku: z.optional(z.string().check(z.refine((sku) => isKnown(sku)))) }),
+  ],
+  [
+    'a codec of Zod',
+    (isKnown) =>
+      z.object({
+        sku: z.codec(z.string(), z.string(), {
+          decode: (sku) => isKnown(sku).then((is) => (is ? sku : 0)),
+          encode: String,
+        }),
+      }),
+  ],
   ['Valibot', (isKnown) => v.objectAsync({ sku: v.pipeAsync(v.string(), v.checkAsync(isKnown)) })],
 ])('an async check of %s runs once, not for a replay, and may fail', async (_, schemaWith) => {
   const isKnown = vi.fn(async (sku) => (sku === 'down' ? Promise.reject(new Error('No catalog')) : sku === 'known'));
@@ -92,13 +106,13 @@ test('a transform gets the output as it is, and only once the whole batch has pa
   expect(rows).toEqual([{ year: 2026, index: 1 }]);
 });
 
-test('a job stores the output, through JSON and the rules', async () => {
+test('a job stores the output, which must keep the rules', async () => {
   const schema = z.object({ at: z.coerce.date(), cut: z.string().transform((text) => text.slice(0, 1)) });
   const { post, submit, startWorker, waitFor, rows } = await serve({ schema, recordId: false });
   expect((await post('/jobs', [{ at: 0, cut: '😀' }], { key: newKey() })).status).toBe(422);
   startWorker();
   await waitFor(await submit([{ at: 0, cut: 'ab' }]), 'SUCCEEDED');
-  expect(rows).toEqual([{ at: '1970-01-01T00:00:00.000Z', cut: 'a' }]);
+  expect(rows).toEqual([{ at: new Date(0), cut: 'a' }]);
 });
 
 test('the ways to take a long number keep every digit', async () => {

@@ -1,5 +1,4 @@
-import { isJsonObject } from '../../json/exact-number.js';
-import { parseJsonArray, readStorable } from '../../json/parse.js';
+import { readStorable } from '../../json/parse.js';
 import { EtlProblem, type InputError } from '../../problems/problem.js';
 
 const SYNTAX: InputError = { pointer: '', rule: 'syntax' };
@@ -18,12 +17,14 @@ export function findFaults(texts: readonly string[]): Map<number, InputError> {
   return faults;
 }
 
-/** The first fault of a batch that should have `count` records. `text` saves decoding its bytes. */
-export function faultIn(batch: string | Uint8Array, count: number, text?: string): InputError | undefined {
+/** The first fault of a batch that should have `count` records. */
+export function faultIn(batch: string | Uint8Array, count: number): InputError | undefined {
   try {
-    const records = typeof batch === 'string' ? parseJsonArray(batch) : readStorable(batch, Infinity, text);
-    if (records.length !== count) return SYNTAX;
-    return records.every(isJsonObject) ? undefined : { pointer: '', rule: 'not_an_object' };
+    if (typeof batch === 'string' && !batch.isWellFormed()) return { pointer: '', rule: 'not_utf8' };
+    const records = readStorable(typeof batch === 'string' ? new TextEncoder().encode(batch) : batch);
+    if (records.count !== count) return SYNTAX;
+    for (let at = 0; at < count; at++) if (!records.isObject(at)) return { pointer: '', rule: 'not_an_object' };
+    return undefined;
   } catch (error) {
     if (!(error instanceof EtlProblem)) throw error;
     return error.errors[0] ?? SYNTAX;

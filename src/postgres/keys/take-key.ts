@@ -54,7 +54,7 @@ export async function readKey(
   deadline: Deadline,
 ): Promise<{ stored: StoredKey | undefined; hasEvicted: boolean }> {
   const read = {
-    text: `SELECT * FROM ${db.schema}.read_key($1, $2::text::boolean)`,
+    text: `SELECT * FROM ${db.schema}.look_up_key($1, $2::text::boolean)`,
     values: [hash, String(mayEvict)],
     isHot: true,
   };

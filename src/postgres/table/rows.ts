@@ -9,7 +9,12 @@ import type { DirectCall } from '../../store/built-in.js';
 import type { FedColumn, Member, Table } from './table.js';
 import { findSpellings, type Spellings } from './values/spellings.js';
 
-export type Input = Omit<DirectCall, 'callee'>;
+export interface Input extends Pick<DirectCall, 'principal' | 'onInvalid'> {
+  readonly records: readonly JsonObject[];
+  /** The text that the records were parsed from, in which each number stands as it was written. */
+  readonly bytes: Uint8Array;
+  readonly json: string;
+}
 
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;

@@ -1,8 +1,8 @@
 import { isJsonObject, type JsonObject } from '../../json/exact-number.js';
-import { readJsonArray } from '../../json/parse.js';
+import { readArray } from '../../json/reader.js';
 import { stringify } from '../../json/stringify.js';
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
-import { builtInTargets, directCallOf, refuseRecords } from '../../store/built-in.js';
+import { builtInTargets, type DirectCall, directCallOf, refuseRecords } from '../../store/built-in.js';
 import { receipt } from '../../store/receipt.js';
 import type { TargetContext } from '../../store/target.js';
 import { isRefusedByDatabase } from '../drivers/classify.js';
@@ -47,7 +47,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
   async function write(records: readonly object[], context: Context): Promise<TableCounts> {
     if (records.length === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
     const direct = directCallOf(context, write, records);
-    const input = checkPrincipal(plan, direct ?? copyOf(records, context));
+    const input = checkPrincipal(plan, direct ? inputOf(plan, direct) : copyOf(records, context));
     return withSavepoints(context.tx, async (db) => {
       let table = tables.guess(input.principal) ?? (await tables.read(db, input.principal));
       for (;;) {
@@ -74,8 +74,8 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
   }
 
   shortcuts.set(write, (call, sender) => {
-    const table = call.records.length > 0 && !lacksPrincipal(plan, call) && tables.guess(call.principal);
-    const rows = table && new Rows(table, call);
+    const table = call.batch.count > 0 && !lacksPrincipal(plan, call) && tables.guess(call.principal);
+    const rows = table && new Rows(table, inputOf(plan, call));
     const statement = rows && oneStatement(rows, sender);
     if (!statement) return undefined;
     return { statement, result: insertsAll(table) ? JSON.stringify(countsFrom(rows)) : undefined };
@@ -83,7 +83,8 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
 
   async function check(records: readonly object[], context: Context): Promise<void> {
     if (records.length === 0) return;
-    const input = checkPrincipal(plan, directCallOf(context, check, records) ?? copyOf(records, context));
+    const direct = directCallOf(context, check, records);
+    const input = checkPrincipal(plan, direct ? inputOf(plan, direct) : copyOf(records, context));
     await withSavepoints(context.tx, async (db) => {
       const rows = new Rows(await tables.confirm(db, input.principal), input);
       await checkValues(db, rows);
@@ -91,12 +92,13 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     });
   }
 
-  builtInTargets.set(write, traitsOf(tables));
+  const traits = traitsOf(tables);
+  builtInTargets.set(write, traits).set(check, traits);
   return plan.members.size > 0 || plan.principalColumn ? Object.assign(write, { check }) : write;
 }
 
 /** A null in the key would conflict with nothing. */
-const lacksPrincipal = ({ onConflict, principalColumn }: TablePlan, { principal }: Input): boolean =>
+const lacksPrincipal = ({ onConflict, principalColumn }: TablePlan, { principal }: Pick<Input, 'principal'>): boolean =>
   onConflict !== undefined && principalColumn !== undefined && principal === undefined;
 
 function checkPrincipal(plan: TablePlan, input: Input): Input {
@@ -104,10 +106,19 @@ function checkPrincipal(plan: TablePlan, input: Input): Input {
   return input;
 }
 
+function inputOf(plan: TablePlan, { batch, principal, onInvalid }: DirectCall): Input {
+  const { bytes, count } = batch;
+  if (plan.members.size === 0) return { records: new Array(count).fill({}), json: '', bytes, principal, onInvalid };
+  const text = batch.form === 'text' ? batch.text : readArray(bytes).text;
+  return { records: text.toValues(batch.json) as JsonObject[], json: batch.json, bytes, principal, onInvalid };
+}
+
 /** Records from a calling target may hold a Date, a bigint or undefined, and have passed no rule. */
 function copyOf(records: readonly object[], { principal, onInvalid = 'refuse' }: Context): Input {
   const json = stringify(records);
-  const { elements, bytes, unstorable } = readJsonArray(Buffer.from(json), Infinity, json);
+  const bytes = Buffer.from(json);
+  const { text, unstorable } = readArray(bytes);
+  const elements = text.toValues(json);
   const others = elements.flatMap((each, at) =>
     isJsonObject(each) ? [] : { pointer: pointerTo(at), rule: 'not_an_object' },
   );

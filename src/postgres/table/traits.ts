@@ -10,11 +10,10 @@ import { Savepoints } from './savepoints.js';
 const CHECK_AT_ONCE: Statement = { text: `DO 'BEGIN SET CONSTRAINTS ALL IMMEDIATE; END'` };
 
 export function traitsOf(tables: KnownTables): BuiltInTarget {
-  const { onConflict, members } = tables.plan;
+  const { onConflict } = tables.plan;
   return {
     onlyAppends: !onConflict,
     mayOverwriteNewer: onConflict !== undefined && !onConflict.newerBy,
-    readsMembers: members.size > 0,
     openGroup: (tx, principal) =>
       withStatements(tx, async (run) => {
         const { facts } = await tables.confirm(new Savepoints(run), principal);

@@ -1,0 +1,238 @@
+// The text of a JSON array, with the reader's table of where its parts lie. Elements are named by their position, and the
+// members of elements by a running number. Nothing is decoded or built until it is asked for.
+import type { InputError } from '../problems/problem.js';
+import { Byte } from './byte.js';
+import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js';
+import { type IntRows, ROW_WIDTH } from './int-rows.js';
+import { Flag, Kind } from './kind.js';
+import { needsExactNumber, withExactNumbers } from './long-numbers.js';
+import { decodable, decode } from './utf8.js';
+
+/** A value that is valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
+export interface Unstorable extends InputError {
+  /** Of the element that holds it. */
+  readonly index: number;
+}
+
+/** What the reader has noted. Each row begins with a start and an end in `source`. */
+interface Layout {
+  readonly source: Uint8Array;
+  readonly names: readonly string[];
+  /** Then come how many members and how many long numbers there are up to the element's end. */
+  readonly elements: IntRows;
+  /** Then come the name's index, and the value's kind and flags. */
+  readonly members: IntRows;
+  /** Those that are not themselves the value of a member in `members`. */
+  readonly longNumbers: IntRows;
+}
+
+/** The cells of a row of members or of long numbers. */
+enum Cell {
+  Start,
+  End,
+  Name,
+  Found,
+}
+
+enum ElementCell {
+  Start,
+  End,
+  MembersSoFar,
+  LongNumbersSoFar,
+}
+
+export class ArrayText {
+  /** What all offsets lead into. After `select` it still has the elements that were left out. */
+  readonly source: Uint8Array;
+  /** The distinct names of the members of the elements in `source`. */
+  readonly names: readonly string[];
+  /** How many elements there are. */
+  readonly count: number;
+
+  private readonly memberCells: Int32Array;
+  private joined: Uint8Array | undefined;
+
+  /** `selected` has the reader's row for each position, unless all rows are kept. */
+  constructor(
+    private readonly layout: Layout,
+    private readonly selected?: readonly number[],
+  ) {
+    this.source = layout.source;
+    this.names = layout.names;
+    this.count = selected?.length ?? layout.elements.count;
+    this.memberCells = layout.members.cells;
+  }
+
+  /** The array as UTF-8, in which each element stands as it was written. */
+  get bytes(): Uint8Array {
+    this.joined ??= this.selected ? this.join() : this.source;
+    return this.joined;
+  }
+
+  /** Only the elements at these positions. It copies no text. */
+  select(positions: readonly number[]): ArrayText {
+    const rows = positions.map((position) => this.rowOf(position));
+    return new ArrayText(this.layout, rows);
+  }
+
+  /** This and `elementEnd` include the white space around the element. */
+  elementStart(position: number): number {
+    return this.elementCell(this.rowOf(position), ElementCell.Start);
+  }
+
+  elementEnd(position: number): number {
+    return this.elementCell(this.rowOf(position), ElementCell.End);
+  }
+
+  isObject(position: number): boolean {
+    let at = this.elementStart(position);
+    while ((this.source[at] as number) <= Byte.Space) at++;
+    return this.source[at] === Byte.OpenObject;
+  }
+
+  /** The members of an element are those from `firstMember` up to, but without, `endMember`. */
+  firstMember(position: number): number {
+    return this.elementCell(this.rowOf(position) - 1, ElementCell.MembersSoFar);
+  }
+
+  endMember(position: number): number {
+    return this.elementCell(this.rowOf(position), ElementCell.MembersSoFar);
+  }
+
+  /** The element's member whose name has this index, or -1. */
+  findMember(position: number, name: number): number {
+    const end = this.endMember(position);
+    for (let member = this.firstMember(position); member < end; member++)
+      if (this.nameOf(member) === name) return member;
+    return -1;
+  }
+
+  /** An index into `names`. */
+  nameOf(member: number): number {
+    return this.memberCells[member * ROW_WIDTH + Cell.Name] as number;
+  }
+
+  kindOf(member: number): Kind {
+    return this.flagsOf(member) & Flag.KindBits;
+  }
+
+  /** The member's `Flag`s, together with its `Kind`. */
+  flagsOf(member: number): number {
+    return this.memberCells[member * ROW_WIDTH + Cell.Found] as number;
+  }
+
+  /** Where the member's value starts. This and `endOf` include the quotes of a string. */
+  startOf(member: number): number {
+    return this.memberCells[member * ROW_WIDTH + Cell.Start] as number;
+  }
+
+  endOf(member: number): number {
+    return this.memberCells[member * ROW_WIDTH + Cell.End] as number;
+  }
+
+  /** The member's value as it was written. */
+  jsonOf(member: number): string {
+    return decode(this.source, this.startOf(member), this.endOf(member));
+  }
+
+  /** The value of a member of the element at `position`, with every digit. */
+  valueAt(position: number, member: number): JsonValue {
+    const [start, end, kind] = [this.startOf(member), this.endOf(member), this.kindOf(member)];
+    if (kind === Kind.String) return decode(this.source, start + 1, end - 1);
+    const json = decode(this.source, start, end);
+    if (kind === Kind.Number) return this.isExact(member, json) ? new ExactNumber(json) : Number(json);
+    const value = JSON.parse(json);
+    return kind >= Kind.Object ? this.restoreNested(value, position, start, end) : value;
+  }
+
+  /** Whether the element has a number that a double might change. If not, its value holds no `ExactNumber`. */
+  hasLongNumber(position: number): boolean {
+    const row = this.rowOf(position);
+    if (this.elementCell(row, ElementCell.LongNumbersSoFar) > this.elementCell(row - 1, ElementCell.LongNumbersSoFar))
+      return true;
+    const end = this.endMember(position);
+    for (let member = this.firstMember(position); member < end; member++)
+      if (this.flagsOf(member) & Flag.Long) return true;
+    return false;
+  }
+
+  /** Builds the elements, with every digit. `json` saves decoding `bytes`. */
+  toValues(json = decode(this.bytes)): JsonValue[] {
+    const values: JsonValue[] = JSON.parse(json);
+    for (let position = 0; position < values.length; position++) {
+      if (this.hasLongNumber(position)) values[position] = this.restoreElement(values[position] as JsonValue, position);
+    }
+    return values;
+  }
+
+  private restoreElement(value: JsonValue, position: number): JsonValue {
+    const end = this.endMember(position);
+    for (let member = this.firstMember(position); member < end; member++) {
+      if (!(this.flagsOf(member) & Flag.Long)) continue;
+      const literal = this.jsonOf(member);
+      const name = this.names[this.nameOf(member)] as string;
+      if (this.isExact(member, literal)) (value as JsonObject)[name] = new ExactNumber(literal);
+    }
+    return this.restoreNested(value, position, this.elementStart(position), this.elementEnd(position));
+  }
+
+  private isExact(member: number, literal: string): boolean {
+    const flags = this.flagsOf(member);
+    return (flags & (Flag.Long | Flag.TooLarge)) === Flag.Long && needsExactNumber(literal, flags);
+  }
+
+  /** Puts exact numbers into a value that was parsed from `start` to `end`, within the element at `position`. */
+  private restoreNested(value: JsonValue, position: number, start: number, end: number): JsonValue {
+    const { source } = this;
+    const { cells } = this.layout.longNumbers;
+    const row = this.rowOf(position);
+    const last = this.elementCell(row, ElementCell.LongNumbersSoFar);
+    let quoted = '';
+    let copiedTo = start;
+    for (let number = this.firstLongNumber(row, start); number < last; number++) {
+      const from = cells[number * ROW_WIDTH + Cell.Start] as number;
+      const to = cells[number * ROW_WIDTH + Cell.End] as number;
+      if (from >= end) break;
+      const literal = decode(source, from, to);
+      if (!needsExactNumber(literal, cells[number * ROW_WIDTH + Cell.Found] as number)) continue;
+      quoted += `${decode(source, copiedTo, from)}"${literal}"`;
+      copiedTo = to;
+    }
+    return quoted ? withExactNumbers(value, JSON.parse(quoted + decode(source, copiedTo, end))) : value;
+  }
+
+  /** The first long number of an element's row that lies at or after `start`, found by halving. */
+  private firstLongNumber(row: number, start: number): number {
+    let low = this.elementCell(row - 1, ElementCell.LongNumbersSoFar);
+    for (let high = this.elementCell(row, ElementCell.LongNumbersSoFar); low < high; ) {
+      const middle = (low + high) >>> 1;
+      if ((this.layout.longNumbers.cells[middle * ROW_WIDTH + Cell.Start] as number) < start) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  private rowOf(position: number): number {
+    return this.selected ? (this.selected[position] as number) : position;
+  }
+
+  /** Before the first row, every count is 0. */
+  private elementCell(row: number, cell: ElementCell): number {
+    return row < 0 ? 0 : (this.layout.elements.cells[row * ROW_WIDTH + cell] as number);
+  }
+
+  private join(): Uint8Array {
+    let size = this.count === 0 ? 2 : 1;
+    for (let at = 0; at < this.count; at++) size += this.elementEnd(at) - this.elementStart(at) + 1;
+    const bytes = new Uint8Array(size);
+    for (let position = 0, at = 0; position < this.count; position++) {
+      const element = this.source.subarray(this.elementStart(position), this.elementEnd(position));
+      bytes[at] = Byte.Comma;
+      bytes.set(element, at + 1);
+      at += element.length + 1;
+    }
+    bytes[0] = Byte.OpenArray;
+    bytes[size - 1] = Byte.CloseArray;
+    return decodable(bytes);
+  }
+}

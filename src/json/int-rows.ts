@@ -1,0 +1,30 @@
+export const ROW_WIDTH = 4;
+
+/** A growing table of rows of four integers. A typed array costs the garbage collector nothing to keep. */
+export class IntRows {
+  cells = new Int32Array(4 * ROW_WIDTH);
+  count = 0;
+
+  /** `textLength` is the length of the text that the rows describe. */
+  constructor(private readonly textLength: number) {}
+
+  /** Adds a row for the part of the text from `start` to `end`. */
+  add(start: number, end: number, third: number, fourth: number): void {
+    const at = this.count++ * ROW_WIDTH;
+    if (at === this.cells.length) this.grow(end);
+    const { cells } = this;
+    cells[at] = start;
+    cells[at + 1] = end;
+    cells[at + 2] = third;
+    cells[at + 3] = fourth;
+  }
+
+  /** Expects the rest of the text to be like the part that has been read, once that part is large enough to tell. */
+  private grow(readLength: number): void {
+    const expected = Math.ceil((1.125 * this.count * this.textLength) / readLength);
+    const rows = Math.min(Math.max(expected, Math.ceil(1.5 * this.count)), 64 * this.count);
+    const cells = new Int32Array(rows * ROW_WIDTH);
+    cells.set(this.cells);
+    this.cells = cells;
+  }
+}

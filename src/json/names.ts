@@ -1,0 +1,95 @@
+// Finds member names without decoding them. Most objects repeat the names of the one before, so the first guess is the name
+// that followed the previous name last time. Where members are missing or in another order, a hash of the bytes gives a
+// second guess. Only if both are wrong is the name decoded and looked up by its text.
+import type { Tokens } from './tokens.js';
+import { decode } from './utf8.js';
+
+const HASH_BITS = 12;
+
+/**
+ * By a hash of its bytes, the index of a name. All texts share it, which is safe because each guess is compared with the
+ * text. Names that collide are only found the slow way.
+ */
+const guesses = new Int32Array(2 ** HASH_BITS + 1);
+
+export class Name {
+  /** Where it was last spelled out in the text, quotes included. */
+  start = 0;
+  length = 0;
+  /** The name that came after it last time. */
+  next: Name = this;
+  /** The offset of the last object that had it. */
+  seenIn = -1;
+  /** Whether it cannot be stored, or may poison a prototype. */
+  readonly isSuspect: boolean;
+
+  constructor(
+    readonly text: string,
+    readonly index: number,
+  ) {
+    this.isSuspect = text === '__proto__' || text === 'prototype' || unstorableRule(text) !== undefined;
+  }
+}
+
+/** Why PostgreSQL cannot hold a text, if it cannot. */
+export function unstorableRule(text: string): string | undefined {
+  if (text.includes('\0')) return 'nul_character';
+  return text.isWellFormed() ? undefined : 'unpaired_surrogate';
+}
+
+/** The distinct member names of the objects at one depth of a text. */
+export class Names {
+  readonly all: Name[] = [];
+  /** Stands before the first member of each object. */
+  readonly opening = new Name('', -1);
+  private readonly byText = new Map<string, Name>();
+
+  constructor(private readonly tokens: Tokens) {}
+
+  /** Reads the name whose opening quote is at `start`. Its `length` then tells where it ends. */
+  read(start: number, previous: Name): Name {
+    if (this.isAt(start, previous.next)) return previous.next;
+    previous.next = this.find(start, this.tokens.readString(start));
+    return previous.next;
+  }
+
+  private find(start: number, end: number): Name {
+    const { bytes } = this.tokens;
+    let hash = 0;
+    for (let at = start + 1; at < end; at++) hash = Math.imul(hash ^ (bytes[at] as number), 0x9e3779b1);
+    const slot = hash >>> (32 - HASH_BITS);
+    const guess = this.guessAt(slot, start) ?? this.guessAt(slot + 1, start);
+    if (guess) return guess;
+
+    const spelling = decode(bytes, start + 1, end - 1);
+    const text: string = spelling.includes('\\') ? JSON.parse(`"${spelling}"`) : spelling;
+    let name = this.byText.get(text);
+    if (!name) {
+      name = new Name(text, this.all.length);
+      this.all.push(name);
+      this.byText.set(text, name);
+    }
+    name.start = start;
+    name.length = end - start;
+    guesses[slot + 1] = guesses[slot] as number;
+    guesses[slot] = name.index;
+    return name;
+  }
+
+  private guessAt(slot: number, start: number): Name | undefined {
+    const index = guesses[slot] as number;
+    const name = index < this.all.length ? this.all[index] : undefined;
+    return name && this.isAt(start, name) ? name : undefined;
+  }
+
+  private isAt(at: number, { start, length }: Name): boolean {
+    const { bytes, words } = this.tokens;
+    // The shortest names are compared together with the byte after them, which is nearly always the colon.
+    const last = Math.max(length - 4, 0);
+    if (length === 0 || at + last + 4 > bytes.length) return false;
+    for (let offset = 0; offset < last; offset += 4) {
+      if (words.getInt32(at + offset, true) !== words.getInt32(start + offset, true)) return false;
+    }
+    return words.getInt32(at + last, true) === words.getInt32(start + last, true);
+  }
+}

@@ -1,0 +1,129 @@
+// The two forms of a checked batch. Records that go on as they were sent stay text. Those that a Standard Schema or a
+// transform has made stay objects. Each form makes the other only when it is asked for.
+import type { ArrayText } from '../json/array-text.js';
+import { readArray } from '../json/reader.js';
+import { stringify } from '../json/stringify.js';
+import { decodable, decode } from '../json/utf8.js';
+import { restoreTypes, type TypeNotes } from './type-notes.js';
+import { copyRecord, type OutputObject } from './values.js';
+
+export type Records = TextRecords | ObjectRecords;
+
+/** What both forms offer. */
+interface Form {
+  readonly count: number;
+  /** The records as a JSON array. Where they were sent so, each number stands as it was written. */
+  readonly json: string;
+  /** The same as UTF-8. */
+  readonly bytes: Uint8Array;
+  /** Only the records at these positions. */
+  select(positions: readonly number[]): Records;
+  /** Objects that nobody else holds, for a target, which may change them. */
+  takeObjects(): OutputObject[];
+}
+
+export class TextRecords implements Form {
+  readonly form = 'text';
+  private decoded: string | undefined;
+  /** Objects that were made for the check, and that no target has had. */
+  private unused: OutputObject[] | undefined;
+  /** Objects that are only ever copied. A target may refuse one record in each call, and copying beats parsing. */
+  private originals: readonly OutputObject[] | undefined;
+  private wasTaken = false;
+
+  private constructor(
+    readonly count: number,
+    private content: ArrayText | Uint8Array,
+    private readonly typeNotes?: TypeNotes,
+  ) {}
+
+  /** `objects` are the same records, where they have been made already. */
+  static of(text: ArrayText, objects?: OutputObject[]): TextRecords {
+    const records = new TextRecords(text.count, text);
+    records.unused = objects;
+    return records;
+  }
+
+  /** The payload of a job, which was checked at intake. With a `count`, it is not read until that is needed. */
+  static stored(
+    json: string,
+    { count, typeNotes }: { count?: number; typeNotes?: TypeNotes | undefined },
+  ): TextRecords {
+    const bytes = Buffer.from(json);
+    const text = count === undefined ? readArray(bytes).text : undefined;
+    const records = new TextRecords(text?.count ?? (count as number), text ?? bytes, typeNotes);
+    records.decoded = json;
+    return records;
+  }
+
+  get text(): ArrayText {
+    if (this.content instanceof Uint8Array) this.content = readArray(this.content).text;
+    return this.content;
+  }
+
+  get bytes(): Uint8Array {
+    return this.content instanceof Uint8Array ? this.content : this.content.bytes;
+  }
+
+  get json(): string {
+    this.decoded ??= decode(decodable(this.bytes));
+    return this.decoded;
+  }
+
+  select(positions: readonly number[]): TextRecords {
+    const { typeNotes } = this;
+    const pick = <T>(all: readonly T[]): T[] => positions.map((position) => all[position] as T);
+    const selected = new TextRecords(positions.length, this.text.select(positions), typeNotes && pick(typeNotes));
+    if (this.wasTaken) this.originals ??= this.parse();
+    selected.originals = this.originals && pick(this.originals);
+    selected.unused = this.unused && pick(this.unused);
+    return selected;
+  }
+
+  takeObjects(): OutputObject[] {
+    const objects = this.unused ?? this.originals?.map(copyRecord) ?? this.parse();
+    this.unused = undefined;
+    this.wasTaken = true;
+    return objects;
+  }
+
+  private parse(): OutputObject[] {
+    const objects = this.text.toValues(this.json) as OutputObject[];
+    if (this.typeNotes) restoreTypes(objects, this.typeNotes);
+    return objects;
+  }
+}
+
+export class ObjectRecords implements Form {
+  readonly form = 'objects';
+  readonly count: number;
+  private printed: string | undefined;
+  private encoded: Uint8Array | undefined;
+
+  /** `objects` have passed `OutputRules`, and must not be changed. Without exact numbers they print faster. */
+  constructor(
+    readonly objects: readonly OutputObject[],
+    private readonly mayHaveExactNumbers = true,
+  ) {
+    this.count = objects.length;
+  }
+
+  get json(): string {
+    this.printed ??= this.mayHaveExactNumbers ? stringify(this.objects) : JSON.stringify(this.objects);
+    return this.printed;
+  }
+
+  get bytes(): Uint8Array {
+    this.encoded ??= Buffer.from(this.json);
+    return this.encoded;
+  }
+
+  select(positions: readonly number[]): ObjectRecords {
+    const objects = positions.map((position) => this.objects[position] as OutputObject);
+    return new ObjectRecords(objects, this.mayHaveExactNumbers);
+  }
+
+  takeObjects(): OutputObject[] {
+    return this.objects.map(copyRecord);
+  }
+}

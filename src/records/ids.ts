@@ -1,0 +1,84 @@
+// The ids of records. Where they are a plain member, they are checked and copied in the batch's bytes.
+import type { ArrayText } from '../json/array-text.js';
+import { Byte } from '../json/byte.js';
+import { isJsonNumber, type JsonObject } from '../json/exact-number.js';
+import { Kind } from '../json/kind.js';
+import { type InputError, pointerTo } from '../problems/problem.js';
+import type { RecordId } from './types.js';
+
+const MAX_ID_LENGTH = 256;
+const DELETE = 0x7f;
+
+// An id becomes a response line, so it must not be able to forge or hide one.
+const VALID_ID = /^(?!\p{White_Space})[^\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]{1,256}(?<!\p{White_Space})$/u;
+
+export function idError(recordId: RecordId = 'id'): InputError {
+  return { pointer: typeof recordId === 'string' ? pointerTo(recordId) : '', rule: 'invalid_id' };
+}
+
+/** What the owner's function gives for a record, unless that breaks the rules. */
+export function computeId(record: JsonObject, recordId: (record: JsonObject) => unknown): string | undefined {
+  let id: unknown;
+  try {
+    id = recordId(record);
+  } catch (error) {
+    // The function sees records before the schema does, so one that lacks a member is bad input.
+    if (!(error instanceof TypeError)) throw error;
+  }
+  if (typeof id === 'bigint' || (isJsonNumber(id) && !Number.isNaN(Number(id)))) id = String(id);
+  return typeof id === 'string' && VALID_ID.test(id) ? id : undefined;
+}
+
+/** The ids that one member of each record holds. */
+export class MemberIds {
+  private readonly name: number;
+
+  constructor(
+    private readonly text: ArrayText,
+    member: string,
+  ) {
+    this.name = text.names.indexOf(member);
+  }
+
+  isValid(index: number, mayBeNumber: boolean): boolean {
+    const { text } = this;
+    const member = text.findMember(index, this.name);
+    if (member < 0) return false;
+    // A string with no flag is ASCII without escapes.
+    if (text.flagsOf(member) === Kind.String)
+      return this.isValidAscii(text.startOf(member) + 1, text.endOf(member) - 1);
+    const kind = text.kindOf(member);
+    const mayBeId = kind === Kind.String || kind === Kind.EscapedString || (kind === Kind.Number && mayBeNumber);
+    return mayBeId && VALID_ID.test(String(text.valueAt(index, member)));
+  }
+
+  /**
+   * The ids of the records at these indexes, one to a line. A stored key's answer is made by this too, so what it gives for
+   * a text must never change.
+   */
+  lines(indexes: readonly number[]): string {
+    const { text } = this;
+    const { source } = text;
+    let lines = Buffer.allocUnsafe(0);
+    let length = 0;
+    for (const index of indexes) {
+      // A code point takes up to four bytes.
+      if (length + 4 * MAX_ID_LENGTH >= lines.length) lines = Buffer.concat([lines], 2 * length + 8 * MAX_ID_LENGTH);
+      const member = text.findMember(index, this.name);
+      if (text.kindOf(member) === Kind.String) {
+        const end = text.endOf(member) - 1;
+        for (let at = text.startOf(member) + 1; at < end; at++) lines[length++] = source[at] as number;
+      } else length += lines.write(String(text.valueAt(index, member)), length);
+      lines[length++] = Byte.Newline;
+    }
+    return lines.toString('utf8', 0, Math.max(length - 1, 0));
+  }
+
+  /** What `VALID_ID` asks, for text that the reader has found free of control characters below the space. */
+  private isValidAscii(start: number, end: number): boolean {
+    const { source } = this.text;
+    if (end === start || end - start > MAX_ID_LENGTH) return false;
+    for (let at = start; at < end; at++) if (source[at] === DELETE) return false;
+    return source[start] !== Byte.Space && source[end - 1] !== Byte.Space;
+  }
+}
