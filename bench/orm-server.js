@@ -58,9 +58,10 @@ const orms = {
       import('kysely'),
       import('../dist/kysely.js'),
     ]);
-    const db = new Kysely({ dialect: new PostgresDialect({ pool: newPool() }) });
+    const pool = newPool();
+    const db = new Kysely({ dialect: new PostgresDialect({ pool }) });
     return {
-      store: kyselyStore(db),
+      store: kyselyStore(db, { pool }),
       transaction: (work) => db.transaction().execute(work),
       insert: (tx, records) => tx.insertInto('typed_orders').values(records).execute(),
     };

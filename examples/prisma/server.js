@@ -13,7 +13,7 @@ import { host, pool, port, tenantOf } from '../common.js';
 await pool.query(readFileSync(new URL('tables.sql', import.meta.url), 'utf8'));
 
 const prisma = new PrismaClient({ adapter: new PrismaPg(pool) });
-const store = prismaStore(prisma, { pool });
+const store = prismaStore(prisma);
 await store.migrate();
 
 const api = createEtlApi({

@@ -30,6 +30,8 @@ export class ExactNumber {
   }
 }
 brand(ExactNumber, 'ExactNumber');
+// A Prisma client with extensions copies its arguments with `for...in`. Without `toJSON`, it would store the copy's members.
+Object.defineProperty(ExactNumber.prototype, 'toJSON', { enumerable: true });
 
 export type JsonNumber = number | ExactNumber;
 export type JsonValue = null | boolean | string | JsonNumber | JsonValue[] | JsonObject;

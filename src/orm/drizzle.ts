@@ -3,7 +3,8 @@ import { outliveConnections } from '../postgres/drivers/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import type { CallbackArgument, OpenTransaction } from './orm.js';
-import { onPostgresJs } from './postgres-js-transaction.js';
+import { rowsWithDigits, withDigits } from './postgres-js-numbers.js';
+import { inSavepoint, onPostgresJs } from './postgres-js-transaction.js';
 import { type OrmStoreOptions, ormStore } from './store.js';
 
 export type { OrmStoreOptions };
@@ -17,11 +18,11 @@ export interface DrizzleDatabaseLike {
 export type DrizzleTx<Db extends DrizzleDatabaseLike> = CallbackArgument<Parameters<Db['transaction']>[0]>;
 
 interface Prepared {
-  execute(placeholders?: object): Promise<unknown>;
+  execute(placeholders?: unknown): Promise<unknown>;
 }
 
 interface DrizzleSession {
-  prepareQuery(query: { sql: string; params: unknown[] }, ...rest: unknown[]): Prepared;
+  prepareQuery(query: { sql: string; params: unknown }, ...rest: unknown[]): Prepared;
 }
 
 interface Transaction {
@@ -40,6 +41,7 @@ export function drizzleStore<Db extends DrizzleDatabaseLike>(
     throw new TypeError('drizzleStore: the first argument must be what drizzle() gives for a pg Pool or postgres.js');
   }
   outliveConnections(client);
+  const isPostgresJs = 'begin' in client;
   const root = db as unknown as Transaction;
   const store = ormStore<Transaction>(
     'drizzleStore',
@@ -47,24 +49,25 @@ export function drizzleStore<Db extends DrizzleDatabaseLike>(
     { owner: client, size: client.options.max },
     (gate, body) => {
       const transact = (callback: typeof body): Promise<unknown> =>
-        root.transaction((tx) => callback(watch(tx, gate)), { isolationLevel: 'read committed' });
-      return 'begin' in client ? onPostgresJs(gate, body, transact) : transact(body);
+        root.transaction((tx) => callback(watch(tx, gate, isPostgresJs)), { isolationLevel: 'read committed' });
+      return isPostgresJs ? onPostgresJs(gate, body, transact) : transact(body);
     },
   );
   return store as PostgresStore<DrizzleTx<Db>>;
 }
 
 /** Every query of a transaction is prepared by its session. */
-function watch(tx: Transaction, gate: Gate): OpenTransaction<Transaction> {
+function watch(tx: Transaction, gate: Gate, isPostgresJs: boolean): OpenTransaction<Transaction> {
   const { session } = tx._;
   const prepare = session.prepareQuery.bind(session);
   session.prepareQuery = (query, ...rest) => {
-    const prepared = prepare(query, ...rest);
+    const prepared = prepare(isPostgresJs ? { ...query, params: withDigits(query.params) } : query, ...rest);
     const execute = prepared.execute.bind(prepared);
-    prepared.execute = (...args) => gate.pass(query.sql, () => execute(...args));
+    prepared.execute = (placeholders) =>
+      gate.pass(query.sql, () => execute(isPostgresJs ? rowsWithDigits(placeholders) : placeholders));
     return prepared;
   };
-  watchNested(tx, gate);
+  if (isPostgresJs) watchNested(tx, gate);
   return {
     tx,
     async query(sql, params) {
@@ -78,5 +81,5 @@ function watch(tx: Transaction, gate: Gate): OpenTransaction<Transaction> {
 function watchNested(tx: Transaction, gate: Gate): void {
   const nest = tx.transaction.bind(tx);
   tx.transaction = (callback) =>
-    nest((nested) => callback(nested._.session === tx._.session ? nested : watch(nested, gate).tx));
+    inSavepoint<Transaction>(gate, nest, (nested) => callback(watch(nested, gate, true).tx));
 }

@@ -18,6 +18,8 @@ const ignore = (): void => {};
  * target that the transaction serves.
  */
 export class Gate {
+  isOpen = false;
+  /** How many queries of the target were sent. */
   queryCount = 0;
   /** Why the transaction may no longer commit. */
   misuse: UsageError | undefined;
@@ -28,7 +30,6 @@ export class Gate {
   /** What the ORM has been asked to do, and so may send through the gate. */
   ending: 'commit' | 'rollback' | undefined;
 
-  private isOpen = false;
   private readonly pending = new Set<Promise<unknown>>();
   /** Settles when no batch of statements is running or waiting to. */
   private batches: Promise<unknown> | undefined;
@@ -63,10 +64,19 @@ export class Gate {
       this.ending = 'rollback';
       return;
     }
-    if (!this.isOpen) throw this.refuse(ENDED);
+    if (!this.isOpen) throw this.refuseAsEnded();
     if (control && control !== 'rollback_to') this.refuseControl();
     if (this.misuse) throw this.misuse;
+  }
+
+  /** Checks and counts a query that is about to be sent. */
+  admit(sql?: string): void {
+    this.check(sql);
     this.queryCount++;
+  }
+
+  refuseAsEnded(): UsageError {
+    return this.refuse(ENDED);
   }
 
   refuseControl(): never {
@@ -96,7 +106,7 @@ export class Gate {
 
   private async sendAfter<T>(turn: unknown, sql: string | undefined, send: () => PromiseLike<T>): Promise<T> {
     if (turn) await turn;
-    this.check(sql);
+    this.admit(sql);
     return send();
   }
 
@@ -111,7 +121,8 @@ export class Gate {
     return query;
   }
 
-  private refuse(message: string): UsageError {
+  /** Keeps the transaction from committing, and gives the error to throw. */
+  refuse(message: string): UsageError {
     this.misuse ??= new UsageError(message);
     return this.misuse;
   }

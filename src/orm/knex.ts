@@ -40,7 +40,7 @@ function watch(trx: Knex.Transaction, gate: Gate): OpenTransaction<Knex.Transact
   client.query = (connection: unknown, query: string | { sql: string }) =>
     gate.pass(typeof query === 'string' ? query : query.sql, () => send(connection, query));
   // A nested transaction has a client of its own, but its events come here too. A listener that throws stops its query.
-  trx.on('query', ({ sql }: { sql: string }) => isSending || gate.check(sql));
+  trx.on('query', ({ sql }: { sql: string }) => isSending || gate.admit(sql));
   trx.on('query-error', gate.fail);
   trx.commit = trx.rollback = () => gate.refuseControl();
   return {

@@ -1,14 +1,26 @@
-import type { CompiledQuery, Kysely, OperationNode, RawNode, Transaction } from 'kysely';
+import type { CompiledQuery, Kysely, KyselyPlugin, OperationNode, RawNode, Transaction } from 'kysely';
+import type { PgPool } from '../postgres/drivers/pg-driver.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import { type OrmStoreOptions, ormStore } from './store.js';
 
 export type { OrmStoreOptions };
 
+export interface KyselyStoreOptions extends OrmStoreOptions {
+  /** The `pg` pool that Kysely's `PostgresDialect` was given. */
+  readonly pool: PgPool;
+}
+
 /** The PostgreSQL store on your Kysely instance. A target's `tx` is Kysely's own `Transaction`. */
-export function kyselyStore<Db>(db: Kysely<Db>, options: OrmStoreOptions = {}): PostgresStore<Transaction<Db>> {
+export function kyselyStore<Db>(db: Kysely<Db>, options: KyselyStoreOptions): PostgresStore<Transaction<Db>> {
   if (typeof db?.selectFrom !== 'function' || db.isTransaction) {
     throw new TypeError('kyselyStore: the first argument must be a Kysely instance, and not a transaction');
+  }
+  if (options?.pool === undefined) {
+    throw new TypeError(
+      'kyselyStore: the option "pool" is required, and must be the pg Pool that Kysely was given. Without it, a ' +
+        'connection that dies in a transaction would end the process.',
+    );
   }
   return ormStore('kyselyStore', options, { owner: db }, (gate, body) =>
     db
@@ -19,11 +31,24 @@ export function kyselyStore<Db>(db: Kysely<Db>, options: OrmStoreOptions = {}): 
         const plain = trx.withoutPlugins();
         const query = async (sql: string, values: unknown[]): Promise<object[]> =>
           (await plain.executeQuery(compiled(sql, values))).rows;
+        let hasQueries = false;
+        const plugin: KyselyPlugin = {
+          transformQuery({ node }) {
+            gate.check(rawSqlIn(node));
+            hasQueries = true;
+            return node;
+          },
+          // A query is counted only here, since one that is compiled may never be sent.
+          async transformResult({ result }) {
+            gate.queryCount++;
+            return result;
+          },
+        };
         try {
-          await body({ tx: watch(trx, gate), query, keepsOrder: true });
+          await body({ tx: watch(trx, gate, plugin), query, keepsOrder: true });
         } catch (error) {
           // Not every release of Kysely keeps its ROLLBACK behind the queries that wait for the connection.
-          if (gate.queryCount > 0) await query('SELECT', []).catch(() => {});
+          if (hasQueries || gate.queryCount > 0) await query('SELECT', []).catch(() => {});
           throw error;
         }
       }),
@@ -31,14 +56,9 @@ export function kyselyStore<Db>(db: Kysely<Db>, options: OrmStoreOptions = {}): 
 }
 
 /** A plugin sees every query but one that was compiled before. */
-function watch<Db>(trx: Transaction<Db>, gate: Gate): Transaction<Db> {
-  const tx = trx.withPlugin({
-    transformQuery({ node }) {
-      gate.check(rawSqlIn(node));
-      return node;
-    },
-    transformResult: async ({ result }) => result,
-  });
+function watch<Db>(trx: Transaction<Db>, gate: Gate, plugin: KyselyPlugin): Transaction<Db> {
+  const tx = trx.withPlugin(plugin);
+  tx.withoutPlugins = () => watch(trx.withoutPlugins(), gate, plugin);
   const execute = tx.executeQuery.bind(tx);
   tx.executeQuery = (query) => gate.pass('sql' in query ? query.sql : undefined, () => execute(query));
   return tx;

@@ -6,8 +6,8 @@ export type OrmRow = object;
 export interface OpenTransaction<Tx> {
   /** For the target. Its queries pass the gate. */
   readonly tx: Tx;
-  /** For the store's own statements, which do not. Parameters are `$1`, `$2` and so on. */
-  query(text: string, values: (string | null)[]): PromiseLike<readonly OrmRow[]>;
+  /** For the store's own statements, which do not. Parameters are `$1`, `$2` and so on. `isHot` is as in `Statement`. */
+  query(text: string, values: (string | null)[], isHot?: boolean): PromiseLike<readonly OrmRow[]>;
   /** Set where the ORM sends queries in the order in which they were made, however many wait. */
   readonly keepsOrder?: boolean;
 }

@@ -1,6 +1,8 @@
 // postgres.js makes a query long before it is known to be one and not a fragment. So the gate is put into each of the
 // methods that its manual names for sending a query.
 import type { Gate } from './gate.js';
+import { withDigits } from './postgres-js-numbers.js';
+import { inSavepoint } from './postgres-js-transaction.js';
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -30,18 +32,18 @@ export function watchScope(scope: Scope, gate: Gate): Scope {
   };
   replace('unsafe', (make, sql: string) => watchQuery(make(), sql, gate));
   replace('file', (make) => watchQuery(make(), '', gate));
-  replace('batch', (make, parts: unknown[]) => watchQuery(make(), parts.map(textOf).join(';'), gate));
+  replace('batch', (make, parts: unknown[]) => watchQuery(make(), parts.map(withDigits).map(textOf).join(';'), gate));
   replace('notify', (send) => gate.pass('', async () => send()));
   for (const name of ['rollback', 'prepare']) replace(name, () => gate.refuseControl());
 
   for (const name of ['savepoint', 'begin']) {
     const nest = scope[name];
     if (!nest) continue;
-    scope[name] = async (...args) => {
-      gate.check();
+    scope[name] = (...args) => {
       const isOneQuery = isTemplate(args[0]);
       const work = isOneQuery ? (nested: Scope) => nested(...args) : (args.pop() as (nested: Scope) => unknown);
-      return nest(...(isOneQuery ? [] : args), (nested: Scope) => work(watchScope(nested, gate)));
+      const open = async (callback: unknown): Promise<unknown> => nest(...(isOneQuery ? [] : args), callback);
+      return inSavepoint(gate, open, (nested: Scope) => work(watchScope(nested, gate)));
     };
   }
 
@@ -58,6 +60,7 @@ function watchQuery(made: unknown, sql: string, gate: Gate): Query {
   const query = made as Query;
   const { then, forEach, cursor, join } = query;
   texts.set(query, sql);
+  withDigits(query);
 
   let outcome: Promise<unknown> | undefined;
   const send = (prepare?: () => unknown): Promise<unknown> =>

@@ -37,3 +37,26 @@ export async function onPostgresJs<Tx>(
     if (!isCommitted) throw error;
   }
 }
+
+/**
+ * Runs `work` in the savepoint that `nest` opens. If it ends after its target has, postgres.js is never told, since
+ * version 3 would send its ROLLBACK TO into whatever transaction the connection has by then.
+ */
+export function inSavepoint<Scope>(
+  gate: Gate,
+  nest: (work: (nested: Scope) => Promise<unknown>) => Promise<unknown>,
+  work: (nested: Scope) => unknown,
+): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    gate.admit();
+    nest(async (nested) => {
+      try {
+        const result = work(nested);
+        // As in postgres.js, a list of queries is run.
+        return await (Array.isArray(result) ? Promise.all(result) : result);
+      } finally {
+        if (!gate.isOpen) await new Promise(() => reject(gate.refuseAsEnded()));
+      }
+    }).then(resolve, reject);
+  });
+}

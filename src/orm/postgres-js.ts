@@ -17,6 +17,9 @@ export type PostgresJsTx<Sql extends PostgresJsLike> = CallbackArgument<Paramete
 
 const TEXT_OID = 25;
 
+/** Each connection keeps the plan of every statement that was prepared on it, and that of a wide INSERT is large. */
+const MAX_PREPARED = 64;
+
 /** The PostgreSQL store on your postgres.js client. A target's `tx` is the `sql` of a transaction. */
 export function postgresJsStore<Sql extends PostgresJsLike>(
   sql: Sql,
@@ -25,6 +28,12 @@ export function postgresJsStore<Sql extends PostgresJsLike>(
   if (typeof sql?.begin !== 'function' || !sql.options) {
     throw new TypeError('postgresJsStore: the first argument must be what postgres() gives, and not a transaction');
   }
+  const prepared = new Set<string>();
+  function shouldPrepare(text: string, isHot = false): boolean {
+    if (isHot && prepared.size < MAX_PREPARED) prepared.add(text);
+    return prepared.has(text);
+  }
+
   return ormStore('postgresJsStore', options, { owner: sql, size: sql.options.max }, (gate, body) =>
     onPostgresJs(gate, body, (callback) => {
       const inTransaction = (scope: Scope): Promise<void> => {
@@ -33,7 +42,7 @@ export function postgresJsStore<Sql extends PostgresJsLike>(
         return callback({
           tx: watchScope(scope, gate) as PostgresJsTx<Sql>,
           // A client with `prepare: false`, as for a pooler, overrules this.
-          query: (text, values) => unsafe(text, values.map(asText), { prepare: true }),
+          query: (text, values, isHot) => unsafe(text, values.map(asText), { prepare: shouldPrepare(text, isHot) }),
         });
       };
       return sql.begin('isolation level read committed', inTransaction as never);

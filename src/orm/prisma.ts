@@ -1,5 +1,8 @@
 import type { PostgresStore } from '../postgres/store.js';
+import { TargetFailureError } from '../store/errors.js';
 import { type CallbackArgument, OWN_MARK } from './orm.js';
+import type { PrismaInternals } from './prisma-internals.js';
+import { exactNumberFitter } from './prisma-numbers.js';
 import { type OrmStoreOptions, ormStore } from './store.js';
 
 export type { OrmStoreOptions };
@@ -17,13 +20,23 @@ interface Operation {
   readonly model?: string;
   readonly args: unknown;
   query(args: unknown): Promise<unknown>;
+  readonly __internalParams: { readonly transaction?: { readonly kind: 'itx' } | PlaceInBatch };
+}
+
+/** Where a query stands in the list that was given to `$transaction([...])`. */
+interface PlaceInBatch {
+  readonly kind: 'batch';
+  readonly id: number;
+  readonly index: number;
+  /** The batch is sent once each of its queries has called `then` on this. */
+  readonly lock: PromiseLike<unknown>;
 }
 
 interface RawQueries {
   $queryRawUnsafe(text: string, ...values: unknown[]): Promise<object[]>;
 }
 
-interface Extensible {
+interface Extensible extends PrismaInternals {
   $extends(extension: { query: { $allOperations(operation: Operation): Promise<unknown> } }): {
     $transaction(callback: (tx: RawQueries) => Promise<void>, options: object): Promise<unknown>;
   };
@@ -33,6 +46,17 @@ interface Extensible {
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const SETTINGS = { isolationLevel: 'ReadCommitted', maxWait: LONGEST_TIMER_MS, timeout: LONGEST_TIMER_MS };
 
+/** The engines that have no connections of their own. */
+const NEED_ADAPTER_OR_ACCELERATE = ['ClientEngine', 'DataProxyEngine'];
+
+const PUT_SCHEMA_FIRST = `SELECT set_config('search_path',
+  concat_ws(', ', quote_ident($1::text), nullif(current_setting('search_path'), '')), true)`;
+
+const OWN_TRANSACTION =
+  'An extension of the Prisma client put a query of tx into a $transaction of its own, as those for row-level security ' +
+  'do. What it sets there does not hold in tx. Give prismaStore the client without that extension, and make the ' +
+  'settings through tx in the option around (docs/targets.md).';
+
 /** The PostgreSQL store on your Prisma client. A target's `tx` is the client of an interactive transaction. */
 export function prismaStore<Client extends PrismaClientLike>(
   prisma: Client,
@@ -41,20 +65,58 @@ export function prismaStore<Client extends PrismaClientLike>(
   if (typeof prisma?.$transaction !== 'function' || typeof prisma.$extends !== 'function') {
     throw new TypeError('prismaStore: the first argument must be a PrismaClient, and not a transaction');
   }
-  return ormStore('prismaStore', options, { owner: prisma }, (gate, body) => {
-    function $allOperations({ model, args, query }: Operation): Promise<unknown> {
+  const client = prisma as unknown as Extensible;
+  const { adapter } = client._engineConfig;
+  const pool = options?.pool ?? adapter?.externalPool ?? undefined;
+  checkConnections(client, pool !== undefined);
+  const modelSchema = adapter?.options?.schema;
+  const fitExactNumbers = exactNumberFitter(client);
+
+  return ormStore('prismaStore', options, { owner: prisma, pool }, (gate, body) => {
+    /** Those that began with a query of this `tx`, as under `tx.$transaction([...])`. Their queries stay in `tx`. */
+    const ownBatches = new Set<number>();
+
+    function $allOperations({ model, args, query, __internalParams: { transaction } }: Operation): Promise<unknown> {
+      if (transaction?.kind === 'batch' && transaction.index === 0) ownBatches.add(transaction.id);
+      if (transaction?.kind === 'batch' && !ownBatches.has(transaction.id)) {
+        // Otherwise the extension would wait for ever for the rest of its batch.
+        void transaction.lock.then();
+        return Promise.reject(new TargetFailureError('Not sent', { cause: gate.refuse(OWN_TRANSACTION) }));
+      }
+      if (model) fitExactNumbers(model, args);
       const sql = model ? undefined : rawSqlIn(args);
       return sql?.startsWith(OWN_MARK) ? query(args) : gate.pass(sql, () => query(args));
     }
-    return (prisma as unknown as Extensible).$extends({ query: { $allOperations } }).$transaction(
-      (tx) =>
-        body({
-          tx: tx as PrismaTx<Client>,
-          query: (text, values) => tx.$queryRawUnsafe(`${OWN_MARK} ${text}`, ...values),
-        }),
-      SETTINGS,
-    );
+
+    return client.$extends({ query: { $allOperations } }).$transaction(async (tx) => {
+      const query = (text: string, values: unknown[]): Promise<object[]> =>
+        tx.$queryRawUnsafe(`${OWN_MARK} ${text}`, ...values);
+      // The adapter's schema holds only for models, so `tableTarget` would write to another table of the same name.
+      if (modelSchema) await query(PUT_SCHEMA_FIRST, [modelSchema]);
+      await body({ tx: tx as PrismaTx<Client>, query });
+      // Prisma 6 never gives back a connection whose COMMIT has failed, so it is left only an empty transaction to end.
+      if (isVersion6(client)) await query('COMMIT AND CHAIN', []);
+    }, SETTINGS);
   });
+}
+
+const isVersion6 = (client: PrismaInternals): boolean => client._clientVersion.startsWith('6.');
+
+/** Refuses the two ways to connect on which the store cannot work safely. */
+function checkConnections(client: PrismaInternals, hasPool: boolean): void {
+  const { _engine, _engineConfig } = client;
+  if (!_engineConfig.adapter && NEED_ADAPTER_OR_ACCELERATE.includes(_engine.name)) {
+    throw new TypeError(
+      'prismaStore: Prisma Accelerate refuses transactions that may last as long as those of the store. Give the store ' +
+        'a client that connects directly: new PrismaClient({ adapter: new PrismaPg(pool) })',
+    );
+  }
+  if (isVersion6(client) && _engineConfig.adapter && !hasPool) {
+    throw new TypeError(
+      'prismaStore: Prisma 6 never gives back a connection that dies in a transaction, so the store needs its pool. ' +
+        'Make the adapter from a pg Pool of your own: new PrismaPg(pool)',
+    );
+  }
 }
 
 /** The unsafe methods have a list of the text and its values, and the others an object. */

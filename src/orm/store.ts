@@ -9,7 +9,7 @@ import { OrmSession } from './session.js';
 export interface OrmStoreOptions extends SchemaOptions {
   /**
    * The `pg` pool that the ORM was given, where it does not show it. The store then knows its size, shares it fairly
-   * with other stores, and keeps a connection that dies from ending the process.
+   * with other stores, and keeps a connection that dies from ending the process or keeping its place in the pool.
    */
   readonly pool?: PgPool;
   /** How many connections the ORM may open, where it does not tell and there is no `pool`. Default 10. */
@@ -21,6 +21,7 @@ interface Connections {
   /** Stores with the same owner share their connections. */
   readonly owner: object;
   readonly size?: number | undefined;
+  readonly pool?: PgPool | undefined;
 }
 
 const rules = {
@@ -36,7 +37,7 @@ export function ormStore<Tx>(
   transact: Transact<Tx>,
 ): PostgresStore<Tx> {
   checkOptions(caller, options, rules);
-  const { pool, poolSize } = options;
+  const { pool = connections.pool, poolSize } = options;
   const schema = schemaName(caller, { schema: options.schema });
   if (pool) outliveConnections(pool);
   return createStore(

@@ -37,10 +37,10 @@ export class OrmTransaction<Tx> {
     return this.open.tx;
   }
 
-  async send({ text, values = [] }: Statement): Promise<Reply> {
+  async send({ text, values = [], isHot }: Statement): Promise<Reply> {
     if (this.gate.loss) throw this.gate.loss;
     try {
-      const rows = await this.open.query(text, values.map(toParameter));
+      const rows = await this.open.query(text, values.map(toParameter), isHot);
       return { command: '', rows: Array.from(rows, (row) => Object.values(row).map(toText)) };
     } catch (error) {
       this.gate.fail(error);

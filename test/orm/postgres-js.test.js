@@ -2,10 +2,11 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { receipt } from 'etl-contract';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { hasPostgres } from '../support/database.js';
 import { useOrm } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
+import { serveTable } from '../support/tables.js';
 
 const ONE = [{ id: 'a' }];
 const series = (tx) => tx`SELECT n FROM generate_series(1, 3) n`;
@@ -59,6 +60,19 @@ describe.runIf(hasPostgres)('on postgres.js', () => {
     const { json } = await post('/process?receipt=true', ONE, { key: newKey() });
     expect(json.result).toEqual({ numbers: [1, 2, 3] });
     await expect(run(kept)).rejects.toThrow('tx was used after its target had returned');
+  });
+
+  test('a connection keeps few prepared statements, however many tables it writes to', async () => {
+    const client = orm.open(orm.db.url, 1);
+    onTestFinished(() => client.end());
+    const store = orm.storeOn(client);
+    for (let n = 0; n < 90; n++) {
+      const { write } = await serveTable(orm.db, 'id text', { columns: ['id'] }, { store });
+      expect(await write(ONE, { key: newKey() })).toBe('1 0 0');
+    }
+    const prepared = await client`SELECT statement FROM pg_prepared_statements`;
+    expect(prepared.length).toBeLessThan(70);
+    expect(prepared.map(({ statement }) => statement)).toContainEqual(expect.stringContaining('insert_key'));
   });
 
   test.each([

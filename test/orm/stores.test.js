@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { drainJobs, EtlProblem, receipt, runJob, runOnce } from 'etl-contract';
 import { drizzleStore } from 'etl-contract/drizzle';
+import { kyselyStore } from 'etl-contract/kysely';
 import { postgresStore } from 'etl-contract/postgres';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -251,8 +252,7 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
 
   test('stores on one client share one pool, of the true size', async () => {
     const client = await openAnother(db.url, 7);
-    const options = name === 'Prisma' ? { poolSize: 7 } : {};
-    const [one, other] = ['a', 'b'].map((schema) => orm.storeOn(client, { schema, ...options }));
+    const [one, other] = ['a', 'b'].map((schema) => orm.storeOn(client, { schema }));
     expect(one.pool).toEqual({ size: 7 });
     expect(other.pool).toBe(one.pool);
   });
@@ -340,6 +340,18 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
   }
 
   if (name === 'Kysely') {
+    test('it needs the pool', () => {
+      for (const options of [undefined, {}, { poolSize: 4 }])
+        expect(() => kyselyStore(orm.client, options)).toThrow('the option "pool" is required');
+    });
+
+    test('tx without its plugins is still refused after the target has returned', async () => {
+      const kept = [];
+      const { process } = await start({ before: (_, { tx }) => kept.push(tx.withoutPlugins()) });
+      expect((await process(ONE)).status).toBe(200);
+      await expect(orm.raw(kept[0], 'SELECT 1')).rejects.toThrow('tx was used after its target had returned');
+    });
+
     test('a busy process rolls back at the deadline before the server hangs up, which Kysely would not survive', async () => {
       const client = await openAnother(db.url);
       const onError = vi.fn();

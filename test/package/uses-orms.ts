@@ -63,11 +63,13 @@ export function withDrizzle(db: NodePgDatabase<{ orders: typeof orders }>, other
 
 type Tables = { orders: { id: string } };
 
-export function withKysely(db: Kysely<Tables>, save: (tx: Transaction<Tables>) => void) {
-  createEtlApi({ name, store: kyselyStore(db), target: table });
-  createEtlApi({ name, store: kyselyStore(db), target: (_, { tx }) => save(tx) });
+export function withKysely(db: Kysely<Tables>, pool: Pool, save: (tx: Transaction<Tables>) => void) {
+  // @ts-expect-error: the pool is required
+  kyselyStore(db);
+  createEtlApi({ name, store: kyselyStore(db, { pool }), target: table });
+  createEtlApi({ name, store: kyselyStore(db, { pool }), target: (_, { tx }) => save(tx) });
   // @ts-expect-error: there is no such table
-  createEtlApi({ name, store: kyselyStore(db), target: (_, { tx }) => tx.insertInto('odres') });
+  createEtlApi({ name, store: kyselyStore(db, { pool }), target: (_, { tx }) => tx.insertInto('odres') });
 }
 
 export function withKnex(knex: Knex, save: (tx: Knex.Transaction) => void) {

@@ -41,7 +41,10 @@ const inDrizzle = {
 /** `ownWays` are the calls, other than `raw`, by which a target can try to end the transaction. */
 export const orms = {
   Prisma: {
-    open: (url, max) => new PrismaClient({ adapter: new PrismaPg({ connectionString: url, max }) }),
+    open(url, max, adapterOptions) {
+      const pool = new pg.Pool({ connectionString: url, max });
+      return new PrismaClient({ adapter: new PrismaPg(pool, { disposeExternalPool: true, ...adapterOptions }) });
+    },
     storeOn: prismaStore,
     close: (prisma) => prisma.$disconnect(),
     insert: (tx, order) => tx.order.create({ data: order }),
@@ -73,7 +76,7 @@ export const orms = {
       await work(tx).catch((error) => sql`ROLLBACK TO inner_work`.execute(tx).then(() => Promise.reject(error)));
     },
     ownWays: { 'a compiled ROLLBACK': (tx) => tx.executeQuery(CompiledQuery.raw('rollback')) },
-    commitUnseen: (tx) => sql`COMMIT`.execute(tx.withoutPlugins()),
+    commitUnseen: (tx) => sql`COMMIT`.execute(tx.withSchema('public').withoutPlugins()),
   },
   Knex: {
     open: (url, max) =>

@@ -19,7 +19,7 @@ export interface PgClient {
   query(config: any, values?: any): unknown;
   /** With `true`, the connection must be closed. */
   release(discard?: boolean): void;
-  on(event: 'error' | 'notice', listener: PgListener): unknown;
+  on(event: 'error' | 'notice' | 'end', listener: PgListener): unknown;
   off(event: 'error' | 'notice', listener: PgListener): unknown;
   /** With it, statements are prepared where no pooler is in between. */
   readonly processID?: number | null;

@@ -22,14 +22,33 @@ export function sharedPool(owner: object, size: number = DEFAULT_SIZE): SharedPo
 const ignore = (): void => {};
 const listenedTo = new WeakSet<object>();
 
-/** Without a listener, a connection of `pg` that dies takes the process with it. The pool replaces it by itself. */
+/** The members of a `pg` pool that keep count of its connections. A wrapper around a pool has none of them. */
+interface PoolInternals {
+  readonly _clients?: readonly PgClient[];
+  _remove?(client: PgClient): void;
+  _pulseQueue?(): void;
+}
+
+/** Keeps a connection of `pg` that dies from ending the process, as it would without a listener, or from blocking the pool. */
 export function outliveConnections(pool: { on?(event: 'error' | 'acquire', listener: PgListener): unknown }): void {
   if (listenedTo.has(pool)) return;
   listenedTo.add(pool);
   pool.on?.('error', ignore);
   // The pool takes its own listener off at checkout, and an error can come before the awaiting code adds one.
   pool.on?.('acquire', (client: PgClient) => {
-    if (!listenedTo.has(client)) client.on('error', ignore);
+    if (listenedTo.has(client)) return;
     listenedTo.add(client);
+    client.on('error', ignore);
+    client.on('end', () => freePlaceOf(client, pool as PoolInternals));
   });
+}
+
+/**
+ * Drizzle never releases a connection that dies in its BEGIN, nor Prisma 6 one that dies in a transaction, so the pool
+ * would fill up with dead ones. This does not call `release`, since that would throw when the holder calls it after all.
+ */
+function freePlaceOf(client: PgClient, pool: PoolInternals): void {
+  if (!pool._clients?.includes(client)) return;
+  pool._remove?.(client);
+  pool._pulseQueue?.();
 }

@@ -1,0 +1,23 @@
+import type { PgPool } from '../postgres/drivers/pg-driver.js';
+
+/** What the store reads of a Prisma client beyond its public methods. The peer range names the releases that have it. */
+export interface PrismaInternals {
+  readonly _clientVersion: string;
+  readonly _runtimeDataModel: {
+    /** The `type` of a relation is the name of the other model. */
+    readonly models: Record<string, { readonly fields: readonly { readonly name: string; readonly type: string }[] }>;
+  };
+  readonly _engine: { readonly name: string };
+  readonly _engineConfig: {
+    readonly adapter?: PrismaAdapter;
+    /** The text of `schema.prisma`. */
+    readonly inlineSchema?: string;
+    readonly parameterizationSchema?: unknown;
+  };
+}
+
+interface PrismaAdapter {
+  /** The pool that `new PrismaPg(pool)` was given. */
+  readonly externalPool?: PgPool | null;
+  readonly options?: { readonly schema?: string };
+}
