@@ -345,6 +345,14 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
         expect(() => kyselyStore(orm.client, options)).toThrow('the option "pool" is required');
     });
 
+    test('a query counts as a use of tx only if it is sent', async () => {
+      const insert = (tx) => tx.insertInto('shop_orders').values({ id: newKey(), customer: 'counted' });
+      const statusOf = async (write) =>
+        (await (await serve({ store: orm.store, target: (_, { tx }) => write(tx) })).process(ONE)).status;
+      expect(await statusOf((tx) => insert(tx).compile())).toBe(500);
+      expect(await statusOf((tx) => insert(tx.withoutPlugins()).execute())).toBe(200);
+    });
+
     test('tx without its plugins is still refused after the target has returned', async () => {
       const kept = [];
       const { process } = await start({ before: (_, { tx }) => kept.push(tx.withoutPlugins()) });
