@@ -27,15 +27,24 @@ export interface JobDetails extends JobView {
 
 /** All that a job's caller may see. */
 export function viewOf({ id, status, attemptCount, createdAt, updatedAt, failureCode }: Job): JobView {
-  const time = (microseconds: number): string => new Date(microseconds / 1000).toISOString();
   return {
     jobRecordId: id,
     jobStatus: status,
     attemptCount,
-    createdAt: time(createdAt),
-    updatedAt: time(updatedAt),
+    createdAt: printTime(createdAt),
+    updatedAt: printTime(updatedAt),
     ...(status === 'FAILED' && { failureCode }),
   };
+}
+
+const digits = (value: number, length = 2): string => String(value).padStart(length, '0');
+
+/** Gives what `toISOString` does, which is so slow that it would be the largest cost of a page of jobs. */
+function printTime(microseconds: number): string {
+  const time = new Date(microseconds / 1000);
+  const day = `${time.getUTCFullYear()}-${digits(time.getUTCMonth() + 1)}-${digits(time.getUTCDate())}`;
+  const clock = `${digits(time.getUTCHours())}:${digits(time.getUTCMinutes())}:${digits(time.getUTCSeconds())}`;
+  return `${day}T${clock}.${digits(time.getUTCMilliseconds(), 3)}Z`;
 }
 
 export function detailsOf(job: Job): JobDetails {

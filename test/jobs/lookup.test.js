@@ -1,8 +1,9 @@
-import { drainJobs, EtlProblem, receipt, TransientError } from 'etl-contract';
+import { drainJobs, EtlProblem, memoryStore, receipt, TransientError } from 'etl-contract';
 import { describe, expect, test } from 'vitest';
 import { storeKinds } from '../support/any-store.js';
 import { engines, useDatabase } from '../support/database.js';
 import { submitEach, useJobServers } from '../support/jobs.js';
+import { seededRandom } from '../support/random.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const refusal = (errors) => Promise.reject(new EtlProblem('etl_invalid_record', { errors }));
@@ -75,4 +76,14 @@ describe.each(engines)("the owner's view of a refusal by %s", (engine) => {
     const failure = { errorCode: 'etl_target_failure', errors: [], sqlState: '23514', constraint: 'not_secret' };
     expect((await server.api.getJob(id)).failure).toEqual(failure);
   });
+});
+
+test("a job's times are printed as a Date prints them", async () => {
+  const random = seededRandom(1);
+  const instants = [0, 1_709_251_199_999_999, ...times(300, () => random(2 ** 32) * 1_000_000 + random(1_000_000))];
+  const store = memoryStore();
+  const listJobs = async () => instants.map((time) => ({ status: 'PENDING', createdAt: time, updatedAt: time }));
+  const { api } = await serve({ store: { ...store, jobs: { ...store.jobs, listJobs } } });
+  const { jobs } = await api.listJobs({ limit: 1000 });
+  expect(jobs.map((job) => job.createdAt)).toEqual(instants.map((time) => new Date(time / 1000).toISOString()));
 });

@@ -1,8 +1,7 @@
-import { jobStatuses } from '../../store/job-status.js';
 import type { JobRef, JobScope, JobStore } from '../../store/job-store.js';
 import { timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
-import { arrayOf, JOB, toJob } from './job-rows.js';
+import { JOB, NO_ID, toJob } from './job-rows.js';
 
 type JobQueries = Pick<
   JobStore,
@@ -44,20 +43,15 @@ export function createJobQueries(db: Database): JobQueries {
       return row && { job: toJob(row), isDue: row.at(-1) === 'true' };
     },
 
-    // One short index scan for each status, so that one index serves the filtered and the whole list.
     async listJobs(query, deadline) {
       const { status, before, limit } = query;
-      const [isWithin, scope] = within(query);
-      const isBefore = before ? `AND (created_at, id) < (${timeAt('$4::text')}, $5::text::uuid)` : '';
-      const newest = 'ORDER BY created_at DESC, id DESC LIMIT $3::text::integer';
-      const position = before ? [String(before.createdAt), before.id] : [];
-      const rows = await db.rows(
-        deadline,
-        `SELECT ${JOB} FROM unnest($2::text::text[]) AS wanted, LATERAL (
-          SELECT * FROM ${jobs} WHERE ${isWithin} AND status = wanted ${isBefore} ${newest}
-        ) page ${newest}`,
-        [scope, arrayOf(status ? [status] : jobStatuses), String(limit), ...position],
-      );
+      const scope = 'owner' in query ? [query.owner, undefined] : [undefined, query.api];
+      const [rows = []] = await db.transact(deadline, {
+        text: `SELECT ${JOB} FROM ${db.schema}.list_jobs(decode($1::text, 'hex'), $2::text, $3::text,
+          coalesce(${timeAt('$4::text')}, 'infinity'), $5::text::uuid, $6::text::integer)`,
+        values: [...scope, status, before?.createdAt.toString(), before?.id ?? NO_ID, String(limit)],
+        isHot: true,
+      });
       return rows.map(toJob);
     },
 

@@ -56,3 +56,6 @@ export function toClaimedJob(row: TextRow): ClaimedJob {
 
 /** An array of ids, hashes or statuses, which need no quotes. */
 export const arrayOf = (words: readonly string[]): string => `{${words.join()}}`;
+
+/** Stands in for the id of a position that only has a time. */
+export const NO_ID = '00000000-0000-0000-0000-000000000000';

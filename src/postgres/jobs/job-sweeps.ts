@@ -1,10 +1,9 @@
 import type { JobStore } from '../../store/job-store.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
-import { arrayOf } from './job-rows.js';
+import { arrayOf, NO_ID } from './job-rows.js';
 
 const LIMIT = 'LIMIT $2::text::integer';
-const NO_ID = '00000000-0000-0000-0000-000000000000';
 
 export function createJobSweeps(db: Database): Pick<JobStore, 'requeueJobs' | 'pruneJobs'> {
   const jobs = `${db.schema}.jobs`;

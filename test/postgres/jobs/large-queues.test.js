@@ -95,6 +95,13 @@ describe.runIf(hasPostgres)('with many jobs', () => {
     expect(await rowsReadBy(() => api.listJobs({ limit: 10, cursor }))).toBeLessThan(100);
   });
 
+  test.each([{}, { principal: 'flood' }])('nor does it read a page for each status: %o', async (filter) => {
+    const { api, addJobs, rowsReadBy } = await setUp();
+    await api.listJobs(filter);
+    await addJobs({ status: `('{PENDING,SUCCEEDED,FAILED,CANCELLED}'::text[])[1 + n % 4]` });
+    expect(await rowsReadBy(() => api.listJobs({ ...filter, limit: 100 }))).toBeLessThan(120);
+  });
+
   describe('and an old open transaction', () => {
     async function holdSnapshot() {
       const old = await db.client.connect();
