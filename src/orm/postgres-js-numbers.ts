@@ -39,9 +39,11 @@ export function rowsWithDigits(rows: unknown): unknown {
 
   const members = row as Record<string, unknown>;
   let copy: typeof members | undefined;
-  for (const name of Object.keys(members)) {
-    const member = withDigits(members[name]);
-    if (Object.is(member, members[name])) continue;
+  for (const name in members) {
+    const given = members[name];
+    if (typeof given !== 'object') continue;
+    const member = withDigits(given);
+    if (member === given) continue;
     copy ??= Object.assign(Object.create(Object.getPrototypeOf(members)) as typeof members, members);
     copy[name] = member;
   }
