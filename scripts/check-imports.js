@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { posix, sep } from 'node:path';
 
-const ORDER = `internal problems json idempotency records store postgres orm ingest jobs http adapters
+const ORDER = `internal problems json idempotency records store ingest jobs http postgres orm adapters
   client loader contract lint audit testing cli index.ts`.split(/\s+/);
 const rankOf = (path) => ORDER.indexOf(path.split('/')[0].replace(/\.js$/, '.ts'));
 

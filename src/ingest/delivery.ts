@@ -1,16 +1,12 @@
 import type { Deadline } from '../internal/deadline.js';
-import { UsageError } from '../internal/usage-error.js';
-import type { JsonObject } from '../json/exact-number.js';
-import { EtlProblem } from '../problems/problem.js';
 import type { OnInvalid } from '../records/types.js';
-import { builtInTargets, DIRECT, type DirectCall, type DirectWork } from '../store/built-in.js';
 import type { Work } from '../store/key-store.js';
 import { isReceipt } from '../store/receipt.js';
-import type { Around, Target, TargetContext } from '../store/target.js';
-import { pointIntoRequest } from './pointers.js';
+import type { TargetContext } from '../store/target.js';
+import type { Writer, WriterCall, WriterInput } from '../store/writer.js';
+import { isRefusal, pointIntoRequest } from './pointers.js';
 import { callerOf, type Identity } from './principal.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
-import { requireTxUse } from './require-tx-use.js';
 import { printReceipt, printResult } from './result.js';
 
 /** Who sent a batch, and how. */
@@ -21,34 +17,28 @@ export interface Sender {
   readonly jobId?: string | undefined;
 }
 
-/** Stands for a record in the call of a built-in target. */
-const PLACEHOLDER: JsonObject = Object.freeze({});
-
 /** A checked batch on its way to the target, from a request or from a job. */
 export class Delivery {
   constructor(
     public left: Remainder,
     private readonly sender: Sender,
-    private readonly around: Around | undefined,
+    private readonly writer: Writer,
   ) {}
 
-  /** One call of `callee`, as a store's work. `onStart` tells that the store holds the key. */
-  work(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
-    const work: Work<unknown> = (tx, deadline) => {
-      onStart?.();
-      return this.run(callee, attempt, tx, deadline, requireTxUse);
-    };
-    if (this.around || this.left.rejected.length > 0) return work;
-    const direct: DirectWork = { callee, call: () => this.callOf(callee, []), onKeyHeld: onStart };
-    return Object.assign(work, { [DIRECT]: direct });
+  /** One call of the target with the records that are left, as a store's work. */
+  work(attempt: number): Work<unknown> {
+    const { write, shortcut } = this.writer;
+    const work: Work<unknown> = (tx, deadline, shortcutError) =>
+      this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
+    // A shortcut's result is the receipt alone.
+    if (shortcut && this.left.rejected.length === 0) work.shortcut = (sender) => shortcut(this.input(), sender);
+    return work;
   }
 
-  /** The same for a target's `check`, which writes nothing. */
-  check(callee: Target, attempt: number, onStart?: () => void): Work<unknown> {
-    return (tx, deadline) => {
-      onStart?.();
-      return this.run(callee, attempt, tx, deadline);
-    };
+  /** The same for the target's `check`, if it has one. */
+  check(attempt: number): Work<unknown> | undefined {
+    const { check } = this.writer;
+    return check && ((tx, deadline) => this.call(check, this.input(), this.context(attempt, tx, deadline)));
   }
 
   /**
@@ -73,78 +63,46 @@ export class Delivery {
     return left !== undefined;
   }
 
-  private async run(
-    callee: Target,
-    attempt: number,
-    tx: unknown,
-    deadline: Deadline,
-    watch?: typeof requireTxUse,
+  private async call(
+    callee: WriterCall,
+    input: WriterInput,
+    context: TargetContext<unknown>,
   ): Promise<string | undefined> {
-    const { identity, correlationId, jobId, onInvalid } = this.sender;
     const { left } = this;
-    const given = builtInTargets.has(callee)
-      ? new Array<JsonObject>(left.records.count).fill(PLACEHOLDER)
-      : (left.records.takeObjects() as JsonObject[]);
-    const isAllSkipped = given.length === 0 && left.rejected.length > 0;
-    if (isAllSkipped && !builtInTargets.has(callee))
-      return printResult({ receipt: undefined, rejected: left.rejected });
-    const records = [...given];
-    const { principal, context: hostContext } = callerOf(identity);
-    const context = {
+    // The owner's code is not called for nothing. A built-in target then only gives its receipt of zeros.
+    const isAllSkipped = left.records.count === 0 && left.rejected.length > 0;
+    const isSpared = isAllSkipped && (this.writer.takesObjects || callee === this.writer.check);
+    try {
+      const value = isSpared ? undefined : await callee(input, context);
+      return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
+    } catch (error) {
+      throw isRefusal(error) ? pointIntoRequest(error, indexesOf(left)) : error;
+    }
+  }
+
+  private input(shortcutError?: unknown): WriterInput {
+    const { identity, onInvalid } = this.sender;
+    return { records: this.left.records, principal: identity.principal, onInvalid, shortcutError };
+  }
+
+  private context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
+    const { identity, correlationId, jobId, onInvalid } = this.sender;
+    const { records } = this.left;
+    const { principal, context } = callerOf(identity);
+    return {
       tx,
       get json() {
-        return left.records.json;
+        return records.json;
       },
       principal,
-      context: hostContext,
+      context,
       correlationId,
       attempt,
       jobId,
       onInvalid,
-      [DIRECT]: this.callOf(callee, records),
       get signal() {
         return deadline.signal;
       },
     };
-    const callTarget = async (): Promise<unknown> => callee(records, context);
-    const write = watch && given.length > 0 ? () => watch(tx, callTarget) : callTarget;
-    try {
-      const value = await (this.around ? runAround(this.around, context, write) : write());
-      return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
-    } catch (error) {
-      throw isRefusal(error) ? pointIntoRequest(error, given, records, indexesOf(left)) : error;
-    }
   }
-
-  private callOf(callee: Target, given: readonly object[]): DirectCall {
-    const { identity, onInvalid } = this.sender;
-    return { callee, given, batch: this.left.records, principal: identity.principal, onInvalid };
-  }
-}
-
-function isRefusal(error: unknown): error is EtlProblem {
-  return error instanceof EtlProblem && error.errorCode === 'etl_invalid_record';
-}
-
-/** Gives the target's own outcome, so that a hook can neither lose a receipt nor commit a key without its rows. */
-async function runAround(
-  around: Around,
-  context: TargetContext<unknown>,
-  write: () => Promise<unknown>,
-): Promise<unknown> {
-  let written: Promise<unknown> | undefined;
-  let isOver = false;
-  try {
-    await around(context, () => {
-      if (written || isOver) return Promise.reject(new UsageError('around must call run once, before it returns'));
-      written = write();
-      // A hook that does not await it must not end the process.
-      written.catch(() => {});
-      return written;
-    });
-  } finally {
-    isOver = true;
-  }
-  if (!written) throw new UsageError('around returned without calling run');
-  return written;
 }

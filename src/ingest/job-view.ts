@@ -1,5 +1,5 @@
-import { detailOf, sqlStateOf } from '../postgres/drivers/classify.js';
 import { type EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
+import { detailOf, sqlStateOf } from '../store/error-facts.js';
 import type { JobView } from '../store/job-status.js';
 import type { Job } from '../store/job-store.js';
 

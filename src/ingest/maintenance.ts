@@ -5,7 +5,7 @@ import { isJobId } from '../store/job-status.js';
 import type { QueueStats, RequeueOutcome } from '../store/job-store.js';
 import { wakeUps } from './events.js';
 import { callSafely, report, toProblem } from './report.js';
-import { builtInTargetOf, jobStoreOf, type Settings } from './settings.js';
+import { jobStoreOf, type Settings } from './settings.js';
 import { anAge, asOwner, sweep } from './sweep.js';
 
 export interface PruneOptions {
@@ -93,7 +93,7 @@ async function requeue(caller: string, settings: Settings, options: RequeueOptio
 }
 
 const canOrderMatter = (settings: Settings): boolean =>
-  settings.jobOrder === 'principal' && (builtInTargetOf(settings)?.mayOverwriteNewer ?? true);
+  settings.jobOrder === 'principal' && settings.writer.mayOverwriteNewer;
 
 export function checkJobId(caller: string, id: unknown): string {
   if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${caller}: the job id must be a UUID`);

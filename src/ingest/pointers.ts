@@ -1,5 +1,5 @@
 import { EtlProblem, type InputError } from '../problems/problem.js';
-import { recordsBlamedBy } from '../store/built-in.js';
+import { RefusedRecords } from '../store/refused-records.js';
 
 /** Splits a pointer into the index of a record and the rest. */
 export function splitPointer(pointer: string): [index: number, rest: string] | undefined {
@@ -7,32 +7,46 @@ export function splitPointer(pointer: string): [index: number, rest: string] | u
   return match ? [Number(match[1]), match[2] as string] : undefined;
 }
 
+export function isRefusal(error: unknown): error is EtlProblem {
+  return error instanceof EtlProblem && error.errorCode === 'etl_invalid_record';
+}
+
 /**
- * Makes a target's refusal point into the request. `given` is the records as the target got them, `held` its array as
- * it has left it, perhaps sorted, and `indexes` the places of `given` in the request. An error about a record that is no part of the request points to none.
+ * Makes a target's refusal point into the records as it was `given` them. `held` is its array as it has left it, perhaps
+ * sorted. An error about an object that is no part of those records points to none.
  */
-export function pointIntoRequest(
-  problem: EtlProblem,
-  given: readonly object[],
-  held: readonly object[],
-  indexes: readonly number[],
-): EtlProblem {
+export function pointIntoGiven(problem: EtlProblem, given: readonly object[], held: readonly object[]): EtlProblem {
   // Once the target has changed the array's length, an index could count from before or after that.
-  const blamed = recordsBlamedBy(problem) ?? (held.length === given.length ? held : []);
+  const blamed = problem instanceof RefusedRecords ? problem.records : held.length === given.length ? held : [];
   let holders: Map<unknown, number> | undefined;
 
-  const errors = problem.errors.map(({ pointer, rule }): InputError => {
+  return withPointers(problem, (pointer) => {
     const [at, rest] = splitPointer(pointer) ?? [];
-    if (at === undefined) return { pointer: blamed === held ? pointer : '', rule };
+    if (at === undefined) return blamed === held ? pointer : '';
     const record = blamed[at];
-    if (record !== undefined && record === given[at]) return { pointer: `/${indexes[at]}${rest}`, rule };
+    if (record !== undefined && record === given[at]) return pointer;
     holders ??= findHolders(given);
     const holder = holders.get(record);
-    if (holder === undefined) return { pointer: '', rule };
-    return { pointer: `/${indexes[holder]}${record === given[holder] ? rest : ''}`, rule };
+    return holder === undefined ? '' : `/${holder}${record === given[holder] ? rest : ''}`;
   });
+}
+
+/** Makes a refusal of some records of a request point into the request. `indexes` are their places in it. */
+export function pointIntoRequest(problem: EtlProblem, indexes: readonly number[]): EtlProblem {
+  // These are records that an `around` has passed to a target of its own.
+  const areOthers = problem instanceof RefusedRecords;
+  return withPointers(problem, (pointer) => {
+    const [at, rest] = splitPointer(pointer) ?? [];
+    if (at === undefined) return pointer;
+    return at < indexes.length && !areOthers ? `/${indexes[at]}${rest}` : '';
+  });
+}
+
+function withPointers(problem: EtlProblem, change: (pointer: string) => string): EtlProblem {
+  const errors = problem.errors.map(({ pointer, rule }): InputError => ({ pointer: change(pointer), rule }));
   const isSame = errors.every(({ pointer }, at) => pointer === problem.errors[at]?.pointer);
-  return isSame ? problem : new EtlProblem('etl_invalid_record', { errors, cause: problem.cause });
+  if (isSame && !(problem instanceof RefusedRecords)) return problem;
+  return new EtlProblem('etl_invalid_record', { errors, cause: problem.cause });
 }
 
 /** For each record and each object within one, the record's position; left out if several records hold it. */

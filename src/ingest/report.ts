@@ -1,7 +1,7 @@
 import { TimeLimitError, TransientError } from '../internal/transient-error.js';
 import { UsageError } from '../internal/usage-error.js';
-import { sqlStateOf } from '../postgres/drivers/classify.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
+import { sqlStateOf } from '../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../store/errors.js';
 
 /** What `onError` gets. `cause` may hold request data in its message, so take care where you log it. */

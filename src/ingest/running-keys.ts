@@ -1,22 +1,66 @@
 import type { Deadline } from '../internal/deadline.js';
+import type { Work } from '../store/key-store.js';
 import { MAX_WAITING, OVERLOADED } from './admission.js';
 import type { BatchRequest, Intake } from './request.js';
 
+/** A shortcut does not tell when its key is taken. But for a replay it ends at once, so one that lasts has the key. */
+const LONGEST_REPLAY_MS = 250;
+
 /** The first request for a key in this process. */
 export class RunningKey {
-  /** Whether the store has given it the key. Until then it may turn out to be a replay. */
-  isHeld = false;
-  readonly listeners: ((outcome: Intake | undefined) => void)[] = [];
+  private readonly listeners: ((outcome: Intake | undefined) => void)[] = [];
+  /** From when on the store is known to have given it the key. Until then it may turn out to be a replay. */
+  private heldFrom = Infinity;
+  private timer: NodeJS.Timeout | undefined;
 
   constructor(readonly request: BatchRequest) {}
 
-  readonly hold = (): void => {
-    this.isHeld = true;
-    this.tell('in_progress');
-  };
+  get isHeld(): boolean {
+    return this.heldFrom <= performance.now();
+  }
+
+  /** The same work, which also notes when the store starts it. */
+  watch(work: Work<unknown>): Work<unknown> {
+    const { shortcut } = work;
+    const watched: Work<unknown> = (...given) => {
+      this.holdAfter(0);
+      return work(...given);
+    };
+    watched.shortcut =
+      shortcut &&
+      ((sender) => {
+        const made = shortcut(sender);
+        if (made) this.holdAfter(LONGEST_REPLAY_MS);
+        return made;
+      });
+    return watched;
+  }
+
+  /** Resolves to its outcome, or to `in_progress` as soon as it is held. */
+  outcome(): Promise<Intake | undefined> {
+    return new Promise((resolve) => {
+      this.listeners.push(resolve);
+      this.tellWhenHeld();
+    });
+  }
 
   tell(outcome: Intake | undefined): void {
+    clearTimeout(this.timer);
     for (const listener of this.listeners.splice(0)) listener(outcome);
+  }
+
+  private holdAfter(ms: number): void {
+    this.heldFrom = Math.min(this.heldFrom, performance.now() + ms);
+    if (this.listeners.length > 0) this.tellWhenHeld();
+  }
+
+  private tellWhenHeld(): void {
+    clearTimeout(this.timer);
+    if (this.isHeld) this.tell('in_progress');
+    else if (this.heldFrom < Infinity) {
+      // After a stall of the event loop, the store's answer may be waiting to be read, and that comes before an immediate.
+      this.timer = setTimeout(() => setImmediate(() => this.tell('in_progress')), this.heldFrom - performance.now());
+    }
   }
 }
 
@@ -38,7 +82,7 @@ export class RunningKeys {
     if (this.waiting >= MAX_WAITING) throw OVERLOADED;
     this.waiting++;
     try {
-      return await deadline.race(new Promise<Intake | undefined>((resolve) => first.listeners.push(resolve)));
+      return await deadline.race(first.outcome());
     } finally {
       this.waiting--;
     }

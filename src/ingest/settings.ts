@@ -17,12 +17,13 @@ import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
 import { aSchema } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
-import { type BuiltInTarget, builtInTargets } from '../store/built-in.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
 import type { Around, Target } from '../store/target.js';
+import type { Writer } from '../store/writer.js';
 import { type ErrorReport, logToStderr } from './report.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
+import { writerOf } from './writer-of.js';
 
 /** `In` is a record that has passed the schema, `Out` the transform's result, and `Row` what the target gets. */
 export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown, Context = AnyContext> {
@@ -76,6 +77,8 @@ export interface Settings
   extends Required<Omit<EtlApiOptions, WithoutDefault | 'retry'>>,
     Pick<EtlApiOptions, WithoutDefault> {
   readonly retry: Required<RetryOptions>;
+  /** `target` and `around`, as the library itself calls them. */
+  readonly writer: Writer;
   /** The built-in problems and the owner's, by code. */
   readonly problems: ReadonlyMap<string, ProblemDefinition>;
 }
@@ -150,14 +153,10 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
     problems,
+    writer: writerOf(options.target, options.around),
     // The hook may run the job, which must not take on the tenant or the trace of whoever made it due.
     onJobDue: options.onJobDue && AsyncResource.bind(options.onJobDue),
   });
-}
-
-/** What is known of the API's writes. Nothing is under an `around`, which may do anything. */
-export function builtInTargetOf({ target, around }: Settings): BuiltInTarget | undefined {
-  return around ? undefined : builtInTargets.get(target);
 }
 
 export function jobStoreOf({ store }: Settings, caller: string): JobStore {

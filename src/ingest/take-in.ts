@@ -7,9 +7,8 @@ import { readArray } from '../json/reader.js';
 import { EtlProblem } from '../problems/problem.js';
 import { type Batch, checkBatch, reshapesRecords } from '../records/batch.js';
 import { noteTypes } from '../records/type-notes.js';
-import { builtInTargets } from '../store/built-in.js';
 import type { NewJob } from '../store/job-store.js';
-import type { KeyOutcome, NewKey, StoredKey } from '../store/key-store.js';
+import type { KeyOutcome, NewKey, StoredKey, Work } from '../store/key-store.js';
 import { accessOf, type Call } from './call.js';
 import { Delivery } from './delivery.js';
 import { settleKey } from './once.js';
@@ -17,6 +16,7 @@ import { callerOf, requirePrincipal } from './principal.js';
 import type { Remainder } from './remainder.js';
 import type { BatchRequest, Committed, Intake } from './request.js';
 import { printPendingResult } from './result.js';
+import type { RunningKey } from './running-keys.js';
 import { jobStoreOf } from './settings.js';
 import { useStore } from './store-access.js';
 import { printResponse } from './stored-ids.js';
@@ -40,7 +40,7 @@ export async function takeIn(call: Call, request: BatchRequest, mark: string): P
   try {
     const weight = body.decode ? settings.maxPayloadBytes : body.bytes.length;
     turn = await admission.enter(identity.principal, call.deadline, weight);
-    intake = await readAndWrite(call, request, mark, turn, running?.hold);
+    intake = await readAndWrite(call, request, mark, turn, running);
     return intake;
   } finally {
     turn?.leave();
@@ -58,7 +58,7 @@ async function readAndWrite(
   request: BatchRequest,
   mark: string,
   turn: Turn,
-  onKeyHeld: (() => void) | undefined,
+  running: RunningKey | undefined,
 ): Promise<Intake> {
   const { engine, deadline } = call;
   const { settings, recordRules } = engine;
@@ -91,8 +91,8 @@ async function readAndWrite(
   const response = request.endpoint === 'process' ? printResponse(batch, settings.recordId) : randomUUID();
   const key = { api: settings.name, hash: keyHash ?? '', digest, mark, response };
   const write = request.endpoint === 'process' ? writeRows : writeJob;
-  const delivery = new Delivery(batch, request, settings.around);
-  const outcome = await write(call, request, key, delivery, onKeyHeld);
+  const delivery = new Delivery(batch, request, settings.writer);
+  const outcome = await write(call, request, key, delivery, running);
   return outcome === 'in_progress' ? outcome : compare(outcome, digest, bytes, batch.sent);
 }
 
@@ -117,17 +117,17 @@ async function writeRows(
   { identity, keyHash }: BatchRequest,
   key: NewKey,
   delivery: Delivery,
-  onKeyHeld: (() => void) | undefined,
+  running: RunningKey | undefined,
 ): Promise<KeyOutcome> {
-  const { store, target } = call.engine.settings;
+  const { store } = call.engine.settings;
   const access = accessOf(call, identity.principal);
   if (keyHash) {
     return settleKey(access, (attempt) =>
-      delivery.untilAccepted(() => store.once(key, delivery.work(target, attempt, onKeyHeld), call.deadline)),
+      delivery.untilAccepted(() => store.once(key, watched(running, delivery.work(attempt)), call.deadline)),
     );
   }
   const result = await useStore(access, (attempt) =>
-    delivery.untilAccepted(() => store.transact(delivery.work(target, attempt), call.deadline)),
+    delivery.untilAccepted(() => store.transact(delivery.work(attempt), call.deadline)),
   );
   return { ...key, result };
 }
@@ -137,10 +137,9 @@ function writeJob(
   { identity, correlationId, onInvalid }: BatchRequest,
   key: NewKey,
   delivery: Delivery,
-  onKeyHeld: (() => void) | undefined,
+  running: RunningKey | undefined,
 ): Promise<KeyOutcome> {
   const { settings } = call.engine;
-  const { check } = settings.target;
   const principal = requirePrincipal(identity);
   const jobOf = (attempt: number): NewJob<unknown> => ({
     ...{ id: key.response, key, owner: hashOwner(settings.name, principal), principal, correlationId },
@@ -148,8 +147,8 @@ function writeJob(
     payload: delivery.left.records.bytes,
     recordCount: call.recordCount,
     skipsInvalid: onInvalid === 'skip',
-    result: pendingResultOf(delivery.left, settings.target),
-    check: check && delivery.check(check, attempt, onKeyHeld),
+    result: pendingResultOf(delivery.left, settings.writer.takesObjects),
+    check: settings.writer.check && watched(running, delivery.check(attempt) as Work<unknown>),
   });
   const jobs = jobStoreOf(settings, 'submitJob');
   return settleKey(accessOf(call, principal), (attempt) =>
@@ -157,8 +156,10 @@ function writeJob(
   );
 }
 
+const watched = (running: RunningKey | undefined, work: Work<unknown>): Work<unknown> => running?.watch(work) ?? work;
+
 /** A built-in target stores the same from a Date as from its text, so it needs no type notes. */
-function pendingResultOf({ records, rejected }: Remainder, target: object): string | undefined {
-  const needsNotes = records.form === 'objects' && !builtInTargets.has(target);
+function pendingResultOf({ records, rejected }: Remainder, takesObjects: boolean): string | undefined {
+  const needsNotes = records.form === 'objects' && takesObjects;
   return printPendingResult(rejected, needsNotes ? noteTypes(records.objects) : undefined);
 }

@@ -2,44 +2,40 @@
 import { Delivery, type Sender } from '../ingest/delivery.js';
 import type { Remainder } from '../ingest/remainder.js';
 import { parseResult, parseTypeNotes, printResult } from '../ingest/result.js';
-import { builtInTargetOf, type Settings } from '../ingest/settings.js';
+import type { Settings } from '../ingest/settings.js';
 import type { Deadline } from '../internal/deadline.js';
 import { TextRecords } from '../records/forms.js';
-import type { BuiltInTarget } from '../store/built-in.js';
 import type { Claim, ClaimedJob, ClaimRequest } from '../store/job-queue.js';
 import type { Work } from '../store/key-store.js';
-import type { Target } from '../store/target.js';
+import type { Writer } from '../store/writer.js';
 
 const GROUP = { maxJobs: 128, maxRecords: 2_000 };
 
 /** Several jobs share a transaction only where that stores and counts the same as one by one. */
-export const groupFor = (settings: Settings): ClaimRequest['group'] =>
-  builtInTargetOf(settings)?.onlyAppends ? GROUP : undefined;
+export const groupFor = (settings: Settings): ClaimRequest['group'] => (settings.writer.openGroup ? GROUP : undefined);
 
 /** Gives `false` if the claim was lost. */
 export async function deliverJob(
-  { target, around }: Settings,
+  { writer }: Settings,
   claim: Claim<unknown>,
   deadline: Deadline,
   wantsNext: () => boolean,
 ): Promise<boolean> {
   const job = claim.jobs[0] as ClaimedJob;
-  const delivery = new Delivery(batchOf(job), senderOf(job), around);
-  return delivery.untilAccepted(() => claim.complete(delivery.work(target, job.attemptCount), deadline, { wantsNext }));
+  const delivery = new Delivery(batchOf(job), senderOf(job), writer);
+  return delivery.untilAccepted(() => claim.complete(delivery.work(job.attemptCount), deadline, { wantsNext }));
 }
 
 /** Commits all the jobs or throws. No record is skipped here: after a refusal, each job runs again by itself. */
-export async function deliverGroup(settings: Settings, claim: Claim<unknown>, deadline: Deadline): Promise<true> {
-  const { target } = settings;
+export async function deliverGroup({ writer }: Settings, claim: Claim<unknown>, deadline: Deadline): Promise<true> {
   const { jobs } = claim;
-  const traits = builtInTargetOf(settings) as BuiltInTarget;
   const results: (string | undefined)[] = [];
 
   const writeAll: Work<unknown> = async (tx, limit) => {
-    if ((await traits.openGroup(tx, (jobs[0] as ClaimedJob).principal)) === 'as_one_batch') {
-      results.push(...(await writeAsOneBatch(target, jobs, tx, limit)));
+    if ((await writer.openGroup?.(tx, (jobs[0] as ClaimedJob).principal)) === 'as_one_batch') {
+      results.push(...(await writeAsOneBatch(writer, jobs, tx, limit)));
     } else {
-      for (const job of jobs) results.push(await writeWithoutSkipping(target, batchOf(job), job)(tx, limit));
+      for (const job of jobs) results.push(await writeWithoutSkipping(writer, batchOf(job), job)(tx, limit));
     }
     return undefined;
   };
@@ -49,7 +45,7 @@ export async function deliverGroup(settings: Settings, claim: Claim<unknown>, de
 
 /** Gives each job's result. That is known only if every record has become a row, so it throws otherwise. */
 async function writeAsOneBatch(
-  target: Target,
+  writer: Writer,
   jobs: readonly ClaimedJob[],
   tx: unknown,
   deadline: Deadline,
@@ -61,13 +57,13 @@ async function writeAsOneBatch(
   const json = `[${parts.flatMap(({ elements }) => elements || []).join()}]`;
   const total = parts.reduce((sum, { count }) => sum + count, 0);
   const batch = { records: TextRecords.stored(json, { count: total }), rejected: [] };
-  const receipt = await writeWithoutSkipping(target, batch, jobs[0] as ClaimedJob)(tx, deadline);
+  const receipt = await writeWithoutSkipping(writer, batch, jobs[0] as ClaimedJob)(tx, deadline);
   if (receipt !== receiptFor(total)) throw new Error('The table did not take every record');
   return parts.map(({ count, rejected }) => printResult({ receipt: receiptFor(count), rejected }));
 }
 
-function writeWithoutSkipping(target: Target, batch: Remainder, job: ClaimedJob): Work<unknown> {
-  return new Delivery(batch, { ...senderOf(job), onInvalid: 'refuse' }, undefined).work(target, job.attemptCount);
+function writeWithoutSkipping(writer: Writer, batch: Remainder, job: ClaimedJob): Work<unknown> {
+  return new Delivery(batch, { ...senderOf(job), onInvalid: 'refuse' }, writer).work(job.attemptCount);
 }
 
 const receiptFor = (inserted: number): string => JSON.stringify({ inserted, updated: 0, unchanged: 0 });

@@ -13,6 +13,8 @@ export enum Byte {
   Nine = 0x39,
   Colon = 0x3a,
   CapitalE = 0x45,
+  CapitalT = 0x54,
+  CapitalZ = 0x5a,
   OpenArray = 0x5b,
   Backslash = 0x5c,
   CloseArray = 0x5d,

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
-import { classify, isEcho, lostConnection, sqlStateOf } from '../postgres/drivers/classify.js';
+import { classify, isEcho, lostConnection } from '../postgres/drivers/classify.js';
 import type { Reply, Session, Statement } from '../postgres/drivers/driver.js';
 import { offerStatements, type RunStatements } from '../postgres/drivers/statements-of.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
+import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
 import { lingering } from '../store/lingering.js';
@@ -39,7 +40,6 @@ export class OrmSession<Tx> implements Session<Tx> {
     const replies: Reply[] = [];
     for (const statement of statements) {
       replies.push(await this.execute(statement));
-      statement.onDone?.();
     }
     return replies;
   }
@@ -96,7 +96,7 @@ export class OrmSession<Tx> implements Session<Tx> {
   /** Outside a transaction, an ORM might send the statement to a read replica. */
   private async executeAlone(statement: Statement): Promise<Reply> {
     try {
-      return (await this.batch([BEGIN, { ...statement, onDone: undefined }, COMMIT]))[1] as Reply;
+      return (await this.batch([BEGIN, statement, COMMIT]))[1] as Reply;
     } finally {
       await this.end()?.rollBack();
     }

@@ -39,6 +39,9 @@ export class OutputRules {
   private isPoisoned = false;
   private mayCollide = false;
 
+  /** `allowsCollisions` lets names pass that differ only in case. */
+  constructor(private readonly options: { readonly allowsCollisions?: boolean } = {}) {}
+
   /** Gives the copy of a good record, or else its errors, with pointers into it. */
   check(record: unknown): OutputObject | InputError[] {
     this.isPoisoned = false;
@@ -56,7 +59,11 @@ export class OutputRules {
     if (this.isPoisoned) this.errors.push({ pointer: '', rule: 'prototype_member' });
     const errors = this.errors.length > 0 ? this.errors.splice(0) : undefined;
     if (!copy || Object.getPrototypeOf(copy) !== Object.prototype) return [{ pointer: '', rule: 'not_an_object' }];
-    return errors ?? (this.mayCollide ? findCollision(Object.keys(copy)) : undefined) ?? (copy as OutputObject);
+    return (
+      errors ??
+      (this.mayCollide && !this.options.allowsCollisions ? findCollision(Object.keys(copy)) : undefined) ??
+      (copy as OutputObject)
+    );
   }
 
   /** Gives `undefined` for what JSON leaves out. `step` leads from the last container of `path` to the value. */

@@ -1,22 +1,9 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { Work } from '../../store/key-store.js';
+import type { Parameter, Statement } from '../../store/shortcut.js';
 import type { SharedPool } from './pools.js';
 
-/** A `Uint8Array` is text in UTF-8. */
-export type Parameter = string | Uint8Array | null | undefined;
-
-/**
- * So that an ORM can run it: one command, each parameter text or cast from text (`$1::text::uuid`), and result columns
- * with distinct names that are text, integers or booleans.
- */
-export interface Statement {
-  readonly text: string;
-  readonly values?: readonly Parameter[];
-  /** Worth preparing: it runs for every write, and one plan suits all its values. */
-  readonly isHot?: boolean;
-  /** Called as soon as this statement has succeeded, while later ones of its batch may still run. */
-  readonly onDone?: (() => void) | undefined;
-}
+export type { Parameter, Statement };
 
 /** Values as PostgreSQL prints them, untouched by the type parsers of the host's pool. */
 export type TextRow = readonly (string | null)[];
@@ -57,6 +44,8 @@ export interface Session<Tx = unknown> {
 /** All that differs between `pg`, PGlite and the ORMs. */
 export interface Driver<Tx = unknown> {
   readonly pool: SharedPool;
+  /** Whether parameters may also have other types than text, in binary. */
+  readonly takesBinary?: boolean;
   /** Set where a session cannot see every COMMIT that a target sends, so that the database must refuse it. */
   readonly needsGuard?: boolean;
   /** Set where `tx` is an ORM's object for the whole transaction, so that each call of a target needs a new transaction. */

@@ -5,7 +5,7 @@ import type { Work } from '../../store/key-store.js';
 import { txUses } from '../../store/tx-use.js';
 import { classify, isEcho } from './classify.js';
 import { controlIn } from './control-statements.js';
-import type { QueryConfig, QueryResult, Reply, Session, Statement } from './driver.js';
+import type { Driver, QueryConfig, QueryResult, Reply, Session, Statement } from './driver.js';
 import { offerStatements, undoesFailure } from './statements-of.js';
 
 /** The open transaction, as a target gets it. */
@@ -17,7 +17,7 @@ export interface PostgresTx {
 }
 
 /** A connection that takes the queries of `pg`. */
-export interface Queryable extends Pick<Session, 'batch'> {
+export interface Queryable extends Pick<Session, 'batch'>, Pick<Driver, 'takesBinary'> {
   /** Gives a promise, or for a cursor or stream that object itself, as `pg` does. */
   query(config: string | QueryConfig, values?: readonly unknown[]): unknown;
 }
@@ -36,7 +36,7 @@ export async function runGuarded(
   const guard = new Guard(session, deadline);
   const tx = new Tx(guard.query as PostgresTx['query']);
   txUses.set(tx, guard);
-  offerStatements(tx, (use) => guard.enqueue(() => use(guard.batch)));
+  offerStatements(tx, (use) => guard.enqueue(() => use(guard.batch, session.takesBinary)));
   let result: string | undefined;
   try {
     result = await deadline.race(work(tx, deadline));

@@ -8,7 +8,6 @@ interface Wire {
   parse(message: { name: string; text: string }): void;
   bind(message: { statement: string; values: unknown[] }): void;
   execute(message: object): void;
-  flush(): void;
   sync(): void;
 }
 
@@ -52,14 +51,13 @@ export function batchClassFor(Query: QueryClass): BatchClass {
     submit(wire: Wire): void {
       wire.stream.cork?.();
       try {
-        for (const [at, { text, values = [], onDone }] of this.statements.entries()) {
+        for (const [at, { text, values = [] }] of this.statements.entries()) {
           const { name, needsParse } = this.preparations[at] as Preparation;
           // It may exist already, if it was parsed for a run that then failed.
           if (name && needsParse) wire.close({ type: 'S', name });
           if (needsParse) wire.parse({ name, text });
           wire.bind({ statement: name, values: values.map(toWireValue) });
           wire.execute({});
-          if (onDone) wire.flush();
         }
         wire.sync();
       } catch (error) {
@@ -74,7 +72,6 @@ export function batchClassFor(Query: QueryClass): BatchClass {
     }
 
     handleCommandComplete({ text }: { text: string }): void {
-      this.statements[this.replies.length]?.onDone?.();
       this.replies.push({ command: text, rows: this.received });
       this.received = [];
     }

@@ -29,6 +29,7 @@ export function pgDriver(pool: PgPool): Driver<PostgresTx> {
 
 class PgDriver implements Driver<PostgresTx> {
   readonly pool: SharedPool;
+  readonly takesBinary = true;
   private readonly prepared = new PreparedStatements();
   private abandonedConnects = 0;
   private watchdog: NodeJS.Timeout | undefined;

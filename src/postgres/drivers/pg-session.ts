@@ -73,6 +73,7 @@ export function openSession(
   let first: typeof send | undefined = prepared.needsCheck(client) ? checkThenSend : undefined;
 
   const queryable: Queryable = {
+    takesBinary: true,
     batch(statements) {
       const run = first ?? send;
       first = undefined;

@@ -51,12 +51,11 @@ function openSession(db: PgliteDatabase, tx: PgliteTx, done: () => void): Sessio
   const queryable: Queryable = {
     async batch(statements) {
       const replies: Reply[] = [];
-      for (const { text, values = [], onDone } of statements) {
+      for (const { text, values = [] } of statements) {
         if (!isOpen) throw new Error('The session was closed');
         const texts = values.map((value) => (value instanceof Uint8Array ? utf8.decode(value) : value));
         const result = await tx.query(text, texts, { rowMode: 'array', parsers: unparsed, serializers: unserialized });
         replies.push({ command: result.command ?? '', rows: result.rows as Reply['rows'] });
-        onDone?.();
       }
       return replies;
     },

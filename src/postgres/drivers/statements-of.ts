@@ -5,8 +5,11 @@ import type { Reply, Statement } from './driver.js';
 /** Runs statements in a target's transaction, and stops at the first that fails. */
 export type RunStatements = (statements: readonly Statement[]) => Promise<Reply[]>;
 
+/** `takesBinary` is that of the store's driver. */
+type Use<T> = (run: RunStatements, takesBinary?: boolean) => Promise<T>;
+
 /** Gives `use` the transaction to itself. The target's other queries wait, so that no savepoint of ours undoes them. */
-type Lend = <T>(use: (run: RunStatements) => Promise<T>) => Promise<T>;
+type Lend = <T>(use: Use<T>) => Promise<T>;
 
 const lenders = processWide('statement-lenders', () => new WeakMap<object, Lend>());
 
@@ -15,7 +18,7 @@ export function offerStatements(tx: object, lend: Lend): void {
 }
 
 /** The way to send the library's own statements through a `tx`, whichever PostgreSQL store has made it. */
-export function withStatements<T>(tx: unknown, use: (run: RunStatements) => Promise<T>): Promise<T> {
+export function withStatements<T>(tx: unknown, use: Use<T>): Promise<T> {
   const lend = lenders.get(tx as object);
   if (lend) return lend(use);
   throw new UsageError(

@@ -1,7 +1,7 @@
 import type { Deadline } from '../../internal/deadline.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import type { Claim, ClaimedJob, Completion, Verdict } from '../../store/job-queue.js';
 import type { Work } from '../../store/key-store.js';
-import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
 import { CLAIM_LOST } from '../schema/codes.js';
 import { timeAt } from '../times.js';

@@ -1,14 +1,13 @@
 import type { Deadline } from '../../internal/deadline.js';
-import { directWorkOf } from '../../store/built-in.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { KeyStore, NewKey, Work } from '../../store/key-store.js';
-import { isRefusedByDatabase, provesRollback, sqlStateOf } from '../drivers/classify.js';
+import { isRefusedByDatabase, provesRollback } from '../drivers/classify.js';
 import { BAD_SETTINGS, KEY_TAKEN } from '../schema/codes.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-import { shortcutFor } from './shortcut.js';
 import { readKey, takeKey, underKey } from './take-key.js';
 
 export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
@@ -38,19 +37,18 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     }
   }
 
-  /** Gives the result, or `undefined` if the work has yet to run. */
-  async function commitByShortcut(
+  /** Commits the work by its shortcut. If it has none, or the database refuses that, `inFull` runs the work itself. */
+  async function commit(
     connection: Connection<Tx>,
     key: NewKey | undefined,
     work: Work<Tx>,
     deadline: Deadline,
+    inFull: (work: Work<Tx>) => Promise<string | undefined>,
   ): Promise<string | undefined> {
-    const shortcut = shortcutFor(work, { schema: db.schema, keyHash: key?.hash });
-    if (!shortcut) return undefined;
+    const shortcut = work.shortcut?.({ schema: db.schema, keyHash: key?.hash, takesBinary: !!db.driver.takesBinary });
+    if (!shortcut) return inFull(work);
     const { statement, result } = shortcut;
-    const first = key
-      ? takeKey(db, key, false, deadline, { result, onDone: directWorkOf(work)?.onKeyHeld })
-      : db.limitTime(deadline.remainingMs);
+    const first = key ? takeKey(db, key, false, deadline, result) : db.limitTime(deadline.remainingMs);
     try {
       const [, , reply] = await connection.send([BEGIN, first, statement, ...(key ? [COMMIT] : [])], deadline);
       if (!key) await commitWithoutKey(connection, deadline);
@@ -58,29 +56,25 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     } catch (error) {
       if (error instanceof CommitInDoubtError || sqlStateOf(error) === KEY_TAKEN || !isRefusedByDatabase(error))
         throw error;
-      return undefined;
+      return inFull((tx, limit) => work(tx, limit, (error as Error).cause ?? error));
     }
   }
 
   return {
     once: (key, work, deadline) =>
-      underKey(
-        db,
-        key,
-        deadline,
-        async (connection) =>
-          (await commitByShortcut(connection, key, work, deadline)) ?? commitWithKey(connection, key, work, deadline),
+      underKey(db, key, deadline, (connection) =>
+        commit(connection, key, work, deadline, (full) => commitWithKey(connection, key, full, deadline)),
       ),
 
     transact: (work, deadline) =>
-      db.use(deadline, async (connection) => {
-        const byShortcut = await commitByShortcut(connection, undefined, work, deadline);
-        if (byShortcut !== undefined) return byShortcut;
-        await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
-        const result = await connection.run(work, deadline);
-        await commitWithoutKey(connection, deadline);
-        return result;
-      }),
+      db.use(deadline, (connection) =>
+        commit(connection, undefined, work, deadline, async (full) => {
+          await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
+          const result = await connection.run(full, deadline);
+          await commitWithoutKey(connection, deadline);
+          return result;
+        }),
+      ),
 
     findKey: (hash, deadline) =>
       db.use(deadline, async (connection) => (await readKey(db, connection, hash, false, deadline)).stored),

@@ -1,6 +1,6 @@
 import type { Deadline } from '../../internal/deadline.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../../store/key-store.js';
-import { sqlStateOf } from '../drivers/classify.js';
 import type { Statement } from '../drivers/driver.js';
 import { KEY_TAKEN } from '../schema/codes.js';
 import { OWN_ROLE } from '../transaction/after-work.js';
@@ -8,19 +8,12 @@ import type { Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
 /** Limits the transaction's time, and locks and inserts the key. If the key is taken, it fails and so skips the rest. */
-export function takeKey(
-  db: Database,
-  key: NewKey,
-  namesJob: boolean,
-  deadline: Deadline,
-  { result, onDone }: { result?: string | undefined; onDone?: Statement['onDone'] } = {},
-): Statement {
+export function takeKey(db: Database, key: NewKey, namesJob: boolean, deadline: Deadline, result?: string): Statement {
   const { hash, digest, api, mark, response } = key;
   return {
     text: `SELECT ${OWN_ROLE}, ${db.schema}.insert_key($1::text::integer, $2, $3, $4, $5, $6, $7::text::boolean, $8)`,
     values: [String(deadline.remainingMs), hash, digest, api, mark, response, String(namesJob), result],
     isHot: true,
-    onDone,
   };
 }
 

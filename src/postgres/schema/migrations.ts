@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Deadline } from '../../internal/deadline.js';
 import { checkOptions, rule } from '../../internal/options.js';
-import { sqlStateOf } from '../drivers/classify.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import type { Driver } from '../drivers/driver.js';
 import { isName, literal, quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';

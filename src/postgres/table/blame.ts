@@ -1,7 +1,6 @@
 // Decides which errors of the search are a record's own fault, and by which rule. Any other error fails the batch.
-import { type EtlProblem, pointerTo } from '../../problems/problem.js';
-import { refuseRecords } from '../../store/built-in.js';
-import { detailOf } from '../drivers/classify.js';
+import { EtlProblem, pointerTo } from '../../problems/problem.js';
+import { detailOf } from '../../store/error-facts.js';
 import { type Constraint, findConstrainedColumns } from './describe.js';
 import { findNeeds, type KeyRanks, type Needs } from './links.js';
 import { probeExpressions } from './probe.js';
@@ -59,7 +58,7 @@ function isMadeByTable(rows: Rows, position: number, names: readonly string[]): 
   const { table } = rows;
   const isLeftOut = (name: string): boolean => {
     const fed = table.fedColumn(name);
-    if (fed && !fed.generatedFrom) return rows.cellsOf(fed)[position] === undefined;
+    if (fed && !fed.generatedFrom) return !rows.cells.has(fed, position);
     return !table.isFromRecord(name);
   };
   const leftOut = table.facts.columns.filter(({ name }) => names.includes(name) && isLeftOut(name));
@@ -71,7 +70,7 @@ function isMadeByTable(rows: Rows, position: number, names: readonly string[]): 
 /** The error of a domain that is NOT NULL names only the domain. */
 function emptyColumns(rows: Rows, position: number, { dataType }: StepError): string[] {
   const ofDomain = rows.table.fed.filter(({ declared }) => dataType && declared.includes(dataType));
-  return ofDomain.filter((column) => typeof rows.cellsOf(column)[position] !== 'string').map(({ name }) => name);
+  return ofDomain.filter((column) => !rows.cells.hasValue(column, position)).map(({ name }) => name);
 }
 
 /**
@@ -116,12 +115,11 @@ async function hiddenRings(db: Savepoints, rows: Rows, positions: number[]): Pro
   return [...found];
 }
 
-/** `records` are those that the target was given, of which `rows` may hold copies. */
-export function refusalOf(faults: ReadonlyMap<number, Fault>, records: readonly unknown[]): EtlProblem {
+export function refusalOf(faults: ReadonlyMap<number, Fault>): EtlProblem {
   const sorted = [...faults].sort(([a], [b]) => a - b);
   const errors = sorted.map(([position, { member, rule }]) => ({
     pointer: member === undefined ? pointerTo(position) : pointerTo(position, member),
     rule,
   }));
-  return refuseRecords(records, errors, sorted.find(([, { cause }]) => cause)?.[1].cause);
+  return new EtlProblem('etl_invalid_record', { errors, cause: sorted.find(([, { cause }]) => cause)?.[1].cause });
 }

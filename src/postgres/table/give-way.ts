@@ -3,7 +3,7 @@
 // enough, it gives way by failing its whole transaction. Undoing the script alone would not do: whoever waits for a row
 // that one of its steps has written waits for the end of the transaction.
 import { GaveWayError } from '../../internal/transient-error.js';
-import { sqlStateOf } from '../drivers/classify.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import { keyOrder } from './expressions.js';
 import { inKeyOrder, type KeyRanks } from './links.js';
 import type { Rows } from './rows.js';

@@ -1,7 +1,6 @@
 // The one statement that writes records: INSERT, with ON CONFLICT where the target has a key.
-import type { Statement } from '../drivers/driver.js';
+import type { ShortcutSender, Statement } from '../../store/shortcut.js';
 import { quote } from '../identifier.js';
-import type { Sender } from '../keys/shortcut.js';
 import type { ColumnFacts } from './describe.js';
 import { columnsOf, defaultOf, keyOrder } from './expressions.js';
 import { lacksGeneratedKey, membersByKey, NOTE_MEMBERS, onConflict } from './on-conflict.js';
@@ -25,13 +24,14 @@ interface Insert {
 const inserts = new WeakMap<Table, Map<string, Insert>>();
 
 /** Its reply is its counts as JSON, or nothing if it simply inserts every record. A `sender` makes it a shortcut. */
-export function insertStatement(rows: Rows, positions: readonly number[], sender?: Sender): Statement {
+export function insertStatement(rows: Rows, positions: readonly number[], sender?: ShortcutSender): Statement {
   const { table } = rows;
   const keyHash = insertsAll(table) ? undefined : sender?.keyHash;
-  const nameOf = ({ isSingle, presence }: Shape): string =>
-    `${sender?.schema} ${!keyHash} ${isSingle} ${presence.join()}`;
+  const nameOf = ({ isSingle, presence, binary }: Shape): string =>
+    `${sender?.schema} ${!keyHash} ${isSingle} ${presence.join()} ${binary?.join()}`;
   const known = inserts.get(table) ?? new Map<string, Insert>();
-  const exact = shapeOf(rows, positions);
+  const { isSingle, presence } = shapeOf(rows, positions);
+  const exact = { isSingle, presence, binary: table.fed.map((column) => rows.cells.hasBinaryList(column)) };
   let insert = known.get(nameOf(exact));
   if (!insert) {
     const shape = known.size < MAX_EXACT_SHAPES ? exact : loosened(table, exact);

@@ -16,13 +16,13 @@ export type Needs = ReadonlyMap<number, readonly number[]>;
 
 /** Whether two records spell their key alike, which is nearly always how a key is repeated. */
 export function repeatsKey(rows: Rows, positions: readonly number[]): boolean {
-  const { table } = rows;
+  const { table, cells } = rows;
   if (table.updated.length === 0 || positions.length === 1) return false;
-  const keys = table.fed.filter(({ isKey }) => isKey).map((column) => rows.cellsOf(column));
+  const keys = table.fed.filter(({ isKey }) => isKey);
   const [first] = keys;
   if (!first) return false;
   const keyAt = (position: number): unknown =>
-    keys.length === 1 ? first[position] : keys.map((cells) => cells[position]).join('\0');
+    keys.length === 1 ? cells.get(first, position) : keys.map((column) => cells.get(column, position)).join('\0');
   return new Set(positions.map(keyAt)).size < positions.length;
 }
 

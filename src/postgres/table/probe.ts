@@ -1,7 +1,7 @@
 // Some values only the database can judge: those of an enum, an `inet` or a domain, and what the table's expressions
 // make of a record. A probe computes such a value for the whole batch, and only if that fails for each record alone.
 import { UsageError } from '../../internal/usage-error.js';
-import { sqlStateOf } from '../drivers/classify.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import { type ColumnFacts, isDomain } from './describe.js';
 import { evaluate } from './expressions.js';
 import { lacksGeneratedKey } from './on-conflict.js';
@@ -31,13 +31,12 @@ export async function checkValues(db: Savepoints, rows: Rows): Promise<void> {
   const { table } = rows;
   await checkPrincipal(db, rows);
   for (const column of table.fed.filter(needsProbe)) {
-    const cells = rows.cellsOf(column);
     // A trigger never gets to mend a value that a domain refuses, not even NULL.
-    const given = rows.sound().filter((position) => cells[position] !== undefined);
+    const given = rows.sound().filter((position) => rows.cells.has(column, position));
     await runProbe(
       db,
       rows,
-      groupBy(given, (position) => cells[position]),
+      groupBy(given, (position) => rows.cells.get(column, position)),
       {
         columns: [column.name],
         value: () => `sent.c${column.at}::${column.declared}`,

@@ -8,22 +8,23 @@ export interface Shape {
   readonly isSingle: boolean;
   /** For each fed column, how many of the records have its member. */
   readonly presence: readonly Presence[];
+  /** For each fed column, whether its values travel in binary. That is only for a statement that has all the records. */
+  readonly binary?: readonly boolean[];
 }
 
 export function shapeOf(rows: Rows, positions: readonly number[]): Shape {
   const { table } = rows;
   const presence = table.fed.map((column) => {
     if (isNullIfMissing(table, column)) return 'all';
-    const cells = rows.cellsOf(column);
     let count = 0;
-    for (const position of positions) if (cells[position] !== undefined) count++;
+    for (const position of positions) if (rows.cells.has(column, position)) count++;
     return count === positions.length ? 'all' : count === 0 ? 'none' : 'some';
   });
   return { isSingle: positions.length === 1, presence };
 }
 
 /** A shape that fits these records and most others that lack a member. */
-export function loosened(table: Table, shape: Shape): Shape {
+export function loosened(table: Table, { binary: _, ...shape }: Shape): Shape {
   if (shape.presence.every((each) => each === 'all')) return shape;
   const presence = table.fed.map((column) => {
     const isOptional = !column.isKey && !(column.isNotNull && column.fallback === null);
@@ -57,7 +58,7 @@ export function narrowShape(
 export function hiddenDefaultsOf(rows: Rows): (position: number) => string {
   const hidden = rows.table.fed.filter((column) => rows.table.hasHiddenDefault(column));
   if (hidden.length === 0) return () => '';
-  return (position) => hidden.map((column) => Number(rows.cellsOf(column)[position] === undefined)).join('');
+  return (position) => hidden.map((column) => Number(rows.cells.has(column, position))).join('');
 }
 
 export function canShareInsert(rows: Rows, positions: readonly number[]): boolean {

@@ -1,10 +1,9 @@
-// The SQL that turns parameters into typed rows. Each column travels as one list, which PostgreSQL splits far faster
-// than it parses JSON.
+// The SQL that turns parameters into typed rows. Each column travels as one list, or for a single record as one value.
 import type { Parameter } from '../drivers/driver.js';
 import { literal, quote } from '../identifier.js';
 import { type ColumnFacts, isDomain } from './describe.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
-import type { Cell, Rows } from './rows.js';
+import type { Rows } from './rows.js';
 import type { Shape } from './shape.js';
 import { assertion, PLACE, stampOf, TABLE_CHANGED } from './stamp.js';
 import type { FedColumn, Table } from './table.js';
@@ -12,9 +11,6 @@ import { losslessTest, valueOfText } from './values/convert.js';
 
 /** Gives a parameter for the records at some positions. */
 export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;
-
-const SEPARATOR = '\x1f';
-const NULL_MARK = '\x1e';
 
 /** How a statement is sent. */
 export interface Sending {
@@ -50,13 +46,14 @@ export class Source {
 
     for (const column of table.fed.filter(({ at }) => shape.presence[at] !== 'none')) {
       const name = `c${column.at}`;
-      lists.push(`${this.list((rows) => rows.cellsOf(column))} AS ${name}`);
+      lists.push(`${this.cellsOf(column)} AS ${name}`);
       typed.push(`${valueOfText(column, name)} AS ${name}`);
       const test = losslessTest(column, name);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'a column would change a value'));
     }
     if (this.mixed.length > 0) {
-      lists.push(`${this.list((rows, positions) => rows.presenceBits(this.mixed, positions))}::varbit AS etl_has`);
+      const bits: Binder = ({ cells }, positions) => cells.presenceList(this.mixed, positions);
+      lists.push(`${shape.isSingle ? this.parameter(bits) : this.split(bits)}::varbit AS etl_has`);
       typed.push('etl_has');
     }
     if (jsonColumn) {
@@ -116,19 +113,19 @@ export class Source {
     return [`(${conflictsWith(this.table, values)})`, ...inPartitions].join(' AND ');
   }
 
-  private list(cellsOf: (rows: Rows, positions: readonly number[]) => readonly Cell[]): string {
-    if (this.shape.isSingle)
-      return this.parameter((rows, positions) => cellsOf(rows, positions)[positions[0] as number]);
-    const list = this.parameter((rows, positions) => {
-      const [cells, nullMark] = [cellsOf(rows, positions), NULL_MARK + rows.markSuffix];
-      return positions.map((position) => cells[position] ?? nullMark).join(SEPARATOR + rows.markSuffix);
-    });
-    return `unnest(string_to_array(${list}, separator, null_mark))`;
+  private cellsOf(column: FedColumn): string {
+    if (this.shape.isSingle) return this.parameter(({ cells }, [position]) => cells.get(column, position as number));
+    if (!this.shape.binary?.[column.at]) return this.split(({ cells }, positions) => cells.list(column, positions));
+    return `unnest($${this.binders.push(({ cells }) => cells.binaryList(column))}::pg_catalog.${column.scalar}[])`;
+  }
+
+  private split(list: Binder): string {
+    return `unnest(string_to_array(${this.parameter(list)}, separator, null_mark))`;
   }
 
   /** OFFSET hides these from the planner, which would otherwise split the lists itself, and plan anew for each batch. */
   private layout(): string {
-    const marks = [SEPARATOR, NULL_MARK].map((mark) => this.parameter((rows) => mark + rows.markSuffix));
+    const marks = [this.parameter(({ cells }) => cells.separator), this.parameter(({ cells }) => cells.nullMark)];
     return `FROM (SELECT ${this.count}, ${marks.join(', ')} OFFSET 0) AS layout (count, separator, null_mark)`;
   }
 }

@@ -3,19 +3,40 @@ import { TargetFailureError } from '../../store/errors.js';
 import { quote } from '../identifier.js';
 import type { ColumnFacts, Constraint, Description, UniqueIndex } from './describe.js';
 import type { TablePlan } from './options.js';
-import { converterFor, freeLength, keepsSpelling } from './values/convert.js';
-import type { Converter } from './values/misfit.js';
+import { type BinaryType, binaryTypeOf } from './values/binary.js';
+import { converterFor, freeLength, keepsSpelling, takesAnyText } from './values/convert.js';
+import type { Converter, Reading } from './values/misfit.js';
+import { NOTHING_PLAIN, type PlainForm, plainFormOf } from './values/plain.js';
 
 /** A column that a member feeds. `at` is its place in `Table.fed`. */
 export interface FedColumn extends ColumnFacts {
   readonly at: number;
   readonly member: string;
   readonly convert: Converter;
+  readonly plainForm: PlainForm;
+  readonly binaryType: BinaryType | undefined;
   readonly freeLength: number;
+  /** Whether a converted value may hold any character. */
+  readonly takesAnyText: boolean;
   readonly keepsSpelling: boolean;
   /** Whether it writes out every digit that an exponent stands for. */
   readonly printsInFull: boolean;
   readonly isKey: boolean;
+}
+
+function feed(column: ColumnFacts & { readonly member: string }, at: number, reading: Reading): FedColumn {
+  return {
+    ...column,
+    at,
+    convert: converterFor(column, reading),
+    plainForm: column.isAlwaysGenerated ? NOTHING_PLAIN : plainFormOf(column, reading),
+    binaryType: binaryTypeOf(column),
+    freeLength: freeLength(column),
+    takesAnyText: takesAnyText(column),
+    keepsSpelling: keepsSpelling(column),
+    printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
+    isKey: reading.isKey,
+  };
 }
 
 export interface Member {
@@ -51,15 +72,7 @@ export class Table {
       .map(([name, member]) => ({ ...this.column(name), member }))
       // Beside a JSON column, a generated column takes its value from there.
       .filter((column) => !(jsonColumn && column.generatedFrom))
-      .map((column, at) => {
-        const isKey = onConflict?.key.includes(column.name) ?? false;
-        return {
-          ...{ ...column, at, isKey, convert: converterFor(column, { timeZone, isKey }) },
-          keepsSpelling: keepsSpelling(column),
-          freeLength: freeLength(column),
-          printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
-        };
-      });
+      .map((column, at) => feed(column, at, { timeZone, isKey: onConflict?.key.includes(column.name) ?? false }));
     for (const member of plan.members.values()) this.members.set(member, { name: member, columns: [] });
     for (const column of this.fed) this.members.get(column.member)?.columns.push(column);
     this.fedByName = new Map(this.fed.map((column) => [column.name, column]));

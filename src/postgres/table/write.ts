@@ -1,11 +1,11 @@
 // A batch is nearly always one statement. Where it cannot be, it is written in parts, and where that fails, a search
 // names the bad records. Every write here is of all the records or of none.
 import { TransientError } from '../../internal/transient-error.js';
-import { isRefusedByDatabase, sqlStateOf } from '../drivers/classify.js';
-import type { Statement } from '../drivers/driver.js';
+import { sqlStateOf } from '../../store/error-facts.js';
+import type { ShortcutSender, Statement } from '../../store/shortcut.js';
+import { isRefusedByDatabase } from '../drivers/classify.js';
 import type { RunStatements } from '../drivers/statements-of.js';
 import { literal } from '../identifier.js';
-import type { Sender } from '../keys/shortcut.js';
 import type { Constraint } from './describe.js';
 import { givingWay } from './give-way.js';
 import { insertStatement } from './insert.js';
@@ -31,13 +31,13 @@ export interface TableCounts {
 
 /** Without counts, every record was inserted. */
 export function countsFrom(rows: Rows, counts?: Omit<TableCounts, 'unchanged'>): TableCounts {
-  const total = rows.input.records.length;
+  const total = rows.count;
   const { inserted = total, updated = 0 } = counts ?? {};
   return { inserted, updated, unchanged: total - inserted - updated };
 }
 
 /** The statement that writes the whole batch, unless something that is known here keeps one from doing so. */
-export function oneStatement(rows: Rows, sender?: Sender): Statement | undefined {
+export function oneStatement(rows: Rows, sender?: ShortcutSender): Statement | undefined {
   const { table } = rows;
   // Only a script can count the rows that a rule lets through, or tell PostgreSQL which partitions to read.
   if (rows.faults.size > 0 || !rows.fitsPrincipal || table.facts.hasRules || table.prunedBy.length > 0)

@@ -1,5 +1,5 @@
 import type { Deadline } from '../../internal/deadline.js';
-import { sqlStateOf } from '../drivers/classify.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import type { Statement, TextRow } from '../drivers/driver.js';
 import { literal } from '../identifier.js';
 import { CLAIM_LOST } from '../schema/codes.js';

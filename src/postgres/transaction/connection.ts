@@ -1,8 +1,9 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
+import { sqlStateOf } from '../../store/error-facts.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
-import { classify, lostConnection, spoilsConnection, sqlStateOf } from '../drivers/classify.js';
+import { classify, lostConnection, spoilsConnection } from '../drivers/classify.js';
 import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
 
 /** Whatever the database's default: each statement must see what rivals have committed meanwhile. */

@@ -1,6 +1,7 @@
-import { splitElements } from '../../../json/elements.js';
 import { isJsonNumber, type JsonValue } from '../../../json/exact-number.js';
+import { readArray } from '../../../json/reader.js';
 import { stringify } from '../../../json/stringify.js';
+import { decode } from '../../../json/utf8.js';
 import type { ColumnType } from '../describe.js';
 import { type Converter, Misfit, MODIFIER_HEADER, type Reading, WRONG_TYPE } from './misfit.js';
 import { float, integer, money, numeric, oid } from './numbers.js';
@@ -116,22 +117,33 @@ export function freeLength({ scalar, modifier, isArray }: ColumnType): number {
   return modifier < 0 ? MAX_TEXT_LENGTH : modifier - MODIFIER_HEADER;
 }
 
+/** Arrays and JSON are converted to JSON text, and the other types that are judged here have a narrow syntax. */
+export const takesAnyText = (type: ColumnType): boolean =>
+  !type.isArray && (!isJudged(type) || /^(text|varchar|bpchar|name|char)$/.test(type.scalar));
+
 export function converterFor({ scalar, modifier, isArray }: ColumnType, reading: Reading): Converter {
   const convert = (judged.get(scalar) ?? narrowed.get(scalar))?.(modifier, reading) ?? text(() => true, WRONG_TYPE);
   return isArray ? array(convert, !scalar.startsWith('json')) : convert;
 }
 
 const MAX_DIMENSIONS = 6;
-const utf8 = new TextDecoder();
+
+/** The text of each item of a JSON array. */
+function itemsOf(json: string): string[] {
+  const { text } = readArray(Buffer.from(json));
+  return Array.from({ length: text.count }, (_, at) =>
+    decode(text.source, text.elementStart(at), text.elementEnd(at)).trim(),
+  );
+}
 
 /** Gives the items' texts in JSON, since `array_nulls` could change what PostgreSQL's own array syntax means. */
 function array(convertItem: Converter, nests: boolean): Converter {
   function print(items: JsonValue, written: string | undefined, [size, ...inner]: number[]): string | Misfit {
     if (!Array.isArray(items) || items.length !== size) return NOT_AN_ARRAY;
-    const spellings = written && size > 0 ? splitElements(Buffer.from(written)) : [];
+    const spellings = written && items.some((item) => typeof item !== 'string') ? itemsOf(written) : [];
     const texts: string[] = [];
     for (const [at, item] of items.entries()) {
-      const spelling = spellings[at] && typeof item !== 'string' ? utf8.decode(spellings[at]).trim() : undefined;
+      const spelling = typeof item === 'string' ? undefined : spellings[at];
       if (inner.length === 0 && nests && Array.isArray(item)) return NOT_AN_ARRAY;
       const text = inner.length > 0 ? print(item, spelling, inner) : item === null ? null : convertItem(item, spelling);
       if (text instanceof Misfit) return text;

@@ -24,3 +24,8 @@ export const ROUNDED = new Misfit('column_precision');
 
 /** The length word that PostgreSQL adds to the modifier of numeric and character types. */
 export const MODIFIER_HEADER = 4;
+
+/** Of a `numeric`. Since PostgreSQL 15 the scale is eleven bits with a sign. */
+export function precisionAndScale(modifier: number): [number, number] {
+  return [(modifier - MODIFIER_HEADER) >> 16, ((modifier - MODIFIER_HEADER) << 21) >> 21];
+}

@@ -1,6 +1,6 @@
 import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../../json/decimal.js';
 import { isJsonNumber } from '../../../json/exact-number.js';
-import { type Converter, Misfit, MODIFIER_HEADER, OUT_OF_RANGE, type Reading, ROUNDED } from './misfit.js';
+import { type Converter, Misfit, OUT_OF_RANGE, precisionAndScale, type Reading, ROUNDED } from './misfit.js';
 
 const NOT_A_NUMBER = new Misfit('column_number');
 const NOT_AN_INTEGER = new Misfit('column_integer');
@@ -38,8 +38,7 @@ const anyDecimal = number((_, literal) => literal);
 export function numeric(modifier: number): Converter {
   if (modifier < 0)
     return (value, written) => (typeof value === 'number' ? (written ?? String(value)) : anyDecimal(value, written));
-  // Since PostgreSQL 15 the scale is eleven bits with a sign.
-  const [precision, scale] = [(modifier - MODIFIER_HEADER) >> 16, ((modifier - MODIFIER_HEADER) << 21) >> 21];
+  const [precision, scale] = precisionAndScale(modifier);
   const convert = number((value, literal) => {
     if (value.digits === '') return '0';
     if (value.exponent < -scale) return ROUNDED;

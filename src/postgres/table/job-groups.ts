@@ -1,5 +1,5 @@
-// What the queue needs to know of a `tableTarget`, to requeue its jobs safely and to write them in groups.
-import type { BuiltInTarget } from '../../store/built-in.js';
+// Several jobs that only append may share a transaction, as long as each fares as it would alone.
+import type { Writer } from '../../store/writer.js';
 import type { Statement } from '../drivers/driver.js';
 import { withStatements } from '../drivers/statements-of.js';
 import type { Description } from './describe.js';
@@ -9,19 +9,14 @@ import { Savepoints } from './savepoints.js';
 /** Otherwise a later job of a group could mend what an earlier one has broken, before the COMMIT checks it. */
 const CHECK_AT_ONCE: Statement = { text: `DO 'BEGIN SET CONSTRAINTS ALL IMMEDIATE; END'` };
 
-export function traitsOf(tables: KnownTables): BuiltInTarget {
-  const { onConflict } = tables.plan;
-  return {
-    onlyAppends: !onConflict,
-    mayOverwriteNewer: onConflict !== undefined && !onConflict.newerBy,
-    openGroup: (tx, principal) =>
-      withStatements(tx, async (run) => {
-        const { facts } = await tables.confirm(new Savepoints(run), principal);
-        if (!mayRowsSeeEachOther(facts)) return 'as_one_batch';
-        await run([CHECK_AT_ONCE]);
-        return 'job_by_job';
-      }),
-  };
+export function groupOpenerOf(tables: KnownTables): Writer['openGroup'] {
+  return (tx, principal) =>
+    withStatements(tx, async (run) => {
+      const { facts } = await tables.confirm(new Savepoints(run), principal);
+      if (!mayRowsSeeEachOther(facts)) return 'as_one_batch';
+      await run([CHECK_AT_ONCE]);
+      return 'job_by_job';
+    });
 }
 
 /** Whether the fate of a row may depend on the later rows of its statement, as that of a child on its parent's. */

@@ -1,0 +1,31 @@
+// Where a target's whole work is one statement, a PostgreSQL store sends it in one round trip with the key and the COMMIT.
+// If the database refuses that statement, nothing is stored, and the work runs as any other.
+
+/** A `Uint8Array` is in PostgreSQL's binary format, which for text is UTF-8. */
+export type Parameter = string | Uint8Array | null | undefined;
+
+/**
+ * So that an ORM can run it: one command, each parameter text or cast from text (`$1::text::uuid`), and result columns
+ * with distinct names that are text, integers or booleans.
+ */
+export interface Statement {
+  readonly text: string;
+  readonly values?: readonly Parameter[];
+  /** Worth preparing: it runs for every write, and one plan suits all its values. */
+  readonly isHot?: boolean;
+}
+
+/** The store that is going to send a shortcut. */
+export interface ShortcutSender {
+  /** The quoted schema of the store's functions, which the statement may call. */
+  readonly schema: string;
+  readonly keyHash: string | undefined;
+  /** Whether parameters may also have other types than text, in binary. */
+  readonly takesBinary: boolean;
+}
+
+export interface Shortcut {
+  readonly statement: Statement;
+  /** The work's result, if that is known beforehand. Otherwise the statement saves it with the key, and gives it. */
+  readonly result: string | undefined;
+}

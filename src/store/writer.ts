@@ -1,0 +1,41 @@
+// How the core uses a target. `createEtlApi` turns its target into a `Writer` once. A target that the library has made
+// brings its own, which reads a batch in the form that it already has.
+import type { Records } from '../records/forms.js';
+import type { OnInvalid } from '../records/types.js';
+import type { Shortcut, ShortcutSender } from './shortcut.js';
+import type { TargetContext } from './target.js';
+
+/** Records that have passed every rule, and whose they are. */
+export interface WriterInput {
+  readonly records: Records;
+  readonly principal: string | undefined;
+  readonly onInvalid: OnInvalid;
+  /** Why the database refused the `shortcut` for these records, if it has. */
+  readonly shortcutError?: unknown;
+}
+
+/** Gives what the target returned. The pointers of a refusal lead into `input.records`. */
+export type WriterCall = (input: WriterInput, context: TargetContext<unknown>) => Promise<unknown>;
+
+export interface Writer {
+  readonly write: WriterCall;
+  /** Runs when a job is submitted, and writes nothing. */
+  readonly check: WriterCall | undefined;
+  /** Whether the owner's own code gets the records, as objects. */
+  readonly takesObjects: boolean;
+  /** Whether what a row holds in the end may depend on the order of the batches. */
+  readonly mayOverwriteNewer: boolean;
+  /** The one statement that does all that `write` would, where there is one. */
+  shortcut?(input: WriterInput, sender: ShortcutSender): Shortcut | undefined;
+  /**
+   * Set where the target only adds a row for each record, so that several jobs may share a transaction. It readies that
+   * transaction, and tells how to write them so that each fares as it would alone.
+   */
+  openGroup?(tx: unknown, principal: string): Promise<'as_one_batch' | 'job_by_job'>;
+}
+
+/** A target that the library has made. */
+export interface BuiltInTarget {
+  /** A wrapper, a proxy or a copy may have this member too, so the writer says which functions it stands for. */
+  readonly writer: Writer & { readonly standsFor: { readonly target: unknown; readonly check: unknown } };
+}
