@@ -1,7 +1,7 @@
 // Decides which errors of the search are a record's own fault, and by which rule. Any other error fails the batch.
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
 import { detailOf } from '../../store/error-facts.js';
-import { type Constraint, findConstrainedColumns } from './describe.js';
+import { type Constrained, type Constraint, findConstrainedColumns } from './describe.js';
 import { findNeeds, type KeyRanks, type Needs } from './links.js';
 import { probeExpressions } from './probe.js';
 import type { Fault, Rows } from './rows.js';
@@ -28,8 +28,11 @@ export async function blameRecords(db: Savepoints, rows: Rows, errors: ReadonlyM
 
   const unexplained: number[] = [];
   for (const [position, error] of errors) {
-    const columns = constrained.get(error) ?? (error.column ? [error.column] : emptyColumns(rows, position, error));
-    const fault = faultFrom(rows, position, error, columns);
+    const ofColumns = () => ({
+      columns: error.column ? [error.column] : emptyColumns(rows, position, error),
+      isOfHeir: false,
+    });
+    const fault = faultFrom(rows, position, error, constrained.get(error) ?? ofColumns());
     if (fault) rows.blame(position, fault);
     else if (error.code.startsWith('22')) unexplained.push(position);
     else throw error;
@@ -38,7 +41,12 @@ export async function blameRecords(db: Savepoints, rows: Rows, errors: ReadonlyM
   for (const position of unexplained) if (!rows.faults.has(position)) throw errors.get(position);
 }
 
-function faultFrom(rows: Rows, position: number, cause: StepError, columns: readonly string[]): Fault | undefined {
+function faultFrom(
+  rows: Rows,
+  position: number,
+  cause: StepError,
+  { columns, isOfHeir }: Constrained,
+): Fault | undefined {
   const { table } = rows;
   const { code, origin } = cause;
   const rule = rules.get(code);
@@ -46,7 +54,8 @@ function faultFrom(rows: Rows, position: number, cause: StepError, columns: read
   const member = name !== undefined && others.length === 0 ? table.plan.members.get(name) : undefined;
 
   if (origin === 'raise') return code.startsWith('23') ? { rule: rule ?? CHECK, member, cause } : undefined;
-  if (origin !== 'statement') return undefined;
+  // A trigger's own statement is the trigger's affair, unless it only sends the row on to a table that inherits from ours.
+  if (origin !== 'statement' && !isOfHeir) return undefined;
   if (code === '54000') return { rule: 'row_too_large', cause };
   const isCollision = code === '23505' || code === '23P01';
   if (!rule || name === undefined || (isCollision && isMadeByTable(rows, position, columns))) return undefined;
@@ -85,26 +94,32 @@ export async function forgetDoubtfulFaults(
   deferred: readonly Constraint[],
 ): Promise<void> {
   const { faults } = rows;
-  const forget = (positions: readonly number[]): boolean =>
-    positions.length < faults.size && positions.every((position) => faults.delete(position));
-  const followers = (): number[] =>
-    [...faults].flatMap(([position, { rule }]) =>
-      rule !== CHECK && needs.get(position)?.some((needed) => faults.has(needed)) ? position : [],
-    );
-
-  if (rows.input.onInvalid === 'skip') forget(await hiddenRings(db, rows, followers()));
+  function forget(positions: readonly number[]): void {
+    if (positions.length < faults.size) for (const position of positions) faults.delete(position);
+  }
+  // A follower needs a bad record, and may have failed for the lack of it. A CHECK sees only its own row.
+  const followers = [...faults].flatMap(([position, { rule }]) =>
+    rule !== CHECK && needs.get(position)?.some((needed) => faults.has(needed)) ? position : [],
+  );
+  if (rows.input.onInvalid === 'skip') forget(await untriedRings(db, rows, followers));
+  else if (followers.length < faults.size) forget(followers);
   // Records that need each other would excuse each other, so then only a missing row is an excuse.
-  else forget(followers()) || forget(followers().filter((position) => faults.get(position)?.rule === FOREIGN_KEY));
+  else forget(followers.filter((position) => faults.get(position)?.rule === FOREIGN_KEY));
 
-  // A deferred constraint sees only what the last record of a key leaves.
+  // A deferred constraint sees only what the last record of a key leaves, so a later good one may mend it.
   if (deferred.length === 0 || rows.table.updated.length === 0) return;
-  const lastOfKey = new Set(new Map([...keys].map(([position, key]) => [key, position])).values());
-  const isDeferred = ({ cause }: Fault): boolean => deferred.some(({ name }) => name === detailOf(cause, 'constraint'));
-  forget([...faults].flatMap(([at, fault]) => (keys.has(at) && !lastOfKey.has(at) && isDeferred(fault) ? at : [])));
+  const lastGood = new Map([...keys].flatMap(([position, key]) => (faults.has(position) ? [] : [[key, position]])));
+  const isMended = (position: number, { cause }: Fault): boolean =>
+    position < (lastGood.get(keys.get(position) ?? 0) ?? 0) &&
+    deferred.some(({ name }) => name === detailOf(cause, 'constraint'));
+  forget([...faults].flatMap(([position, fault]) => (isMended(position, fault) ? position : [])));
 }
 
-/** Among these records, the rings and what hangs on them. The search misses a ring if a bad record has one of its keys. */
-async function hiddenRings(db: Savepoints, rows: Rows, positions: number[]): Promise<number[]> {
+/**
+ * Among these records, those that point to each other in a ring, and what hangs on them. The search links a record to the
+ * first that has the key it points to. If that one is bad and a later one has the same key, their ring was never tried.
+ */
+async function untriedRings(db: Savepoints, rows: Rows, positions: number[]): Promise<number[]> {
   positions.sort((a, b) => a - b);
   const needs = await findNeeds(db.run, rows, positions, new Map());
   const found = new Set<number>();

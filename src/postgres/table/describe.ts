@@ -75,7 +75,7 @@ export interface Description {
   readonly kind: string;
   readonly hasRules: boolean;
   readonly hasRowSecurity: boolean;
-  /** Whether the table or a partition has a trigger other than those of foreign keys. */
+  /** Whether the table or a partition has a trigger. Of foreign keys, only one that resets other rows on an update counts. */
   readonly hasTriggers: boolean;
   /** Whether one of them may change or drop a row before it is inserted. */
   readonly hasInsertTrigger: boolean;
@@ -203,7 +203,8 @@ SELECT json_build_object(
   'kind', relkind,
   'hasRowSecurity', relrowsecurity,
   'hasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ${TABLE} AND rulename <> '_RETURN'),
-  'hasTriggers', EXISTS (SELECT FROM triggers),
+  'hasTriggers', EXISTS (SELECT FROM triggers)
+    OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = ${TABLE} AND confupdtype IN ('n', 'd')),
   'hasInsertTrigger', EXISTS (SELECT FROM triggers WHERE tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
   'mayHaveChunks', EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
   'manyPartitionsBy', ARRAY(
@@ -240,19 +241,29 @@ SELECT to_json(coalesce(
     THEN ${names('confrelid', 'confkey')} ELSE ${names('conrelid', 'conkey')} END
   FROM pg_constraint WHERE conrelid = relation AND conname = named ->> 'constraint' AND contype IN ('c', 'f')),
   (SELECT ${examinedBy('i')} FROM pg_index i WHERE indrelid = relation AND ${INDEX_NAME} = named ->> 'constraint'),
-  '{}'))::text AS columns
+  '{}'))::text AS columns,
+  EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent = ${TABLE})::text AS is_heir
 FROM unnest(ARRAY(SELECT json_array_elements($2::text::json))) WITH ORDINALITY AS listed (named, place), LATERAL (
   SELECT (SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relname = (named ->> 'table')::name AND nspname = (named ->> 'schema')::name) AS relation OFFSET 0) AS found
 ORDER BY place`;
 
-/** For each of these constraints, the columns of our table that it looks at. */
+export interface Constrained {
+  /** The columns of our table that a constraint looks at. */
+  readonly columns: readonly string[];
+  /** Whether it belongs to a table that inherits from ours. */
+  readonly isOfHeir: boolean;
+}
+
 export async function findConstrainedColumns(
   db: Savepoints,
   ownTable: string,
   constraints: readonly NamedConstraint[],
-): Promise<string[][]> {
+): Promise<Constrained[]> {
   const named = JSON.stringify(constraints, ['schema', 'table', 'constraint']);
   const [reply] = await db.run([{ text: CONSTRAINED_COLUMNS, values: [ownTable, named], isHot: true }]);
-  return reply?.rows.map(([columns]) => JSON.parse(columns as string)) ?? [];
+  return (
+    reply?.rows.map(([columns, isHeir]) => ({ columns: JSON.parse(columns as string), isOfHeir: isHeir === 'true' })) ??
+    []
+  );
 }

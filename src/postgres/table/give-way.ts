@@ -1,6 +1,6 @@
 // Writers that take their rows in the order of their keys cannot deadlock. A script that must keep another order first
-// locks the rows that exist, in the order of their keys, and after that waits only briefly for any lock. If that is not
-// enough, it gives way by failing its whole transaction. Undoing the script alone would not do: whoever waits for a row
+// locks the rows that exist, in the order of their keys, and after that limits its waits. If it has waited that long
+// while another transaction waits for it, it gives way by failing its whole transaction. Undoing the script alone would not do: whoever waits for a row
 // that one of its steps has written waits for the end of the transaction.
 import { GaveWayError } from '../../internal/transient-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
@@ -16,7 +16,7 @@ import { joinStored } from './stored-row.js';
 const LOCK_NOT_AVAILABLE = '55P03';
 
 /** Well below the second after which PostgreSQL, by default, looks for a deadlock. */
-const LONGEST_WAIT = '200ms';
+const LONGEST_WAIT = '100ms';
 
 export async function givingWay<Outcome>(
   rows: Rows,
@@ -29,7 +29,6 @@ export async function givingWay<Outcome>(
       ...lockingSteps(rows, keys),
       { text: `PERFORM set_config('lock_timeout', '${LONGEST_WAIT}', true)` },
       ...steps,
-      { text: `PERFORM set_config('lock_timeout', etl_lock_timeout, true)` },
     ]);
   } catch (error) {
     throw sqlStateOf(error) === LOCK_NOT_AVAILABLE ? new GaveWayError(error) : error;

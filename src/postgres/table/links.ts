@@ -69,7 +69,10 @@ export async function findNeeds(
   return needs;
 }
 
-/** A foreign key without the columns that a default fills, such as the tenant's. It then links no fewer records. */
+/**
+ * A foreign key without the columns that a default fills, such as the tenant's. Leaving columns out can only match more
+ * records, which is safe: a needless link costs time, a missed one may cost a wrong refusal.
+ */
 function knownPart({ table }: Rows, constraint: Constraint): Constraint {
   const { columns, references } = constraint;
   if (!references) return constraint;
@@ -90,8 +93,13 @@ function holdersQuery(source: Source, { columns, references }: Constraint): stri
   const next: Values = (name) =>
     updates && !table.column(name).generatedFrom ? completed(source, table.column(name)) : source.proposed(name);
   const read = [...new Set([...columns, ...(references ?? [])])].map((name) => table.column(name));
+  // A trigger may tidy the text of a key, so there the values also match in another case or with spaces around them.
+  const loosely = (value: string, at: number): string =>
+    table.facts.hasInsertTrigger && table.column(columns[at] as string).collation
+      ? `lower(trim(${value}::text))`
+      : value;
   const side = (holds: boolean, values: string[]): string =>
-    `SELECT etl_number, ${holds}, ${values.join(', ')} FROM ${source.sql} AS sent ${updates ? joinStored(source, read) : ''}`;
+    `SELECT etl_number, ${holds}, ${values.map(loosely).join(', ')} FROM ${source.sql} AS sent ${updates ? joinStored(source, read) : ''}`;
   const names = columns.map((_, at) => `value${at}`).join(', ');
   return `SELECT number, holder FROM (
     SELECT number, holds, min(number) FILTER (WHERE holds) OVER (PARTITION BY ${names}) AS holder

@@ -2,11 +2,12 @@
 // find the newest. A key that is repeated n times would thus take n² steps. So a long run of records for one key is
 // written in sections. Each but the first and the last is undone, and the row is then set to what it had made of it.
 import { quote } from '../identifier.js';
+import type { ColumnFacts } from './describe.js';
 import { storedRows, type Values } from './expressions.js';
 import type { KeyRanks } from './links.js';
 import type { Rows } from './rows.js';
 import { KEEP, UNDO } from './script.js';
-import { narrowShape } from './shape.js';
+import { narrowShape, shapeOf } from './shape.js';
 import type { Source } from './source.js';
 import { executeAnew, type PartStep, stepsOfShape } from './steps.js';
 import { joinStored } from './stored-row.js';
@@ -18,14 +19,19 @@ export function withoutOldVersions(rows: Rows, steps: readonly PartStep[], keys:
   // What a trigger has done for each version must not be undone, and a version may take its row out of a partial index.
   if (updated.length === 0 || facts.kind === 'v' || facts.hasTriggers || keyIndexes[0]?.predicate) return steps;
 
-  const shape = narrowShape(rows, [...keys.keys()]);
-  const endFirstSection = stepsOfShape(rows, shape, (source) => `${readRow(source)}; ${KEEP}`);
+  const positions = [...keys.keys()];
+  const { presence } = shapeOf(rows, positions);
+  const changed = updated.filter(({ name }) => presence[rows.table.fedColumn(name)?.at ?? -1] !== 'none');
+  if (changed.length === 0) return steps;
+
+  const shape = narrowShape(rows, positions);
+  const endFirstSection = stepsOfShape(rows, shape, (source) => `${readRow(source, changed)}; ${KEEP}`);
   const endSection = stepsOfShape(
     rows,
     shape,
-    (source) => `${readRow(source)}; IF etl_is_restored THEN ${UNDO}; END IF; ${KEEP}`,
+    (source) => `${readRow(source, changed)}; IF etl_is_restored THEN ${UNDO}; END IF; ${KEEP}`,
   );
-  const startSection = stepsOfShape(rows, shape, restoreRow);
+  const startSection = stepsOfShape(rows, shape, (source) => restoreRow(source, changed));
 
   let lastKey: number | undefined;
   let versions = 0;
@@ -41,20 +47,19 @@ export function withoutOldVersions(rows: Rows, steps: readonly PartStep[], keys:
 }
 
 /** Sets `etl_row` to whether there is a row, and its values. ROW copies large values out of the storage that is undone. */
-function readRow(source: Source): string {
-  const { updated } = source.table;
-  const values = ['etl_found', ...updated.map(({ name }) => name)].map((name) => `old.${quote(name)}`);
-  const row = `SELECT ROW(${values}) AS whole FROM ${source.sql} AS sent ${joinStored(source, updated)} OFFSET 0`;
+function readRow(source: Source, changed: readonly ColumnFacts[]): string {
+  const values = ['etl_found', ...changed.map(({ name }) => name)].map((name) => `old.${quote(name)}`);
+  const row = `SELECT ROW(${values}) AS whole FROM ${source.sql} AS sent ${joinStored(source, changed)} OFFSET 0`;
   return executeAnew(source, `SELECT (whole).* FROM (${row}) AS copied`, 'INTO etl_row');
 }
 
 /** Where no record has inserted the row yet, the section is kept, since one of its own records may. */
-function restoreRow(source: Source): string {
+function restoreRow(source: Source, changed: readonly ColumnFacts[]): string {
   const { table } = source;
   const key: Values = (name) => `(SELECT ${source.proposed(name)} FROM ${source.sql} AS sent)`;
   const first = source.binders.length + source.prunedBy.length + 1;
-  const changes = table.updated.map(({ name }, at) => `${quote(name)} = $${first + at}`);
+  const changes = changed.map(({ name }, at) => `${quote(name)} = $${first + at}`);
   const update = `UPDATE ${storedRows(table)} AS stored SET ${changes} WHERE ${source.finds(key)}`;
-  const values = table.updated.map((_, at) => `etl_row.f${at + 2}`);
+  const values = changed.map((_, at) => `etl_row.f${at + 2}`);
   return `etl_is_restored := etl_row.f1; IF etl_is_restored THEN ${executeAnew(source, update, '', values)}; END IF`;
 }

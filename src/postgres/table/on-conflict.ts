@@ -11,7 +11,11 @@ export function onConflict(source: Source, index: UniqueIndex): string {
   const parts = index.parts.map(({ expression }) => `(${expression})`);
   const target = `ON CONFLICT (${parts.join(', ')})${predicates.length > 0 ? ` WHERE ${predicates.join(' AND ')}` : ''}`;
   const changed = table.updated.filter((column) => source.given(column, '') !== '');
-  if (changed.length === 0) return `${target} DO NOTHING`;
+  if (changed.length === 0) {
+    // A later step may change the row, and must find it locked already, in the order of the keys.
+    const any = source.isStep && table.updated.find(({ isAlwaysGenerated }) => !isAlwaysGenerated);
+    return any ? `${target} DO UPDATE SET ${quote(any.name)} = DEFAULT WHERE false` : `${target} DO NOTHING`;
+  }
 
   const [stored, excluded] = [columnsOf('stored'), columnsOf('excluded')];
   const next: Values = (name) => {

@@ -12,7 +12,10 @@ export interface Step {
   readonly replaces?: number;
 }
 
-/** A step that keeps what the steps have done since the last `KEEP` or `UNDO`, and one that takes it back. */
+/**
+ * The steps run in sections, each of which is a subtransaction. A step ends its section with one of these two. `KEEP`
+ * leaves the section's block, and `UNDO` raises the error that the block catches.
+ */
 export const KEEP = 'EXIT etl_section';
 export const UNDO = `RAISE SQLSTATE 'ET030'`;
 
@@ -50,6 +53,8 @@ export interface ScriptOutcome<Own extends Step> {
  * script goes on. `retry` also runs the steps that broke a foreign key again, for as long as others succeed meanwhile.
  */
 export type OnError = 'stop' | 'note' | 'retry';
+
+const SETTINGS = ['lock_timeout', 'enable_seqscan', 'jit'];
 
 const utf8 = new TextDecoder('utf-8', { ignoreBOM: true });
 
@@ -109,7 +114,8 @@ DECLARE
   etl_changed integer;
   etl_row record;
   etl_is_restored boolean;
-  etl_lock_timeout text := current_setting('lock_timeout');
+  -- Steps may change these settings until the script ends.
+  ${SETTINGS.map((name) => `etl_${name} text := current_setting('${name}');`).join(' ')}
   -- These become the outcome. A step in etl_failed has the error whose number is at the same place in etl_causes.
   etl_succeeded integer[] := '{}';
   etl_failed integer[] := '{}';
@@ -141,6 +147,7 @@ BEGIN
     END;
     ${onError === 'retry' ? QUEUE_POSTPONED : ''}
   END LOOP;
+  PERFORM ${SETTINGS.map((name) => `set_config('${name}', etl_${name}, true)`)};
   OPEN etl_cursor FOR SELECT json_build_object('inserted', etl_inserted, 'updated', etl_updated,
     'succeeded', etl_succeeded, 'failed', etl_failed, 'causes', etl_causes, 'errors', etl_errors)::text AS outcome;
 END`;
@@ -157,7 +164,14 @@ const NOTE_OUTCOME = `
   etl_succeeded[cardinality(etl_succeeded) + 1] := etl_step - 1;
   etl_has_progress := true;
   etl_at := etl_at + etl_steps[etl_step][3];
-EXCEPTION WHEN ${RECORD_CONDITIONS} THEN
+EXCEPTION WHEN lock_not_available THEN
+  -- A limit that a step has set is against deadlocks, and there can be none while nobody waits for this transaction.
+  IF current_setting('lock_timeout') = etl_lock_timeout
+    OR EXISTS (SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))) THEN
+    RAISE;
+  END IF;
+  etl_at := etl_at - 1;
+WHEN ${RECORD_CONDITIONS} THEN
   DECLARE
     context text; detail text; schema_name text; table_name text; column_name text; constraint_name text; type_name text;
     origin text; signature text; cause integer;
@@ -185,7 +199,7 @@ EXCEPTION WHEN ${RECORD_CONDITIONS} THEN
     END IF;
   END;`;
 
-/** Each pass goes the other way, so that a chain of records takes two passes at most, whichever way it points. */
+/** Each pass goes the other way, so that a sorted chain of records takes two passes at most, whichever way it points. */
 const QUEUE_POSTPONED = `
 IF etl_at = cardinality(etl_queue) AND etl_has_progress THEN
   etl_queue := ARRAY(SELECT etl_item FROM unnest(etl_postponed) WITH ORDINALITY AS listed (etl_item, etl_place)

@@ -8,7 +8,7 @@ import type { Rows } from './rows.js';
 import type { Savepoints } from './savepoints.js';
 import { runScript, type StepError } from './script.js';
 import { canShareInsert } from './shape.js';
-import { type Part, type PartStep, setConstraints, stampStep, writerOf } from './steps.js';
+import { type Part, type PartStep, preferIndexes, setConstraints, stampStep, writerOf } from './steps.js';
 import { groupsInOrder } from './write-order.js';
 
 /** Adds the faults that it finds to `rows`. Gives the parts that it could write, in the order in which it did. */
@@ -32,13 +32,14 @@ export async function search(
     return canShareInsert(rows, group) ? [{ ...write(group), replaces: group.length }, ...alone] : alone;
   });
   const steps: PartStep[] = [
+    ...preferIndexes(table),
     { text: setConstraints(deferred, 'IMMEDIATE') },
     // A trigger that refuses even a statement without rows is not about any record.
     ...(table.facts.hasTriggers ? [write([])] : []),
     ...withoutOldVersions(rows, writes, keys),
     stampStep(table),
   ];
-  const run = (all: readonly PartStep[]) => runScript(db.rehearse, all, table.pointsToItself ? 'retry' : 'note');
+  const run = (all: readonly PartStep[]) => runScript(db.rehearse, all, table.mayPointToItself ? 'retry' : 'note');
   const { succeeded, errors } = await (keepsKeyOrder ? run(steps) : givingWay(rows, keys, steps, run));
 
   const written = succeeded.flatMap(({ part }) => (part?.length ? [part] : []));

@@ -30,12 +30,13 @@ export class Source {
   readonly mixed: readonly FedColumn[];
   /** After the parameters of `binders` comes an array for each of these columns, with the values that the records have. */
   readonly prunedBy: readonly ColumnFacts[];
+  readonly isStep: boolean;
   private readonly principal: string | undefined;
 
   constructor(
     readonly table: Table,
     readonly shape: Shape,
-    { storeSchema, isStep }: Sending = {},
+    { storeSchema, isStep = false }: Sending = {},
   ) {
     const { jsonColumn, principalColumn } = table;
     this.mixed = table.fed.filter((column) => shape.presence[column.at] === 'some');
@@ -73,6 +74,7 @@ export class Source {
     if (!isStep) tests.unshift(stampTest(table, (value) => this.parameter(() => value), storeSchema));
     this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')} ${shape.isSingle ? '' : this.layout()}) AS texts
       WHERE ${tests.join(' AND ') || 'true'})`;
+    this.isStep = isStep;
     this.prunedBy = isStep ? table.prunedBy : [];
   }
 

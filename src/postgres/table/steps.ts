@@ -98,3 +98,9 @@ export function setConstraints(constraints: readonly Constraint[], mode: 'IMMEDI
     ? `SET CONSTRAINTS ${constraints.map(({ deferredName }) => deferredName)} ${mode}`
     : 'NULL';
 }
+
+/** A script keeps its plans while it fills the table. One that was made to read all of a small table would soon be slow. */
+export function preferIndexes({ updated }: Table): Step[] {
+  if (updated.length === 0) return [];
+  return [{ text: `PERFORM set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)` }];
+}

@@ -105,7 +105,7 @@ export class Table {
     return this.facts.kind === 'r' && !this.facts.hasInsertTrigger && !this.facts.hasRules;
   }
 
-  /** Whether only leaving the column out of the INSERT gives its default. */
+  /** Whether the catalog gives us no SQL for the column's default, so that an INSERT gets it only by leaving the column out. */
   hasHiddenDefault(column: ColumnFacts): boolean {
     return column.isIdentity || column.isAlwaysGenerated || this.facts.kind === 'v';
   }
@@ -120,14 +120,15 @@ export class Table {
 
   /** The constraints that wait for the commit, where nobody could tell which record broke one. */
   get deferredConstraints(): Constraint[] {
-    // An exclusion that updates settle among themselves cannot be told from one that a record breaks.
+    // Two updates may pass a deferred exclusion together and each fail it alone, so it could blame good records.
     return this.facts.constraints.filter(
       ({ deferredName, kind }) => deferredName && (kind !== 'x' || this.updated.length === 0),
     );
   }
 
-  get pointsToItself(): boolean {
-    return this.facts.constraints.some(({ references }) => references);
+  /** A view does not show the foreign keys of its table. */
+  get mayPointToItself(): boolean {
+    return this.facts.kind === 'v' || this.facts.constraints.some(({ references }) => references);
   }
 
   /** Whether a record can decide if one with another key is valid. A view or a partition may hide what it has. */
@@ -137,7 +138,7 @@ export class Table {
       (kind === 'u' || kind === 'x') &&
       !this.keyIndexes.some((index) => index.name === name) &&
       columns.some((column) => this.isFromRecord(column));
-    return kind !== 'r' || hasTriggers || this.pointsToItself || constraints.some(excludesOthers);
+    return kind !== 'r' || hasTriggers || this.mayPointToItself || constraints.some(excludesOthers);
   }
 
   private findIndexes(key: readonly string[]): UniqueIndex[] {

@@ -17,7 +17,7 @@ import type { Savepoints } from './savepoints.js';
 import { RECORD_ERROR, runScript, type Step } from './script.js';
 import { search } from './search.js';
 import { canShareInsert, groupBy, hiddenDefaultsOf } from './shape.js';
-import { inParts, type Part, setConstraints, stampStep, writerOf } from './steps.js';
+import { inParts, type Part, preferIndexes, setConstraints, stampStep, writerOf } from './steps.js';
 
 /** A constraint is broken, or one statement would change a row twice. */
 const RECORDS_CLASH = /^2[13]/;
@@ -78,6 +78,7 @@ export async function writeInParts(
   if (positions.length === 0 || (rows.faults.size > 0 && rows.input.onInvalid !== 'skip')) return undefined;
   const keys = await rankKeys(db.run, rows, positions);
   const stepsOf = (parts: readonly Part[]): Step[] => [
+    ...preferIndexes(rows.table),
     ...withoutOldVersions(rows, parts.map(writerOf(rows, positions, true)), keys),
     { text: checkNow(deferred) },
     stampStep(rows.table),
@@ -86,14 +87,16 @@ export async function writeInParts(
     countsFrom(rows, await runScript(run, steps, 'stop'));
 
   const parts = inRounds(rows, positions, keys);
-  const isKnownToFail = parts.length === 1 && RECORDS_CLASH.test(sqlStateOf(firstError) ?? '');
-  try {
-    // Beside bad values, the rest is only tried, so that one refusal can name every bad record.
-    const isTrial = rows.faults.size > 0;
-    const counts = isKnownToFail ? undefined : await write(isTrial ? db.rehearse : db.run, stepsOf(parts));
-    if (!isKnownToFail) return isTrial ? undefined : counts;
-  } catch (error) {
-    if (!RECORD_ERROR.test(sqlStateOf(error) ?? '')) throw error;
+  // A single part is the very statement that may have failed already.
+  if (parts.length > 1 || !RECORDS_CLASH.test(sqlStateOf(firstError) ?? '')) {
+    try {
+      if (rows.faults.size === 0) return await write(db.run, stepsOf(parts));
+      // Beside bad values, the rest is only tried, so that one refusal can name every bad record.
+      await write(db.rehearse, stepsOf(parts));
+      return undefined;
+    } catch (error) {
+      if (!RECORD_ERROR.test(sqlStateOf(error) ?? '')) throw error;
+    }
   }
 
   const order = await search(db, rows, keys, deferred);

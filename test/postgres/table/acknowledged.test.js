@@ -1,5 +1,6 @@
 // A success has every record in the table or in `rejected`, and names as bad only those that are.
 import { randomBytes } from 'node:crypto';
+import { runJob } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { engines, hasPostgres, uniqueName, useDatabase } from '../../support/database.js';
@@ -33,6 +34,28 @@ describe.each(engines)('on %s', (engine) => {
     const { write, stored } = await serveTable(db, TREE, options);
     const records = [{ id: 'c', up: 'p' }, { id: 'P' }, { id: 'x', v: 1 }, { id: 'X', v: 2 }];
     expect([await write(records), await stored()]).toEqual(['3 1 0', ['(c,p,)', '(p,,)', '(x,,2)']]);
+  });
+
+  test('a record may point to a later one also where no query can see that', async () => {
+    const records = [{ id: 'a', up: 'x-b' }, { id: 'b', up: 'x-c' }, { id: 'bad', v: 0 }, { id: 'c' }];
+    const prefixed = await serveTable(db, TREE, {
+      columns,
+      after: [LINK, ...trigger('BEFORE INSERT', `NEW.id := 'x-' || NEW.id`)],
+    });
+    expect(await prefixed.skip(records)).toBe('/2/v constraint_check');
+    const after = [LINK, 'ALTER TABLE % RENAME TO %_base', 'CREATE VIEW % AS SELECT * FROM %_base'];
+    const view = await serveTable(db, TREE, { columns, after });
+    expect(await view.skip(records.map((record) => ({ ...record, id: `x-${record.id}` })))).toBe(
+      '/2/v constraint_check',
+    );
+  });
+
+  test('a check still names its record where a trigger sends the row on to a table that inherits', async () => {
+    const route = trigger('BEFORE INSERT', 'INSERT INTO %_part VALUES (NEW.*); RETURN NULL');
+    const { skip } = await start('id text, v int CHECK (v > 0)', {
+      after: ['CREATE TABLE %_part () INHERITS (%)', ...route],
+    });
+    expect(await skip([1, 0].map((v) => ({ id: 'a', v })))).toBe('/1/v constraint_check');
   });
 
   describe('an integrity error of a trigger', () => {
@@ -143,6 +166,26 @@ describe.each(engines)('on %s', (engine) => {
       expect(await db.query(`SELECT data FROM ${table}`)).toEqual([{ data: { id: 'a', v: 299, large } }]);
     });
 
+    test('leaves alone a column that none of them has', async () => {
+      const { write } = await serveTable(
+        db,
+        'id text PRIMARY KEY, v int, w int GENERATED ALWAYS AS (v + 1) STORED',
+        options,
+      );
+      expect(await write(times(300, (v) => ({ id: 'a', v })))).toBe('1 299 0');
+    });
+
+    test('takes the action of a foreign key for each', async () => {
+      const after = [
+        `INSERT INTO % VALUES ('a', 0, 1)`,
+        'CREATE TABLE %_child (w int REFERENCES % (w) ON UPDATE SET NULL)',
+        'INSERT INTO %_child VALUES (1)',
+      ];
+      const { write, table } = await serveTable(db, 'id text PRIMARY KEY, v int, w int UNIQUE', { ...options, after });
+      await write(times(300, (v) => ({ id: 'a', v, w: v === 100 ? 2 : 1 })));
+      expect(await db.query(`SELECT w FROM ${table}_child`)).toEqual([{ w: null }]);
+    });
+
     test('fires a trigger for each', async () => {
       const after = ['CREATE TABLE %_log (v int)', ...trigger('AFTER UPDATE', 'INSERT INTO %_log VALUES (NEW.v)')];
       const { write, table } = await serveTable(db, definition, { ...options, after });
@@ -191,9 +234,10 @@ describe.runIf(hasPostgres)('the cost on PostgreSQL', () => {
     ['a value that only the database can judge', (n) => ({ id: `r${n}`, address: `10.0.0.${n % 3 ? 1 : `x${n}`}` })],
     ['a chain of orphans', (n) => ({ id: `r${n}`, up: `r${n + 1}` })],
     ['versions of one key', (n) => ({ id: 'r', v: n % 3 })],
-  ])('the round trips do not grow with the records that are bad by %s', async (_, record) => {
+    ['versions that break a deferred key', () => ({ id: 'r', up: 'none' }), `${LINK} INITIALLY DEFERRED`],
+  ])('the round trips do not grow with the records that are bad by %s', async (_, record, after = LINK) => {
     const pool = countRoundTrips(db.newPool({ max: 1 }));
-    const options = { columns: [...columns, 'address'], onConflict: upsertBy('id'), after: LINK };
+    const options = { columns: [...columns, 'address'], onConflict: upsertBy('id'), after };
     const { skip, table } = await serveTable(db, `${TREE}, address inet`, options, {
       store: postgresStore(pool),
       ...limits,
@@ -206,6 +250,18 @@ describe.runIf(hasPostgres)('the cost on PostgreSQL', () => {
       trips.push(pool.trips);
     }
     expect(trips[2]).toBe(trips[1]);
+  });
+
+  test('a search waits for a rival that does not wait for it, in one attempt', async () => {
+    const { api, table } = await serveTable(db, TREE, { columns, onConflict: upsertBy('id'), after: LINK });
+    const rival = await db.client.connect();
+    onTestFinished(() => rival.release());
+    await rival.query(`BEGIN; INSERT INTO ${table} VALUES ('b')`);
+    const options = { principal: 'p', key: newKey(), onInvalid: 'skip' };
+    const { jobRecordId } = await api.submitJob([{ id: 'a', v: 0 }, { id: 'b' }], options);
+    const running = runJob(api, jobRecordId);
+    await rival.query('SELECT pg_sleep(0.7); COMMIT');
+    expect(await running).toBe('succeeded');
   });
 
   test('the versions of one key are not all kept for PostgreSQL to walk through', async () => {

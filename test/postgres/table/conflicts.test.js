@@ -220,6 +220,12 @@ describe.runIf(hasPostgres)('rivals on PostgreSQL', () => {
     ['repeated keys', 'update', (id, v) => ({ id: id.slice(0, 3), v, w: v })],
     ['skipped records', 'skip', (id, v) => ({ id, v })],
     ['partial records through a view', 'update', partial, VIEW],
+    [
+      'bare keys through a view, and later their values',
+      'update',
+      (id, v) => ({ id: id.slice(0, 3), ...(v % 2 && { v }) }),
+      VIEW,
+    ],
     ['records of which some omit an identity', 'update', partial, IDENTITY],
     ['a bad record', 'update', oneBad],
     ['a bad record beside a second unique index', 'update', oneBad, 'CREATE UNIQUE INDEX ON % (w)'],
