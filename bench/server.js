@@ -1,5 +1,7 @@
 // One HTTP contender. Each writes a batch with the same single INSERT, and gives the same answer.
+import assert from 'node:assert/strict';
 import { createServer } from 'node:http';
+import Ajv from 'ajv';
 import Fastify from 'fastify';
 import pg from 'pg';
 import { createEtlApi } from '../dist/index.js';
@@ -12,7 +14,7 @@ const INSERT = 'INSERT INTO orders (data) SELECT jsonb_array_elements($1::text::
 const host = '127.0.0.1';
 const principal = ({ headers }) => (headers.get ? headers.get('x-tenant') : headers['x-tenant']) ?? 'tenant-1';
 
-const { table, types, updates } = workloads[workload];
+const { table, types, updates, schema: recordSchema, transform } = workloads[workload];
 const columns = types && Object.keys(types);
 const key = ['tenant', 'id'];
 const changes = columns?.slice(1).map((name) => `${name} = excluded.${name}`);
@@ -24,7 +26,16 @@ const tableOptions = columns
   ? { table, columns, principalColumn: 'tenant', onConflict: updates && { key, action: 'update' } }
   : { table, jsonColumn: 'data' };
 
-async function insert({ body: records, headers }) {
+/** Bare applies the same schema or transform. A JSON Schema is compiled by Ajv, as Fastify's own validation would. */
+function stepForBare() {
+  if (!recordSchema || recordSchema.parse) return recordSchema?.parse ?? transform;
+  const isValid = new Ajv({ allowUnionTypes: true }).compile(recordSchema);
+  return (record) => (isValid(record) ? record : assert.fail('A record is not valid'));
+}
+const step = stepForBare();
+
+async function insert({ body, headers }) {
+  const records = step ? body.map((record) => step(record)) : body;
   const json = JSON.stringify(records);
   if (columns) await pool.query({ name: 'insert', text: TYPED_INSERT, values: [principal({ headers }), json] });
   else await pool.query(INSERT, [json]);
@@ -32,7 +43,8 @@ async function insert({ body: records, headers }) {
 }
 
 function createApi(target = tableTarget(tableOptions)) {
-  return createEtlApi({ name: 'orders', store: postgresStore(pool, { schema }), target, ...options });
+  const store = postgresStore(pool, { schema });
+  return createEtlApi({ name: 'orders', store, target, schema: recordSchema, transform, ...options });
 }
 
 async function onFastify(api) {

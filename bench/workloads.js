@@ -1,4 +1,5 @@
 // What is written, and by whom. Every contender of a workload gets the same requests and stores the same rows.
+import { z } from 'zod';
 import { seededRandom } from '../test/support/random.js';
 import { ordersJson } from './records.js';
 
@@ -45,16 +46,40 @@ function wideOrders(size) {
     .map((values) => Object.fromEntries(names.map((name, at) => [name, values[at % 17]])));
 }
 
+const zodTypes = {
+  text: z.string(),
+  bigint: z.int(),
+  integer: z.int(),
+  timestamptz: z.iso.datetime(),
+};
+const zodOrder = z.object(
+  Object.fromEntries(Object.entries(ORDER).map(([name, type]) => [name, (zodTypes[type] ?? z.number()).nullable()])),
+);
+const jsonTypes = { text: 'string', bigint: 'integer', integer: 'integer', timestamptz: 'string' };
+const jsonSchemaOrder = {
+  type: 'object',
+  required: Object.keys(ORDER),
+  additionalProperties: false,
+  properties: Object.fromEntries(
+    Object.entries(ORDER).map(([name, type]) => [name, { type: [jsonTypes[type] ?? 'number', 'null'] }]),
+  ),
+};
+const tidyOrder = (order) => ({ ...order, email: order.email.toLowerCase(), status: order.status.toUpperCase() });
+
 const typed = { table: 'typed_orders', types: ORDER, records: orders, contenders: ['bare', 'ours'] };
 const json = { table: 'orders', records: orders };
 
 const SMALL = [1, 100];
+const LARGE = [100, 1000];
 
 /** With `sizes`, only batches of these sizes are measured. */
 export const workloads = {
   json: { ...json, title: '`jsonColumn`', contenders: ['bare', 'peer', 'ours', 'ours, hand-written target'] },
   columns: { ...typed, title: '`columns`' },
   upsert: { ...typed, title: '`columns` with `update`', updates: true },
+  zod: { ...typed, title: '`columns` after Zod', schema: zodOrder, sizes: LARGE },
+  transform: { ...typed, title: '`columns` after a transform', transform: tidyOrder, sizes: LARGE },
+  'json-schema': { ...typed, title: '`columns` after JSON Schema', schema: jsonSchemaOrder, sizes: LARGE },
   sparse: { ...typed, title: 'Sparse records', records: sparseOrders, sizes: [100] },
   'sparse-upsert': {
     ...typed,

@@ -1,4 +1,5 @@
 // Feeds damaged input to the parser, the key parser and the cursor. Only coded problems may come out.
+// Records that stay bytes must also fare as those that become objects, up to the rows of a table.
 // With `--against DIR`, the parser and the record rules must also answer as the build in that checkout does.
 import assert from 'node:assert/strict';
 import { resolve } from 'node:path';
@@ -8,7 +9,11 @@ import { createEtlApi, EtlProblem, ExactNumber, memoryStore } from 'etl-contract
 import { fetchHandler } from 'etl-contract/fetch';
 import { parseIdempotencyKey } from 'etl-contract/idempotency';
 import { parseJsonArray, stringify } from 'etl-contract/json';
+import { postgresStore } from 'etl-contract/postgres';
+import pg from 'pg';
+import { startPostgres } from '../test/support/cluster.js';
 import { seededRandom } from '../test/support/random.js';
+import { samples, twoWays } from '../test/support/two-ways.js';
 
 const { values } = parseArgs({
   options: {
@@ -164,9 +169,11 @@ const subjects = Object.entries({
   cursor: [checkCursor, Buffer.from(nextCursor, 'base64url')],
 });
 
+const timeForEach = (Number(values.seconds) * 1000) / (subjects.length + 1);
+
 for (const [name, [check, ...seeds]] of subjects) {
   const corpus = seeds.map((seed) => Buffer.from(seed));
-  const endsAt = performance.now() + (Number(values.seconds) * 1000) / subjects.length;
+  const endsAt = performance.now() + timeForEach;
   let [inputs, accepted] = [0, 0];
   for (; performance.now() < endsAt; inputs++) {
     const input = mutate(pick(corpus));
@@ -182,5 +189,22 @@ for (const [name, [check, ...seeds]] of subjects) {
       corpus[seeds.length + random(Math.min(corpus.length - seeds.length + 1, 200))] = input;
   }
   console.log(`${name}: ${inputs} inputs, ${accepted} accepted`);
+}
+
+const server = await startPostgres({ settings: { fsync: 'off' } });
+const pool = new pg.Pool({ connectionString: server.url });
+try {
+  const db = { store: postgresStore(pool), query: async (sql) => (await pool.query(sql)).rows };
+  await db.store.migrate();
+  const comparisons = [];
+  for (const type of Object.keys(samples))
+    for (const isKey of [false, true]) comparisons.push(await twoWays(db, type, isKey));
+  let [batches, stored] = [0, 0];
+  for (const endsAt = performance.now() + timeForEach; performance.now() < endsAt; batches++)
+    stored += await pick(comparisons)(random);
+  console.log(`tables: ${batches} batches, ${stored} records stored`);
+} finally {
+  await pool.end();
+  await server.remove();
 }
 console.log(`No finding with seed ${values.seed}.`);
