@@ -6,15 +6,16 @@ const JOBS = 12_000;
 const PEERS = ['graphile-worker', 'pg-boss'];
 const OURS = {
   'ours, 1 principal': ['ours', { principals: 1 }],
+  "ours, 1 principal, jobOrder: 'none'": ['ours', { principals: 1, jobOrder: 'none' }],
   'ours, 100 principals': ['ours', { principals: 100 }],
   'ours, hand-written target, 100 principals': ['ours, hand-written target', { principals: 100 }],
   'ours, hand-written target, 1 principal': ['ours, hand-written target', { principals: 1 }],
 };
 
 /** Jobs a second, after checking that each job's rows are there once. */
-export async function measureDrain({ pool, databaseUrl }, contender, { schema, principals } = {}) {
+export async function measureDrain({ pool, databaseUrl }, contender, options = {}) {
   await pool.query('TRUNCATE orders');
-  const queue = await startChild('queue.js', { contender, databaseUrl, jobs: JOBS, schema, principals });
+  const queue = await startChild('queue.js', { contender, databaseUrl, jobs: JOBS, ...options });
   await pool.query('ANALYZE');
   await pool.query('CHECKPOINT');
   const ms = await queue.ask('drain').finally(queue.stop);

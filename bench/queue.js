@@ -7,7 +7,7 @@ import { createEtlApi, startWorker } from '../dist/index.js';
 import { postgresStore, tableTarget } from '../dist/postgres.js';
 import { ordersJson } from './records.js';
 
-const { contender, databaseUrl, jobs, schema, principals = 1 } = JSON.parse(process.argv[2]);
+const { contender, databaseUrl, jobs, schema, jobOrder, principals = 1 } = JSON.parse(process.argv[2]);
 const CONCURRENCY = 8;
 const INSERT = 'INSERT INTO orders (data) SELECT jsonb_array_elements($1::text::jsonb)';
 const pool = new pg.Pool({ connectionString: databaseUrl, max: 10 }).on('error', console.error);
@@ -20,7 +20,7 @@ async function fill(add) {
 }
 
 async function ours(target) {
-  const api = createEtlApi({ name: 'orders', store: postgresStore(pool, { schema }), target });
+  const api = createEtlApi({ name: 'orders', store: postgresStore(pool, { schema }), target, jobOrder });
   let submitted = 0;
   const handle = fetchHandler(api, { principal: () => `tenant-${1 + (submitted++ % principals)}` });
   const submit = (body) =>
