@@ -159,6 +159,7 @@ const subjects = Object.entries({
     checkJson,
     '[{"id":"a\\"","n":[1.5e3,-12345678901234567890,{"7":null,"é":"\\ud83d\\ude00"}]},true]',
     '[]',
+    '[{"a":1,"b":null,"c":"é\\n","d":[],"e":"x"}, {"b":2,"a":"y" , "e" : 1e2}]',
     '[[1],{"a":{"b":2}}]',
   ],
   records: [

@@ -6,7 +6,7 @@ import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js'
 import { type IntRows, ROW_WIDTH } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
 import { needsExactNumber, withExactNumbers } from './long-numbers.js';
-import { decodable, decode } from './utf8.js';
+import { decodable, decode, decodeAsLatin1 } from './utf8.js';
 
 /** A value that is valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
 export interface Unstorable extends InputError {
@@ -24,6 +24,9 @@ interface Layout {
   readonly members: IntRows;
   /** Those that are not themselves the value of a member in `members`. */
   readonly longNumbers: IntRows;
+  /** How many strings have bytes above 127, at any depth. A name counts at least once. */
+  readonly nonAsciiStrings: number;
+  readonly hasLongNumbers: boolean;
 }
 
 /** The cells of a row of members or of long numbers. */
@@ -147,33 +150,50 @@ export class ArrayText {
 
   /** Whether the element has a number that a double might change. If not, its value holds no `ExactNumber`. */
   hasLongNumber(position: number): boolean {
-    const row = this.rowOf(position);
-    if (this.elementCell(row, ElementCell.LongNumbersSoFar) > this.elementCell(row - 1, ElementCell.LongNumbersSoFar))
-      return true;
+    if (!this.layout.hasLongNumbers) return false;
+    if (this.hasNestedLongNumber(position)) return true;
     const end = this.endMember(position);
     for (let member = this.firstMember(position); member < end; member++)
       if (this.flagsOf(member) & Flag.Long) return true;
     return false;
   }
 
-  /** Builds the elements, with every digit. `json` saves decoding `bytes`. */
-  toValues(json = decode(this.bytes)): JsonValue[] {
-    const values: JsonValue[] = JSON.parse(json);
+  /**
+   * Builds the elements, with every digit. `json` saves decoding `bytes`. One accent makes that decoding cost as much as
+   * the parsing, so where only a few members have any, the text is parsed as Latin-1 and those are decoded by themselves.
+   */
+  toValues(json?: string): JsonValue[] {
+    const latin1 = json === undefined && this.hasFewNonAsciiMembers() ? decodeAsLatin1(this.bytes) : undefined;
+    const values: JsonValue[] = JSON.parse(json ?? latin1 ?? decode(this.bytes));
+    if (latin1 === undefined && !this.layout.hasLongNumbers) return values;
+    const toMend = latin1 === undefined ? Flag.Long : Flag.Long | Flag.NonAscii;
     for (let position = 0; position < values.length; position++) {
-      if (this.hasLongNumber(position)) values[position] = this.restoreElement(values[position] as JsonValue, position);
+      const end = this.endMember(position);
+      for (let member = this.firstMember(position); member < end; member++) {
+        if (!(this.flagsOf(member) & toMend)) continue;
+        (values[position] as JsonObject)[this.names[this.nameOf(member)] as string] = this.valueAt(position, member);
+      }
+      if (!this.hasNestedLongNumber(position)) continue;
+      const value = values[position] as JsonValue;
+      values[position] = this.restoreNested(value, position, this.elementStart(position), this.elementEnd(position));
     }
     return values;
   }
 
-  private restoreElement(value: JsonValue, position: number): JsonValue {
-    const end = this.endMember(position);
-    for (let member = this.firstMember(position); member < end; member++) {
-      if (!(this.flagsOf(member) & Flag.Long)) continue;
-      const literal = this.jsonOf(member);
-      const name = this.names[this.nameOf(member)] as string;
-      if (this.isExact(member, literal)) (value as JsonObject)[name] = new ExactNumber(literal);
-    }
-    return this.restoreNested(value, position, this.elementStart(position), this.elementEnd(position));
+  /** Whether some strings are not ASCII, all of them are members' values, and they are under a quarter of the members. */
+  private hasFewNonAsciiMembers(): boolean {
+    const { members, nonAsciiStrings } = this.layout;
+    if (nonAsciiStrings === 0 || 4 * nonAsciiStrings > members.count) return false;
+    let count = 0;
+    for (let member = 0; member < members.count; member++) if (this.flagsOf(member) & Flag.NonAscii) count++;
+    return count === nonAsciiStrings;
+  }
+
+  private hasNestedLongNumber(position: number): boolean {
+    const row = this.rowOf(position);
+    return (
+      this.elementCell(row, ElementCell.LongNumbersSoFar) > this.elementCell(row - 1, ElementCell.LongNumbersSoFar)
+    );
   }
 
   private isExact(member: number, literal: string): boolean {

@@ -75,8 +75,9 @@ class Reader {
     if (this.repeatedName !== undefined) throw refusal('etl_invalid_json', 'duplicate_member', this.repeatedName);
 
     const names = this.names[ELEMENT_DEPTH]?.all.map(({ text }) => text) ?? [];
+    const { nonAsciiStrings, hasLongNumbers } = tokens;
     return {
-      text: new ArrayText({ source: bytes, names, elements, members, longNumbers }),
+      text: new ArrayText({ source: bytes, names, elements, members, longNumbers, nonAsciiStrings, hasLongNumbers }),
       unstorable: this.unstorable.concat(this.poisoned),
       containers: this.containers,
       growth: tokens.growth,
@@ -102,7 +103,7 @@ class Reader {
     const byte = this.bytes[at] as number;
     if (byte === Byte.Quote) return tokens.readString(at);
     if (byte <= Byte.Nine) return tokens.readNumber(at);
-    if (byte === Byte.LetterN) return tokens.readWord(at, 'null', Kind.Null);
+    if (byte === Byte.LetterN) return tokens.readNull(at);
     return this.readOtherValue(at, depth);
   }
 
@@ -145,23 +146,24 @@ class Reader {
     if (bytes[at] === Byte.CloseObject) return at + 1;
     const names = this.namesAt(depth);
     for (let name = names.opening; ; ) {
-      if (bytes[at] !== Byte.Quote) throw new UnexpectedByte(at);
+      if (bytes[at] !== Byte.Quote) at = tokens.find(Byte.Quote, at);
       name = names.read(at, name);
       steps[depth] = ~name.index;
       if (name.seenIn === start || name.isSuspect) this.checkName(name, start, depth);
       name.seenIn = start;
 
-      at = this.next(at + name.length);
-      if (bytes[at] !== Byte.Colon) throw new UnexpectedByte(at);
+      at += name.length;
+      if (bytes[at] !== Byte.Colon) at = tokens.find(Byte.Colon, at);
       const valueStart = this.next(at + 1);
       at = this.readValue(valueStart, depth);
       if (depth === ELEMENT_DEPTH) members.add(valueStart, at, name.index, tokens.found);
       if (tokens.found >= Flag.Long) this.noteUnusual(valueStart, at, depth, depth === ELEMENT_DEPTH);
 
-      at = this.next(at);
-      if (bytes[at] === Byte.CloseObject) return at + 1;
-      if (bytes[at] !== Byte.Comma) throw new UnexpectedByte(at);
-      at = this.next(at + 1);
+      if (bytes[at] !== Byte.Comma) {
+        at = tokens.skipSpace(at);
+        if (bytes[at] !== Byte.Comma) return tokens.find(Byte.CloseObject, at) + 1;
+      }
+      at++;
     }
   }
 

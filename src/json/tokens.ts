@@ -8,6 +8,9 @@ import { characterLength } from './utf8.js';
 /** A double holds every decimal of this many characters that has no exponent. */
 const ALWAYS_EXACT_LENGTH = 15;
 
+/** The four bytes of `null`, read as a little-endian integer. */
+const NULL_BYTES = 0x6c6c756e;
+
 const SHORT_ESCAPES = Array.from('"\\/bfnrt', (character) => character.charCodeAt(0));
 
 export class UnexpectedByte extends SyntaxError {
@@ -23,6 +26,9 @@ export class Tokens {
   found = 0;
   /** The sum of the exponents, without their signs: about how much longer the numbers are when written out. */
   growth = 0;
+  /** How many strings with bytes above 127 were read. */
+  nonAsciiStrings = 0;
+  hasLongNumbers = false;
   readonly words: DataView;
   private readonly lastWordAt: number;
 
@@ -38,6 +44,13 @@ export class Tokens {
       if (byte !== Byte.Space && byte !== Byte.Newline && byte !== Byte.Return && byte !== Byte.Tab) return at;
     }
     return bytes.length;
+  }
+
+  /** The offset of `mark`, which must come next but for white space. */
+  find(mark: Byte, from: number): number {
+    const at = this.skipSpace(from);
+    if (this.bytes[at] !== mark) throw new UnexpectedByte(at);
+    return at;
   }
 
   readString(start: number): number {
@@ -58,6 +71,13 @@ export class Tokens {
     this.found = found;
     const hasExponent = ((bytes[at] as number) | Byte.LowerCaseBit) === Byte.LetterE;
     return hasExponent || at - start > ALWAYS_EXACT_LENGTH ? this.readRestOfLongNumber(start, at, hasExponent) : at;
+  }
+
+  readNull(start: number): number {
+    if (start > this.lastWordAt || this.words.getInt32(start, true) !== NULL_BYTES)
+      return this.readWord(start, 'null', Kind.Null);
+    this.found = Kind.Null;
+    return start + 4;
   }
 
   readWord(start: number, word: string, kind: Kind): number {
@@ -93,6 +113,7 @@ export class Tokens {
       else {
         const length = characterLength(bytes, at);
         if (length === 0) throw new UnexpectedByte(at);
+        if (!(this.found & Flag.NonAscii)) this.nonAsciiStrings++;
         this.found |= Flag.NonAscii;
         at += length;
       }
@@ -146,6 +167,7 @@ export class Tokens {
       end = this.readDigits(digitsAt);
       for (let at = digitsAt; at < end; at++) power = power * 10 + (bytes[at] as number) - Byte.Zero;
     }
+    this.hasLongNumbers = true;
     this.found |= hasExponent ? Flag.Long | Flag.Exponent : Flag.Long;
     if (power > MAX_NUMBER_EXPONENT || end - start > MAX_NUMBER_LENGTH) this.found |= Flag.TooLarge;
     // A larger exponent is the fault of its own record, and not of the batch.

@@ -19,6 +19,11 @@ export function decode(bytes: Uint8Array, start = 0, end = bytes.length): string
   return NodeBuffer ? (bytes as Buffer).toString(undefined, start, end) : decoder.decode(bytes.subarray(start, end));
 }
 
+/** Each byte as one character, which on Node.js is some twenty times faster than decoding UTF-8 that is not all ASCII. */
+export function decodeAsLatin1(bytes: Uint8Array): string | undefined {
+  return NodeBuffer && (bytes as Buffer).toString('latin1');
+}
+
 export function isUtf8(bytes: Uint8Array): boolean {
   try {
     strictDecoder.decode(bytes);

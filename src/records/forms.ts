@@ -88,7 +88,7 @@ export class TextRecords implements Form {
   }
 
   private parse(): OutputObject[] {
-    const objects = this.text.toValues(this.json) as OutputObject[];
+    const objects = this.text.toValues(this.decoded) as OutputObject[];
     if (this.typeNotes) restoreTypes(objects, this.typeNotes);
     return objects;
   }

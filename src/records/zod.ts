@@ -1,5 +1,5 @@
 // Zod's own `validate` starts an async refinement twice and abandons the first, whose failure would end the process. So a
-// schema of Zod is run either as async throughout, or, about twice as fast, as sync if no part of it can be async.
+// schema of Zod is run either as async throughout, or, nearly four times as fast, as sync if no part of it can be async.
 
 interface Parsed<Issue> {
   readonly data?: unknown;

@@ -44,6 +44,19 @@ describe('parseJsonArray', () => {
     );
   });
 
+  test('decodes the few members that are not ASCII, wherever they are', () => {
+    const plain = Object.fromEntries(Array.from({ length: 12 }, (_, n) => [`n${n}`, n]));
+    const rare = fc.constantFrom('é', '😀"\u00e9', 'a\n€', ['é'], { é: 1 }, { a: 'ÿ' }, 'a', new ExactNumber('1e400'));
+    const record = fc.dictionary(fc.constantFrom('a', 'b', 'c', 'ß'), rare, { maxKeys: 2, noNullPrototype: true });
+    fc.assert(
+      fc.property(fc.array(fc.oneof(rare, record, record), { maxLength: 3 }), (more) => {
+        const batch = [plain, plain, ...more];
+        expect(parseJsonArray(Buffer.from(stringify(batch)))).toEqual(batch);
+      }),
+      seeded,
+    );
+  });
+
   test('finds a planted duplicate, also an escaped one, at any depth', () => {
     fc.assert(
       fc.property(name, value, value, fc.nat(5), (member, first, second, depth) => {

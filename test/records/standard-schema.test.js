@@ -273,7 +273,7 @@ describe('a number of 17 digits that is also a double', () => {
 });
 
 test("the manual's way to take a time refuses what is none", async () => {
-  const at = z.iso.datetime({ offset: true }).transform((text) => new Date(text));
+  const at = z.iso.datetime({ offset: true }).pipe(z.coerce.date());
   const { post } = await serve({ schema: z.object({ at }), recordId: false });
   const batch = [null, 0, true, '1', '2026-05-01T10:00:00+02:00'].map((value) => ({ at: value }));
   expect((await post('/process?onInvalid=skip', batch)).json.ids).toEqual(['4']);
