@@ -1,15 +1,53 @@
 const RUN_LENGTH = 256;
 const SMALL_CHUNK_BYTES = 1_024;
 
-/** Collects a body. Runs of small chunks are joined, since a million of one byte would take hundreds of megabytes. */
+/** Memory is set aside for the declared length only once this share of it has come, so that a mere claim costs nothing. */
+const TRUSTED_SHARE = 1 / 8;
+const LARGE_BODY_BYTES = 1_048_576;
+
+/**
+ * Collects a body. A large one is copied into place as it comes, since joining its chunks at the end would hold it twice.
+ * Runs of small chunks are joined, since a million of one byte would take hundreds of megabytes.
+ */
 export class BodyBuffer {
   size = 0;
   private readonly chunks: Uint8Array[] = [];
   private run = { chunks: 0, bytes: 0 };
+  private whole: Buffer | undefined;
+
+  /** `declaredSize` need not be true: a host may pass on a body that it has decoded. */
+  constructor(private readonly declaredSize: number) {}
 
   append(chunk: Uint8Array): void {
-    this.chunks.push(chunk);
+    const start = this.size;
     this.size += chunk.length;
+    if (this.whole && this.size <= this.whole.length) {
+      this.whole.set(chunk, start);
+      return;
+    }
+    if (this.whole) this.chunks.push(this.whole.subarray(0, start));
+    this.whole = undefined;
+    this.chunks.push(chunk);
+    if (
+      this.size > LARGE_BODY_BYTES &&
+      this.size < this.declaredSize &&
+      this.size >= TRUSTED_SHARE * this.declaredSize
+    ) {
+      this.moveIntoPlace();
+    } else this.joinSmallChunks(chunk);
+  }
+
+  private moveIntoPlace(): void {
+    // Not `Buffer.concat`, which would write zeros into all the rest and so make it resident at once.
+    this.whole = Buffer.allocUnsafeSlow(this.declaredSize);
+    let at = 0;
+    for (const chunk of this.chunks.splice(0)) {
+      this.whole.set(chunk, at);
+      at += chunk.length;
+    }
+  }
+
+  private joinSmallChunks(chunk: Uint8Array): void {
     this.run.bytes += chunk.length;
     if (++this.run.chunks < RUN_LENGTH) return;
     if (this.run.bytes < RUN_LENGTH * SMALL_CHUNK_BYTES)
@@ -18,10 +56,12 @@ export class BodyBuffer {
   }
 
   toBytes(): Uint8Array {
+    if (this.whole) return this.whole.subarray(0, this.size);
     return this.chunks.length === 1 ? (this.chunks[0] as Uint8Array) : Buffer.concat(this.chunks, this.size);
   }
 
   clear(): void {
     this.chunks.length = 0;
+    this.whole = undefined;
   }
 }

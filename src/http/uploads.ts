@@ -43,10 +43,11 @@ export class Uploads {
     principal: string | undefined,
     deadline: Deadline,
   ): Promise<{ bytes: Uint8Array; release(): void }> {
-    if (Number(request.header('content-length')) > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
+    const declaredSize = Number(request.header('content-length'));
+    if (declaredSize > this.maxBodyBytes) throw new EtlProblem('etl_payload_too_large');
 
     return new Promise((resolve, reject) => {
-      const body = new BodyBuffer();
+      const body = new BodyBuffer(declaredSize);
       let isOpen = true;
       let stopReading: (() => void) | undefined;
 

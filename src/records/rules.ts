@@ -13,12 +13,18 @@ export function findCollision(names: readonly string[]): InputError[] | undefine
 export class ContentRules {
   private readonly text: ArrayText;
   private readonly unstorable = new Map<number, InputError[]>();
-  /** Few batches have two such names at all, and only in those must each record be looked at. */
-  private readonly mayCollide: boolean;
+  /** The indexes of the names that are equal in upper case to another of the batch. Few batches have any. */
+  private readonly rivals = new Set<number>();
 
   constructor({ text, unstorable }: Reading) {
     this.text = text;
-    this.mayCollide = findCollision(text.names) !== undefined;
+    const firstWith = new Map<string, number>();
+    for (const [index, name] of text.names.entries()) {
+      const upperCase = name.toUpperCase();
+      const first = firstWith.get(upperCase);
+      if (first === undefined) firstWith.set(upperCase, index);
+      else this.rivals.add(first).add(index);
+    }
     for (const { index, pointer, rule } of unstorable) {
       const errors = this.unstorable.get(index) ?? [];
       errors.push({ pointer: pointer.slice(`/${index}`.length), rule });
@@ -29,15 +35,15 @@ export class ContentRules {
   /** The errors of one element, with pointers into it. */
   check(index: number): InputError[] | undefined {
     if (!this.text.isObject(index)) return [{ pointer: '', rule: 'not_an_object' }];
-    return this.unstorable.get(index) ?? (this.mayCollide ? findCollision(this.namesOf(index)) : undefined);
+    return this.unstorable.get(index) ?? (this.rivals.size > 0 ? findCollision(this.rivalsIn(index)) : undefined);
   }
 
-  private namesOf(index: number): string[] {
+  private rivalsIn(index: number): string[] {
     const { text } = this;
-    const first = text.firstMember(index);
-    return Array.from(
-      { length: text.endMember(index) - first },
-      (_, at) => text.names[text.nameOf(first + at)] as string,
-    );
+    const names: string[] = [];
+    for (let member = text.firstMember(index); member < text.endMember(index); member++) {
+      if (this.rivals.has(text.nameOf(member))) names.push(text.names[text.nameOf(member)] as string);
+    }
+    return names;
   }
 }

@@ -1,9 +1,13 @@
 // What a target gets of the records that a schema or a transform has made.
+import { drizzle } from 'drizzle-orm/node-postgres';
+import { bigint, pgTable, timestamp } from 'drizzle-orm/pg-core';
 import { EtlProblem, ExactNumber, receipt, runJob, TransientError } from 'etl-contract';
 import { stringify } from 'etl-contract/json';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { z } from 'zod';
 import { storeKinds, useStores } from '../support/any-store.js';
+import { hasPostgres, useDatabase } from '../support/database.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const sender = () => ({ principal: 'a', key: newKey(), onInvalid: 'skip' });
@@ -56,6 +60,23 @@ describe.each(storeKinds)('on %s', (kind) => {
       const expected = [1, 2, 3].slice(-records.length).map(typed);
       expect([records, json]).toStrictEqual([expected, stringify(expected)]);
     }
+  });
+});
+
+describe.runIf(hasPostgres)('with Drizzle', () => {
+  const db = useDatabase('postgres');
+
+  test("Zod's output fits a timestamp and a bigint column as it is", async () => {
+    const name = await db.createTable('at timestamptz, n bigint');
+    const table = pgTable(name, { at: timestamp({ withTimezone: true }), n: bigint({ mode: 'bigint' }) });
+    const schema = z.object({ at: z.iso.datetime().pipe(z.coerce.date()), n: z.coerce.bigint() });
+    const target = async (records, { tx }) => await drizzle(tx).insert(table).values(records);
+    const { api } = await serve({ store: db.store, schema, target, recordId: false });
+    const batch = '[{"at":"2026-05-01T10:00:00Z","n":1533947986218845197}]';
+    await api.process(batch, sender());
+    await runJob(api, (await api.submitJob(batch, sender())).jobRecordId);
+    const row = { at: new Date('2026-05-01T10:00:00Z'), n: '1533947986218845197' };
+    expect(await db.query(`SELECT * FROM ${name}`)).toEqual([row, row]);
   });
 });
 
