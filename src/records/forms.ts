@@ -9,6 +9,9 @@ import { copyRecord, type OutputObject } from './values.js';
 
 export type Records = TextRecords | ObjectRecords;
 
+/** Without `json`, objects are built faster, from a copy of the text of their own. For a large batch, memory counts more. */
+const LARGE_BYTES = 4 * 1_048_576;
+
 /** What both forms offer. */
 interface Form {
   readonly count: number;
@@ -88,7 +91,8 @@ export class TextRecords implements Form {
   }
 
   private parse(): OutputObject[] {
-    const objects = this.text.toValues(this.decoded) as OutputObject[];
+    const { text } = this;
+    const objects = text.toValues(text.source.length > LARGE_BYTES ? this.json : this.decoded) as OutputObject[];
     if (this.typeNotes) restoreTypes(objects, this.typeNotes);
     return objects;
   }
