@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
 import { text as readText } from 'node:stream/consumers';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
+import { receipt } from 'etl-contract';
 import { tableTarget } from 'etl-contract/postgres';
 import { jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test } from 'vitest';
@@ -106,7 +107,9 @@ describe.each(Object.keys(hosts))('%s', (host) => {
 
     test('answers 409 without Retry-After while the key runs, but a bad body first', async () => {
       const [started, finish] = [gate(), gate()];
-      const { process } = await start({ target: () => Promise.all([started.open(), finish.opened]) });
+      const { process } = await start({
+        target: () => Promise.all([started.open(), finish.opened]).then(() => receipt({})),
+      });
       const key = newKey();
       const first = process(ONE, { key });
       await started.opened;
@@ -121,7 +124,7 @@ describe.each(Object.keys(hosts))('%s', (host) => {
     test('leaves the key free after a 422 and a 503', async () => {
       let isDown = true;
       const { process } = await start({
-        target: (_, { tx }) => isDown && tx.query(`DO $$ BEGIN RAISE SQLSTATE '40001'; END $$`),
+        target: (_, { tx }) => tx.query(isDown ? `DO $$ BEGIN RAISE SQLSTATE '40001'; END $$` : 'SELECT'),
         retry: { baseDelayMs: 0 },
       });
       const key = newKey();
@@ -371,7 +374,7 @@ describe.each(Object.keys(hosts))('%s', (host) => {
     });
 
     test('cancels an active job, on condition if asked, and no finished one', async () => {
-      const target = ([record]) => record.id === 'bad' && Promise.reject(new Error('no'));
+      const target = ([record]) => (record.id === 'bad' ? Promise.reject(new Error('no')) : receipt({}));
       const { submit, get, post, startWorker, waitFor } = await start({ jobCancellation: true, target });
       const cancel = (id, more) => post(`/jobs/${id}/cancellation`, undefined, more);
       const [id, good, bad] = [await submit(ONE), await submit(ONE), await submit([{ id: 'bad' }])];
