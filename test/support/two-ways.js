@@ -73,7 +73,7 @@ function damage(random, json) {
   try {
     const value = JSON.parse(damaged);
     const keepsSpelling = typeof value === 'string' || JSON.stringify(value) === damaged;
-    return keepsSpelling ? damaged : json;
+    return keepsSpelling && damaged.isWellFormed() ? damaged : json;
   } catch {
     return json;
   }
