@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { findProgram } from '../test/support/cluster.js';
 import { interleave, median, printTable, ratio, whole } from './figures.js';
 import { startChild } from './processes.js';
 import { ordersJson } from './records.js';
@@ -34,10 +35,24 @@ async function runLoader(url, file, ...flags) {
   return Number((await promisify(execFile)(process.execPath, args)).stderr) * 1024;
 }
 
+/** `null` is an empty field without quotes, which COPY takes for NULL. */
+function csvLine(record) {
+  const fields = Object.values(record).map((value) =>
+    typeof value === 'string' && /[",]/.test(value) ? `"${value.replaceAll('"', '""')}"` : (value ?? ''),
+  );
+  return `${fields.join(',')}\n`;
+}
+
+async function runCopy(databaseUrl, file) {
+  const command = `\\copy ${TABLE} FROM '${file}' (FORMAT csv)`;
+  await promisify(execFile)(findProgram('psql'), ['--no-psqlrc', '--command', command, databaseUrl]);
+}
+
 export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
-  const count = isBrief ? 100_000 : 1_000_000;
+  const count = isBrief ? 200_000 : 1_000_000;
   const folder = mkdtempSync(join(tmpdir(), 'etl-contract-bench-'));
   const file = join(folder, 'orders.jsonl');
+  const csvFile = join(folder, 'orders.csv');
   await pool.query(`CREATE TABLE ${TABLE} (${COLUMNS})`);
   const columns = COLUMNS.match(/\w+(?= [a-z])/g);
   const { first: url, stop } = await startChild('loader-server.js', { databaseUrl, table: TABLE, columns });
@@ -46,12 +61,14 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
       // Two seeds can give the same id.
       const json = ordersJson(BATCH_SIZE, number + 1).replaceAll('"ord-', `"${number}-`);
       appendFileSync(file, `${json.slice(1, -1).replaceAll('},{', '}\n{')}\n`);
+      appendFileSync(csvFile, JSON.parse(json).map(csvLine).join(''));
       return Buffer.from(json);
     });
     const contenders = {
       'ready-made batches': () => postReadyMade(url, batches),
       load: () => runLoader(url, file),
       'load --rejects': () => runLoader(url, file, '--rejects', join(folder, 'rejects.jsonl')),
+      '\\copy from CSV': () => runCopy(databaseUrl, csvFile),
     };
     await postReadyMade(url, batches.slice(0, 50));
 
@@ -70,12 +87,8 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
       Object.entries(results).map(([name, runs]) => [
         name,
         median(seconds(name)).toFixed(1),
-        ...(runs[0].peakBytes
-          ? [
-              ratio(seconds(name), seconds('ready-made batches')),
-              whole(Math.max(...runs.map((run) => run.peakBytes)) / 1e6),
-            ]
-          : ['', '']),
+        name === 'ready-made batches' ? '' : ratio(seconds(name), seconds('ready-made batches')),
+        runs[0].peakBytes ? whole(Math.max(...runs.map((run) => run.peakBytes)) / 1e6) : '',
       ]),
     );
   } finally {

@@ -67,7 +67,7 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
   const post = <T>(call: Call<T>, options: KeyedOptions): Promise<T> =>
     send({ ...call, key: options.key ?? randomKey() }, options);
 
-  function store(body: string, count: () => number, options: BatchOptions): Promise<ProcessResult> {
+  function store(body: Call<unknown>['body'], count: () => number, options: BatchOptions): Promise<ProcessResult> {
     const path = options.onInvalid === 'skip' ? '/process?onInvalid=skip' : '/process?receipt=true';
     return post({ path, body, read: (answer) => readProcessed(answer, count()) }, options);
   }

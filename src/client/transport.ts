@@ -10,7 +10,7 @@ import { type Reader, receive } from './responses.js';
 export interface Call<T> {
   readonly path: string;
   readonly key?: string;
-  readonly body?: string;
+  readonly body?: string | Uint8Array<ArrayBuffer>;
   readonly read: Reader<T>;
 }
 

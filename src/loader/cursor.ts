@@ -13,8 +13,8 @@ export class Cursor {
   depth = 0;
   /** Whether the last walk ended inside a string. */
   inString = false;
-  /** Whether a walk has met white space outside of strings. */
-  sawSpace = false;
+  /** Walks clear this at white space outside of strings, and at an escape that may be needless (`\u` or `\/`). */
+  isPlain = true;
 
   constructor(
     readonly bytes: Buffer,
@@ -58,13 +58,15 @@ export class Cursor {
         while (++at < length) {
           byte = bytes[at] as number;
           if (byte === Byte.Quote || byte === Byte.Newline) break;
-          if (byte === Byte.Backslash && bytes[at + 1] !== Byte.Newline) at++;
+          if (byte !== Byte.Backslash || bytes[at + 1] === Byte.Newline) continue;
+          byte = bytes[++at] as number;
+          if (byte === Byte.LetterU || byte === Byte.Slash) this.isPlain = false;
         }
         inString = at >= length || byte !== Byte.Quote;
         if (inString) break;
       } else if (byte <= Byte.Space) {
         if (byte === Byte.Newline) break;
-        this.sawSpace = true;
+        this.isPlain = false;
       } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
         depth++;
       } else if (byte === Byte.CloseObject || byte === Byte.CloseArray) {

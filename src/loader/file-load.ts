@@ -1,12 +1,13 @@
 import { type EtlClient, EtlLoadError, type LoadProgress, type Rejection } from '../client/index.js';
 import { TOO_LARGE } from '../client/load/backlog.js';
-import { faultIn } from '../client/load/check.js';
+import { CheckedRecord, faultIn } from '../client/load/check.js';
 import { noProgress } from '../client/load/progress.js';
 import { BadFile } from './errors.js';
-import { areSound, causeOf, type FileRecord, placeOf, readPieces, recordOf } from './records.js';
+import { sentBytesOf } from './record-text.js';
+import { areSound, causeOf, placeOf, readChunks, recordOf } from './records.js';
 import type { RejectsFile } from './rejects.js';
 import type { Source } from './source.js';
-import type { Piece } from './splitter.js';
+import { type Piece, Splitter } from './splitter.js';
 
 export interface FileLoadOptions {
   readonly label: string;
@@ -24,7 +25,7 @@ export class FileLoad {
   total: number | undefined;
   progress = noProgress;
   /** The records from the index `progress.total` on that have been read. */
-  private readonly unsettled: FileRecord[] = [];
+  private readonly unsettled: Piece[] = [];
 
   constructor(
     private readonly source: Source,
@@ -35,7 +36,7 @@ export class FileLoad {
     const { label, batchSize, batchBytes, rejects } = this.options;
     this.total = await this.check();
     try {
-      await client.load(this.texts(), {
+      await client.load(this.records(), {
         label,
         batchSize,
         batchBytes,
@@ -47,7 +48,7 @@ export class FileLoad {
     } catch (error) {
       if (!(error instanceof EtlLoadError)) throw error;
       const ends = new Set([error.index, error.index + error.count - 1]);
-      const place = [...ends].map((index) => placeOf(this.recordAt(index), index)).join(' to ');
+      const place = [...ends].map((index) => placeOf(this.pieceAt(index), index)).join(' to ');
       throw new Error(`${place}: ${error.reason.replace("onInvalid: 'skip'", '--rejects')}`, { cause: error });
     }
   }
@@ -55,47 +56,55 @@ export class FileLoad {
   /** Counts the records. Where bad ones are skipped, only the layout can make the file unfit. */
   private async check(): Promise<number> {
     const { source, options } = this;
+    const splitter = new Splitter();
     let count = 0;
-    for await (const pieces of readPieces(source)) {
+    for await (const chunk of readChunks(source)) {
+      const soundLines = chunk ? splitter.skipSoundLines(chunk, this.maxRecordBytes) : 0;
+      const pieces = soundLines > 0 ? [] : splitter.split(chunk);
       if (!options.rejects) this.checkRecords(pieces, count);
-      count += pieces.length;
+      count += soundLines + pieces.length;
       options.onProgress('checking', source.offset, source.size);
     }
     return count;
   }
 
   private checkRecords(pieces: readonly Piece[], firstIndex: number): void {
-    const maxBytes = this.options.batchBytes - '[]'.length;
-    // Nothing is sent during the check, so the usual case spares the work of making each record's text.
-    const isPlain = pieces.every(({ bytes, fault }) => !fault && bytes.length <= maxBytes);
-    if (isPlain && areSound(pieces)) return;
-
-    for (const [offset, record] of pieces.map(recordOf).entries()) {
-      const fault = Buffer.byteLength(record.text) > maxBytes ? TOO_LARGE : faultIn(`[${record.text}]`, 1);
+    if (areSound(pieces, this.maxRecordBytes)) return;
+    for (const [offset, piece] of pieces.entries()) {
+      const bytes = Buffer.from(recordOf(piece).text);
+      const fault = bytes.length > this.maxRecordBytes ? TOO_LARGE : faultIn([bytes]);
       if (!fault) continue;
-      const place = placeOf(record, firstIndex + offset);
-      throw new BadFile(`${place}: ${causeOf(record, fault)}. Mend it, or set it aside with --rejects.`);
+      const place = placeOf(piece, firstIndex + offset);
+      throw new BadFile(`${place}: ${causeOf(piece, fault)}. Mend it, or set it aside with --rejects.`);
     }
   }
 
-  private async *texts(): AsyncGenerator<string> {
-    for await (const pieces of readPieces(this.source)) {
+  /** Sound records go to the client as bytes. Where a chunk has a bad one, the client gets texts and finds it. */
+  private async *records(): AsyncGenerator<CheckedRecord | string> {
+    const splitter = new Splitter();
+    for await (const chunk of readChunks(this.source)) {
+      const pieces = splitter.split(chunk);
+      // Without a rejects file, `check` has passed every record, and the source gives the same bytes again.
+      const areChecked = !this.options.rejects || areSound(pieces, this.maxRecordBytes);
       for (const piece of pieces) {
-        const record = recordOf(piece);
-        this.unsettled.push(record);
-        yield record.text;
+        this.unsettled.push(piece);
+        yield areChecked ? new CheckedRecord(sentBytesOf(piece)) : recordOf(piece).text;
       }
     }
   }
 
-  private recordAt(index: number): FileRecord {
-    return this.unsettled[index - this.progress.total] as FileRecord;
+  private get maxRecordBytes(): number {
+    return this.options.batchBytes - '[]'.length;
+  }
+
+  private pieceAt(index: number): Piece {
+    return this.unsettled[index - this.progress.total] as Piece;
   }
 
   private reject(rejection: Rejection): void {
-    const record = this.recordAt(rejection.index);
-    this.options.rejects?.add(record.piece);
-    this.options.onRejected(`${placeOf(record, rejection.index)}: ${causeOf(record, rejection)}`);
+    const piece = this.pieceAt(rejection.index);
+    this.options.rejects?.add(piece);
+    this.options.onRejected(`${placeOf(piece, rejection.index)}: ${causeOf(piece, rejection)}`);
   }
 
   private settle(progress: LoadProgress): void {

@@ -8,9 +8,12 @@ const utf8 = new TextDecoder('utf-8', { fatal: true });
  * The same for any layout of the file and any escaping of its strings, with numbers as they were written. Stored
  * batches are recognised by this text, so it must never change. Throws for bytes that are not UTF-8.
  */
-export function textOf({ bytes, isCompact }: Piece): string {
-  return withPlainEscapes(utf8.decode(isCompact ? bytes : withoutSpace(bytes)));
+export function textOf({ bytes, isPlain }: Piece): string {
+  return isPlain ? utf8.decode(bytes) : withPlainEscapes(utf8.decode(withoutSpace(bytes)));
 }
+
+/** The UTF-8 of `textOf`, for a piece that is known to be a sound record. */
+export const sentBytesOf = (piece: Piece): Buffer => (piece.isPlain ? piece.bytes : Buffer.from(textOf(piece)));
 
 const isPunctuation = new Uint8Array(256);
 for (const byte of Buffer.from('",:[]{}')) isPunctuation[byte] = 1;

@@ -5,7 +5,7 @@ import { createGunzip } from 'node:zlib';
 import { BadFile } from './errors.js';
 import { openTemporaryFile } from './temporary-file.js';
 
-const CHUNK_BYTES = 64 * 1024;
+const CHUNK_BYTES = 256 * 1024;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
 /** A file that is read more than once, and gives the same bytes each time or stops. */
@@ -56,18 +56,26 @@ export class Source {
 
   private async *savedChunks(): AsyncGenerator<Buffer> {
     this.offset = 0;
+    let reading = this.readChunk();
     for (let number = 0; ; number++) {
-      const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, this.offset);
-      const chunk = buffer.subarray(0, bytesRead);
+      const chunk = await reading;
       const digest = hash('sha256', chunk, 'base64');
       this.digests[number] ??= digest;
       if (this.digests[number] !== digest) {
         throw new BadFile('The file changed after it was checked. Run again when nothing is writing to it.');
       }
-      if (bytesRead === 0) return;
-      this.offset += bytesRead;
+      if (chunk.length === 0) return;
+      this.offset += chunk.length;
+      // The next chunk is read while the caller works on this one. If that fails, the next round throws the error.
+      reading = this.readChunk();
+      reading.catch(() => {});
       yield chunk;
     }
+  }
+
+  private async readChunk(): Promise<Buffer> {
+    const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, this.offset);
+    return buffer.subarray(0, bytesRead);
   }
 
   close(): Promise<void> {

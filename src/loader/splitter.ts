@@ -2,14 +2,15 @@ import { Byte } from '../json/byte.js';
 import { highestLimits } from '../json/parse.js';
 import { Cursor, isSpace, NEEDS_MORE } from './cursor.js';
 import { BadFile } from './errors.js';
+import { countSoundLines } from './sound-lines.js';
 
 /** What stands in a file in the place of one record. */
 export interface Piece {
   /** Where it starts, from 1. */
   readonly line: number;
   readonly bytes: Buffer;
-  /** Whether it has no white space outside of its strings. */
-  readonly isCompact: boolean;
+  /** Whether it is an object without spare white space or needless escapes, so that `textOf` would change nothing. */
+  readonly isPlain: boolean;
   /** Why its line is not one record. */
   readonly fault: string | undefined;
 }
@@ -66,13 +67,36 @@ export class Splitter {
     } catch (error) {
       if (error !== NEEDS_MORE) throw error;
     }
-    this.held = [cursor.bytes.subarray(settled)];
-    this.heldBytes = cursor.bytes.length - settled;
-    this.walkAgainAt = Math.min(2 * this.heldBytes, highestLimits.maxPayloadBytes);
-    if (this.heldBytes > highestLimits.maxPayloadBytes) {
+    this.hold(cursor.bytes.subarray(settled));
+    return pieces;
+  }
+
+  /**
+   * Takes a chunk in place of `split` if each line that ends in it is one sound record, and gives the number of those.
+   * Otherwise it gives 0, and leaves the chunk to `split`. This spares the check of JSON Lines a walk over every byte.
+   */
+  skipSoundLines(chunk: Buffer, maxRecordBytes: number): number {
+    const end = chunk.lastIndexOf(Byte.Newline);
+    const isDue = this.heldBytes + chunk.length >= this.walkAgainAt;
+    if (this.expected !== 'line' || this.unclosed || end < 0 || !isDue) return 0;
+
+    const cursor = new Cursor(Buffer.concat(this.held), this.line, true);
+    cursor.skipSpace();
+    const count = countSoundLines([cursor.bytes.subarray(cursor.at), chunk.subarray(0, end)], maxRecordBytes);
+    if (count === 0) return 0;
+    this.line = cursor.line + count;
+    this.hasClosedRecord = true;
+    this.hold(chunk.subarray(end + 1));
+    return count;
+  }
+
+  private hold(rest: Buffer): void {
+    this.held = [rest];
+    this.heldBytes = rest.length;
+    this.walkAgainAt = Math.min(2 * rest.length, highestLimits.maxPayloadBytes);
+    if (rest.length > highestLimits.maxPayloadBytes) {
       throw this.stop(`the record is not closed within 64 MiB. ${WRAPPED}`);
     }
-    return pieces;
   }
 
   private next(cursor: Cursor): Piece | undefined {
@@ -93,7 +117,7 @@ export class Splitter {
 
   private readElement(cursor: Cursor): Piece {
     const start = cursor.at;
-    cursor.sawSpace = false;
+    cursor.isPlain = cursor.peek() === Byte.OpenObject;
     cursor.walk();
     this.walkFurtherLines(cursor);
     this.expected = 'comma';
@@ -103,7 +127,7 @@ export class Splitter {
   private readLines(cursor: Cursor): Piece {
     const start = cursor.at;
     const isObject = cursor.peek() === Byte.OpenObject;
-    cursor.sawSpace = false;
+    cursor.isPlain = isObject;
     if (isObject) cursor.walk();
 
     if (cursor.depth > 0) {
@@ -151,16 +175,16 @@ export class Splitter {
     while (cursor.depth > 0 || cursor.inString) {
       if (cursor.peek() === undefined) throw this.stop('the record is not closed when the file ends');
       if (cursor.inString) throw this.stop(`a string is not closed at the end of line ${cursor.line}`);
-      cursor.sawSpace = true;
+      cursor.isPlain = false;
       cursor.skipSpace();
       cursor.walk();
     }
   }
 
-  private pieceOf({ bytes, sawSpace }: Cursor, start: number, end: number, fault?: string): Piece {
+  private pieceOf({ bytes, isPlain }: Cursor, start: number, end: number, fault?: string): Piece {
     let last = end;
     while (isSpace(bytes[last - 1])) last--;
-    return { line: this.line, bytes: bytes.subarray(start, last), isCompact: !sawSpace, fault };
+    return { line: this.line, bytes: bytes.subarray(start, last), isPlain, fault };
   }
 
   private stop(reason: string): BadFile {

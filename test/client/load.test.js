@@ -218,3 +218,11 @@ test('every record rule of the manual is put into words', () => {
   const unknown = describeFault({ rule: 'x' }).replace('(x)', '');
   expect(rules.filter((rule) => describeFault({ rule }).startsWith(unknown))).toEqual([]);
 });
+
+test('rejects two broken texts that would add up to two records', async () => {
+  const { client, rows } = await start();
+  const texts = ['{"id":"a","n":[1', '2]},{"id":"b"}', '{"id":"c"}'];
+  const { rejected } = await client.load(texts, { label, onInvalid: 'skip' });
+  expect(rejected).toEqual([0, 1].map((index) => ({ index, pointer: `/${index}`, rule: 'syntax' })));
+  expect(rows).toEqual([{ id: 'c' }]);
+});

@@ -170,3 +170,11 @@ describe('a bad file is named before anything is sent', () => {
     expect(requests).toEqual([]);
   });
 });
+
+test('a bad record far into a large file is named by its line and index, and nothing is sent', async () => {
+  const { load, requests } = await startLoading();
+  const sound = jsonLines(numbered(50_000));
+  const { code, stderr } = await load(`\n${sound}{"id":"a","id":"b"}\n${sound}`);
+  expect(stderr).toContain('line 50002 (index 50000): /id');
+  expect({ code, requests }).toEqual({ code: 1, requests: [] });
+});

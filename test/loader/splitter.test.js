@@ -1,7 +1,8 @@
 // Where a read ends cannot be chosen through the command, so this tests the splitter itself.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { textOf } from '../../src/loader/record-text.js';
+import { sentBytesOf, textOf } from '../../src/loader/record-text.js';
+import { areSound } from '../../src/loader/records.js';
 import { Splitter } from '../../src/loader/splitter.js';
 
 function split(bytes, chunkSize) {
@@ -31,7 +32,9 @@ const settings = { seed: 1, numRuns: 400 };
 
 test('any layout gives the same records, wherever the reads end', () => {
   const property = fc.property(file, chunkSize, ({ list, bytes }, size) => {
-    expect(split(bytes, size).map(textOf)).toEqual(list.map((record) => JSON.stringify(record)));
+    const texts = list.map((record) => JSON.stringify(record));
+    expect(split(bytes, size).map(textOf)).toEqual(texts);
+    expect(split(bytes, size).map(sentBytesOf).map(String)).toEqual(texts);
   });
   fc.assert(property, settings);
 });
@@ -49,4 +52,42 @@ test('a damaged file gives the same pieces or the same error, wherever the reads
     },
   );
   fc.assert(property, settings);
+});
+
+test('skipping sound lines counts the same records, and finds the same bad ones on the same lines', () => {
+  const maxRecordBytes = 20;
+  let skipped = 0;
+  function check(bytes, size, maySkip) {
+    const splitter = new Splitter();
+    const found = [];
+    let count = 0;
+    try {
+      for (let at = 0; at < bytes.length + size; at += size) {
+        const chunk = at < bytes.length ? bytes.subarray(at, at + size) : undefined;
+        const lines = chunk && maySkip ? splitter.skipSoundLines(chunk, maxRecordBytes) : 0;
+        skipped += lines;
+        count += lines;
+        for (const piece of lines > 0 ? [] : splitter.split(chunk)) {
+          if (!areSound([piece], maxRecordBytes)) found.push({ index: count, line: piece.line });
+          count++;
+        }
+      }
+      return { count, found };
+    } catch (error) {
+      return error.message;
+    }
+  }
+
+  const sound = fc.constantFrom('{}', '{"a":1}', ' {"a": [1, {}]}\r');
+  const odd = fc.constantFrom(
+    ...['', 'null', '[]', '{', '}', ']', '{},', '{},{}', '{"a":[1', '2]},{}', '{"a":"', '{\n "a":1\n}', '{}\r{}'],
+    ...['\uFEFF{}', '{"a":1,"a":2}', '{"a":"\\u0000"}', '{"a":"0123456789abc"}', '{"a":[1\n2]},{}'],
+  );
+  const lines = fc.array(fc.oneof({ arbitrary: sound, weight: 4 }, odd), { maxLength: 20, size: 'max' });
+  const property = fc.property(lines, chunkSize, (list, size) => {
+    const bytes = Buffer.from(list.join('\n'));
+    expect(check(bytes, size, true)).toEqual(check(bytes, size, false));
+  });
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+  expect(skipped).toBeGreaterThan(3000);
 });

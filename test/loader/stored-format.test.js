@@ -23,3 +23,15 @@ test('a labelled load sends the keys and the text of 0.1.0', async () => {
   expect((await load(FILE, '--label', LABEL, '--batch-size', 2)).code).toBe(0);
   expect(requests.map(({ key, body }) => [key, body])).toEqual(SENT);
 });
+
+test.for([[[]], [['--rejects', '/dev/null']]])(
+  'a line without spaces loses its needless escapes too (%j)',
+  async ([flags]) => {
+    const { load, batches } = await startLoading();
+    const lines = String.raw`{"id":"a\/"}
+{"id":"\u00e9"}
+{"id":"c","s":"\\u00e9\"\n"}`;
+    expect((await load(lines, ...flags)).code).toBe(0);
+    expect(batches()).toEqual([String.raw`[{"id":"a/"},{"id":"é"},{"id":"c","s":"\\u00e9\"\n"}]`]);
+  },
+);

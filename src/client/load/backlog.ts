@@ -1,6 +1,6 @@
 import { stringify } from '../../json/stringify.js';
 import type { InputError } from '../../problems/problem.js';
-import { findFaults } from './check.js';
+import { CheckedRecord, findFaults } from './check.js';
 import { digestOf } from './keys.js';
 
 export interface Limits {
@@ -11,23 +11,23 @@ export interface Limits {
 export interface Entry {
   /** As the caller gave it. */
   readonly record: unknown;
-  text: string;
-  bytes: number;
+  /** What is sent for it: its JSON text or a placeholder, in UTF-8. */
+  bytes: Uint8Array;
   /** About the memory that it takes, which stays when a placeholder replaces its text. */
   weight: number;
   /** Why it cannot be sent. */
   fault?: InputError;
 }
 
+const encoder = new TextEncoder();
+
 export const TOO_LARGE: InputError = { pointer: '', rule: 'record_too_large' };
 
 /** Takes the place of a record that cannot be sent. Every server rejects it, so the indexes stay those of the input. */
-const PLACEHOLDER = 'null';
+const PLACEHOLDER = encoder.encode('null');
 
 /** Records that are too large stay in memory until they are rejected, so a batch ends early if it has many. */
 const MAX_WEIGHT_IN_BATCHES = 8;
-
-const encoder = new TextEncoder();
 
 /** The next records that are not known to be stored. A batch is always some number of them from the front. */
 export class Backlog {
@@ -35,14 +35,15 @@ export class Backlog {
   index = 0;
   private readonly entries: Entry[] = [];
   private readonly iterator: Iterator<unknown> | AsyncIterator<unknown>;
-  /** Has room for the largest record, which is measured by encoding it. */
-  private readonly scratch: Uint8Array;
+  private readonly maxRecordBytes: number;
+  /** The unused end of a buffer that records are encoded into, since a buffer for each record would be slow. */
+  private room = new Uint8Array(0);
   private reading = Promise.resolve();
   private isEnded = false;
 
   constructor(records: Iterable<unknown> | AsyncIterable<unknown>, maxBatchBytes: number) {
     this.iterator = Symbol.asyncIterator in records ? records[Symbol.asyncIterator]() : records[Symbol.iterator]();
-    this.scratch = new Uint8Array(maxBatchBytes - '[]'.length);
+    this.maxRecordBytes = maxBatchBytes - '[]'.length;
   }
 
   get length(): number {
@@ -65,7 +66,7 @@ export class Backlog {
     let length = 0;
     let bytes = '['.length;
     for (const entry of this.entries) {
-      bytes += entry.bytes + ','.length;
+      bytes += entry.bytes.length + ','.length;
       if (length === limits.records || bytes > limits.bytes) break;
       length++;
     }
@@ -99,40 +100,45 @@ export class Backlog {
       if (this.isEnded) break;
       const entry = this.entryOf(value);
       fresh.push(entry);
-      bytes += entry.bytes + ','.length;
+      bytes += entry.bytes.length + ','.length;
       weight += entry.weight;
     }
-    const sendable = fresh.filter(({ fault }) => !fault);
-    const faults = findFaults(sendable.map(({ text }) => text));
-    for (const [offset, fault] of faults) refuse(sendable[offset] as Entry, fault);
+    const unchecked = fresh.filter(({ record, fault }) => !fault && !(record instanceof CheckedRecord));
+    const faults = findFaults(unchecked.map((entry) => entry.bytes));
+    for (const [offset, fault] of faults) refuse(unchecked[offset] as Entry, fault);
     for (const entry of fresh) this.entries.push(entry);
   }
 
   private entryOf(record: unknown): Entry {
+    if (record instanceof CheckedRecord) return { record, bytes: record.bytes, weight: record.bytes.length };
     if (ArrayBuffer.isView(record)) throw new TypeError('load: the iterable must give records, and not bytes');
-    const entry: Entry = { record, text: '', bytes: 0, weight: 0 };
+    let text: string;
     try {
-      entry.text = typeof record === 'string' ? record : stringify(record);
+      text = typeof record === 'string' ? record : stringify(record);
     } catch (error) {
       if (!(error instanceof TypeError)) throw error;
-      return refuse(entry, { pointer: '', rule: 'not_json' });
+      return refuse({ record, bytes: PLACEHOLDER, weight: 0 }, { pointer: '', rule: 'not_json' });
     }
-    const { read, written } = encoder.encodeInto(entry.text, this.scratch);
-    entry.bytes = written;
-    entry.weight = Math.max(written, entry.text.length);
-    return read < entry.text.length ? refuse(entry, TOO_LARGE) : entry;
+    // A character of a string takes at most three bytes.
+    const mostBytes = Math.min(3 * text.length, this.maxRecordBytes);
+    if (this.room.length < mostBytes) this.room = new Uint8Array(this.maxRecordBytes);
+    const { read, written } = encoder.encodeInto(text, this.room);
+    const entry = { record, bytes: this.room.subarray(0, written), weight: Math.max(written, text.length) };
+    if (read < text.length) return refuse(entry, TOO_LARGE);
+    this.room = this.room.subarray(written);
+    return text.isWellFormed() ? entry : refuse(entry, { pointer: '', rule: 'not_utf8' });
   }
 }
 
-function refuse(entry: Entry, fault: InputError, text = PLACEHOLDER): Entry {
-  return Object.assign(entry, { text, bytes: text.length, fault });
+function refuse(entry: Entry, fault: InputError, bytes = PLACEHOLDER): Entry {
+  return Object.assign(entry, { bytes, fault });
 }
 
 /** Only the server finds such a record, so its placeholder tells a later run which one it was. */
 export function refuseAsTooLarge(entry: Entry): void {
-  refuse(entry, TOO_LARGE, `"${digestOf(entry.text).slice(0, 16)}"`);
+  refuse(entry, TOO_LARGE, encoder.encode(`"${digestOf(entry.bytes).slice(0, 16)}"`));
 }
 
 /** As a batch, with its brackets and commas. */
 export const bytesOf = (entries: readonly Entry[]): number =>
-  entries.reduce((sum, { bytes }) => sum + bytes + ','.length, '['.length);
+  entries.reduce((sum, { bytes }) => sum + bytes.length + ','.length, '['.length);

@@ -2,7 +2,7 @@
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 
-export const digestOf = (text: string): string => bytesToHex(sha256(text));
+export const digestOf = (text: string | Uint8Array): string => bytesToHex(sha256(text));
 
 const keyOf = (...parts: readonly (string | number)[]): string => `load:${digestOf(JSON.stringify(parts))}`;
 

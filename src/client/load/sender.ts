@@ -3,10 +3,16 @@ import { describeFault, pointInto, recordIndexOf } from '../faults.js';
 import type { OnInvalid } from '../options.js';
 import type { ProcessResult } from '../responses.js';
 import { type Backlog, bytesOf, type Limits, refuseAsTooLarge } from './backlog.js';
+import { batchOf } from './check.js';
 import { batchKey } from './keys.js';
 
 /** Sends the JSON text of `count` records. */
-export type Post = (text: string, count: number, key: string, onInvalid: OnInvalid) => Promise<ProcessResult>;
+export type Post = (
+  body: Uint8Array<ArrayBuffer>,
+  count: number,
+  key: string,
+  onInvalid: OnInvalid,
+) => Promise<ProcessResult>;
 
 /** Why `count` records cannot be settled. */
 export interface Stop {
@@ -87,11 +93,11 @@ export class Sender {
 
   private async send(length: number, onInvalid = this.onInvalid): Promise<ProcessResult | EtlClientError> {
     const { backlog } = this;
-    const texts = backlog.front(length).map(({ text }) => text);
+    const body = batchOf(backlog.front(length).map(({ bytes }) => bytes));
     // After a moment, so that the request leaves first. If reading fails, the next `fill` says so.
     const readAhead = setTimeout(() => backlog.fill(this.limits, length).catch(() => {}), 1);
     try {
-      const result = await this.post(`[${texts.join(',')}]`, length, batchKey(this.label, backlog.index), onInvalid);
+      const result = await this.post(body, length, batchKey(this.label, backlog.index), onInvalid);
       if (!result.replayed) this.earlierLength = Infinity;
       return result;
     } catch (error) {
