@@ -4,25 +4,28 @@
 import { randomBytes } from 'node:crypto';
 import type { ArrayText } from '../../json/array-text.js';
 import { Byte } from '../../json/byte.js';
+import { Kind } from '../../json/kind.js';
 import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../drivers/driver.js';
 import type { FedColumn } from './table.js';
 import { type BinaryType, binaryArray } from './values/binary.js';
-import { NO_NUMBER, quotesOf } from './values/plain.js';
+import { quotesOf, readPlain } from './values/plain.js';
 
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;
 
-/** A slot of `Plain` or more holds that much more than the number of a member in the batch's text. */
+/** A slot of `Member` or more holds that much more than the number of a member in the batch's text. */
 enum Slot {
   Missing,
   Null,
   Converted,
-  Plain,
+  Member,
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the two marks
 const HAS_MARK = /[\x1e\x1f]/;
+
+const LONG_VALUE = 256;
 
 export class Cells {
   /** What stands between the cells of a list, and for NULL. JSON has these only as escapes, so no plain value holds one. */
@@ -33,40 +36,62 @@ export class Cells {
   private readonly slots: Int32Array;
   /** By column and then by position. */
   private readonly converted: (string[] | undefined)[] = [];
-  /** By column and then by position, for a column of a binary type while all its values have a number. NaN is NULL. */
-  private readonly numbers: (Float64Array | undefined)[];
+  /** By column and then by position, for a column whose values all have a number. NaN is NULL. */
+  private readonly numbers: (readonly number[] | undefined)[] = [];
 
-  /** With `takesBinary`, the numbers of plain values are kept for `binaryList`. */
   constructor(
-    columns: readonly FedColumn[],
+    columnCount: number,
     private readonly count: number,
     private readonly text: ArrayText | undefined,
-    takesBinary: boolean,
   ) {
-    this.slots = new Int32Array(columns.length * count);
-    const binary = takesBinary && text && count > 1 ? columns.filter(({ binaryType }) => binaryType) : [];
-    this.numbers = new Array(columns.length).fill(undefined);
-    if (binary.length === 0) return;
-    const all = new Float64Array(binary.length * count).fill(Number.NaN);
-    for (const [at, column] of binary.entries()) this.numbers[column.at] = all.subarray(at * count, (at + 1) * count);
+    this.slots = new Int32Array(columnCount * count);
+  }
+
+  /** Gives a cell to a member of the batch's text. `readColumn` must follow. */
+  setMember(columnAt: number, position: number, member: number): void {
+    this.slots[columnAt * this.count + position] = Slot.Member + member;
+  }
+
+  /**
+   * Goes through the members that a column was given, and passes each to `convert` unless it is plain. With `keepsNumbers`,
+   * the numbers of the values are kept for `binaryList`.
+   */
+  readColumn(column: FedColumn, keepsNumbers: boolean, convert: (position: number, member: number) => void): void {
+    const { slots, count } = this;
+    const text = this.text as ArrayText;
+    const { plainForm, isAlwaysGenerated } = column;
+    const first = column.at * count;
+    const numbers = keepsNumbers ? new Array<number>(count).fill(Number.NaN) : undefined;
+    let hasAllNumbers = keepsNumbers;
+    for (let position = 0; position < count; position++) {
+      const member = (slots[first + position] as number) - Slot.Member;
+      if (member < 0) continue;
+      const flags = text.flagsOf(member);
+      if (flags === Kind.Null && !isAlwaysGenerated) {
+        slots[first + position] = Slot.Null;
+        continue;
+      }
+      const quotes = quotesOf(plainForm, flags);
+      const number = readPlain(
+        plainForm,
+        flags,
+        text.source,
+        text.startOf(member) + quotes,
+        text.endOf(member) - quotes,
+      );
+      if (Number.isNaN(number)) convert(position, member);
+      if (!Number.isFinite(number)) hasAllNumbers = false;
+      else if (numbers) numbers[position] = number;
+    }
+    if (hasAllNumbers) this.numbers[column.at] = numbers;
   }
 
   setNull(column: FedColumn, position: number): void {
     this.slots[column.at * this.count + position] = Slot.Null;
   }
 
-  /** `number` is what `readPlain` gave. */
-  setPlain(column: FedColumn, position: number, member: number, number: number): void {
-    this.slots[column.at * this.count + position] = Slot.Plain + member;
-    const numbers = this.numbers[column.at];
-    if (numbers === undefined) return;
-    if (number === NO_NUMBER) this.numbers[column.at] = undefined;
-    else numbers[position] = number;
-  }
-
   setConverted(column: FedColumn, position: number, cell: string): void {
     this.slots[column.at * this.count + position] = Slot.Converted;
-    this.numbers[column.at] = undefined;
     this.converted[column.at] ??= new Array(this.count);
     (this.converted[column.at] as string[])[position] = cell;
     if (column.takesAnyText && this.separator.length === 1 && HAS_MARK.test(cell)) {
@@ -87,9 +112,9 @@ export class Cells {
 
   get(column: FedColumn, position: number): Cell {
     const slot = this.slotOf(column, position);
-    if (slot < Slot.Plain) return slot === Slot.Null ? null : this.converted[column.at]?.[position];
+    if (slot < Slot.Member) return slot === Slot.Null ? null : this.converted[column.at]?.[position];
     const text = this.text as ArrayText;
-    const member = slot - Slot.Plain;
+    const member = slot - Slot.Member;
     const quotes = quotesOf(column.plainForm, text.flagsOf(member));
     return decode(text.source, text.startOf(member) + quotes, text.endOf(member) - quotes);
   }
@@ -100,7 +125,7 @@ export class Cells {
 
   /** The column's values in all the records, as an array of its own type. */
   binaryList(column: FedColumn): Uint8Array {
-    return binaryArray(column.binaryType as BinaryType, this.numbers[column.at] as Float64Array);
+    return binaryArray(column.binaryType as BinaryType, this.numbers[column.at] as number[]);
   }
 
   /** The column's cells at these positions, with the `separator` between them. */
@@ -127,13 +152,17 @@ export class Cells {
   }
 
   private copyList(text: ArrayText, column: FedColumn, positions: readonly number[]): Uint8Array {
+    const { slots } = this;
     const { source } = text;
+    const { plainForm } = column;
+    const first = column.at * this.count;
     const converted = this.converted[column.at] as string[];
     const [separator, nullMark] = [this.separator.charCodeAt(0), this.nullMark.charCodeAt(0)];
-    let size = 0;
-    for (const position of positions) {
-      const slot = this.slotOf(column, position);
-      if (slot >= Slot.Plain) size += text.endOf(slot - Slot.Plain) - text.startOf(slot - Slot.Plain) + 1;
+    let size = 3;
+    for (let row = 0; row < positions.length; row++) {
+      const position = positions[row] as number;
+      const slot = slots[first + position] as number;
+      if (slot >= Slot.Member) size += text.endOf(slot - Slot.Member) - text.startOf(slot - Slot.Member) + 1;
       else size += slot === Slot.Converted ? Buffer.byteLength(converted[position] as string) + 1 : 2;
     }
 
@@ -141,16 +170,20 @@ export class Cells {
     const from = new DataView(source.buffer, source.byteOffset, source.length);
     const to = new DataView(list.buffer, list.byteOffset, size);
     let at = 0;
-    for (const position of positions) {
-      const slot = this.slotOf(column, position);
-      if (slot >= Slot.Plain) {
-        const member = slot - Slot.Plain;
-        const quotes = quotesOf(column.plainForm, text.flagsOf(member));
-        const end = text.endOf(member) - quotes;
-        // For a few dozen bytes, a loop is quicker than a call of `copy`.
-        let next = text.startOf(member) + quotes;
-        for (; next + 4 <= end; next += 4, at += 4) to.setInt32(at, from.getInt32(next, true), true);
-        while (next < end) list[at++] = source[next++] as number;
+    for (let row = 0; row < positions.length; row++) {
+      const position = positions[row] as number;
+      const slot = slots[first + position] as number;
+      if (slot >= Slot.Member) {
+        const member = slot - Slot.Member;
+        const quotes = quotesOf(plainForm, text.flagsOf(member));
+        const start = text.startOf(member) + quotes;
+        const length = text.endOf(member) - quotes - start;
+        // For a few dozen bytes, a loop is quicker than a call of `copy`. What it takes past the value's end is overwritten.
+        if (length > LONG_VALUE || start + length + 3 > source.length)
+          list.set(source.subarray(start, start + length), at);
+        else
+          for (let done = 0; done < length; done += 4) to.setInt32(at + done, from.getInt32(start + done, true), true);
+        at += length;
       } else if (slot === Slot.Converted) at += list.write(converted[position] as string, at);
       else list[at++] = nullMark;
       list[at++] = separator;

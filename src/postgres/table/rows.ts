@@ -2,7 +2,6 @@
 import { UsageError } from '../../internal/usage-error.js';
 import type { ArrayText } from '../../json/array-text.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
-import { Kind } from '../../json/kind.js';
 import { defaultLimits } from '../../json/parse.js';
 import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { MAX_GROWTH } from '../../records/batch.js';
@@ -10,12 +9,13 @@ import type { OutputObject } from '../../records/values.js';
 import type { WriterInput } from '../../store/writer.js';
 import { Cells } from './cells.js';
 import type { FedColumn, Member, Table } from './table.js';
-import { quotesOf, readPlain } from './values/plain.js';
 
 /** Why a record cannot be stored. */
 export interface Fault {
   readonly rule: string;
   readonly member?: string | undefined;
+  /** Grows with the place of that member in its record. */
+  readonly place?: number;
   readonly cause?: unknown;
 }
 
@@ -37,9 +37,10 @@ export class Rows {
     const hasCells = table.fed.length > 0;
     const text = hasCells && records.form === 'text' ? records.text : undefined;
     this.count = records.count;
-    this.cells = new Cells(table.fed, this.count, text, takesBinary);
-    if (text) this.readText(text);
+    this.cells = new Cells(table.fed.length, this.count, text);
+    if (text) this.readText(text, takesBinary);
     else if (hasCells && records.form === 'objects') this.readObjects(records.objects);
+    this.judgeWholeRecords();
   }
 
   /** A refusal shows only so many, and one more tells that there are others. */
@@ -61,8 +62,10 @@ export class Rows {
     return positions;
   }
 
+  /** A record keeps the fault of its first bad member, or else the first that is found. */
   blame(position: number, fault: Fault): void {
-    if (!this.faults.has(position)) this.faults.set(position, fault);
+    const known = this.faults.get(position);
+    if (!known || (fault.place ?? Infinity) < (known.place ?? 0)) this.faults.set(position, fault);
   }
 
   /** The JSON array of the records at these positions, which are in order. */
@@ -71,74 +74,56 @@ export class Rows {
     return (positions.length === this.count ? records : records.select(positions)).bytes;
   }
 
-  private readText(text: ArrayText): void {
-    const members = text.names.map((name) => this.table.members.get(name));
-    for (let position = 0; position < this.count && !this.hasEnoughFaults; position++) {
-      let feedsColumn = false;
+  /** It works a column at a time, which is several times faster than going from one type to another. */
+  private readText(text: ArrayText, takesBinary: boolean): void {
+    const { table, cells, count } = this;
+    const columnsByName = text.names.map((name) => table.members.get(name)?.columns.map(({ at }) => at));
+    for (let position = 0; position < count; position++) {
       for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
-        const columns = members[text.nameOf(member)]?.columns;
-        feedsColumn ||= columns !== undefined;
-        if (columns) for (const column of columns) this.readMember(text, member, column, position);
-        else this.judgeExtraMember(position, text.names[text.nameOf(member)] as string);
-      }
-      this.judgeWholeRecord(position, feedsColumn);
-    }
-  }
-
-  private readMember(text: ArrayText, member: number, column: FedColumn, position: number): void {
-    const flags = text.flagsOf(member);
-    if (flags !== Kind.Null) {
-      const { plainForm } = column;
-      const quotes = quotesOf(plainForm, flags);
-      const number = readPlain(
-        plainForm,
-        flags,
-        text.source,
-        text.startOf(member) + quotes,
-        text.endOf(member) - quotes,
-      );
-      if (!Number.isNaN(number)) {
-        this.cells.setPlain(column, position, member, number);
-        return;
+        const columns = columnsByName[text.nameOf(member)];
+        if (columns)
+          for (let at = 0; at < columns.length; at++) cells.setMember(columns[at] as number, position, member);
+        else this.judgeExtraMember(position, member, text.names[text.nameOf(member)] as string);
       }
     }
-    const value = flags === Kind.Null ? null : text.valueAt(position, member);
-    const isSpelt = column.keepsSpelling && value !== null && typeof value !== 'string';
-    this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
+    for (const column of table.fed) {
+      cells.readColumn(column, takesBinary && count > 1 && column.binaryType !== undefined, (position, member) => {
+        const value = text.valueAt(position, member);
+        const isSpelt = column.keepsSpelling && typeof value !== 'string';
+        this.convert(column, position, member, value, isSpelt ? text.jsonOf(member) : undefined);
+      });
+    }
   }
 
   private readObjects(objects: readonly OutputObject[]): void {
     /** The members of the record before, in its order, which most records repeat. */
     const members: (Member | undefined)[] = [];
-    for (let position = 0; position < this.count && !this.hasEnoughFaults; position++) {
+    for (let position = 0; position < this.count; position++) {
       const record = objects[position] as OutputObject;
-      let feedsColumn = false;
       let at = 0;
       for (const name in record) {
         // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
         if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
         if (members[at]?.name !== name) members[at] = this.table.members.get(name);
         const columns = members[at++]?.columns;
-        feedsColumn ||= columns !== undefined;
-        if (columns) for (const column of columns) this.convert(column, position, asJson(record[name]));
-        else this.judgeExtraMember(position, name);
+        if (columns) for (const column of columns) this.convert(column, position, at, asJson(record[name]));
+        else this.judgeExtraMember(position, at, name);
       }
-      this.judgeWholeRecord(position, feedsColumn);
     }
   }
 
   /** `written` is the value's JSON text, where printing the value might give another. */
-  private convert(column: FedColumn, position: number, value: JsonValue, written?: string): void {
+  private convert(column: FedColumn, position: number, place: number, value: JsonValue, written?: string): void {
     const { member } = column;
     if (column.isAlwaysGenerated) {
       const cause = new UsageError(`tableTarget: the column "${column.name}" is GENERATED ALWAYS, and takes no member`);
-      this.blame(position, { rule: 'column_generated', member, cause });
+      this.blame(position, { rule: 'column_generated', member, place, cause });
     } else if (value === null) this.cells.setNull(column, position);
     else {
       const fitsAsItIs = typeof value === 'string' && value.length <= column.freeLength;
       const cell = fitsAsItIs ? value : column.convert(value, written);
       if (typeof cell === 'string') this.cells.setConverted(column, position, cell);
-      else this.blame(position, { rule: cell.rule, member });
+      else this.blame(position, { rule: cell.rule, member, place });
       if (column.printsInFull && typeof cell === 'string') this.countExponents(value);
     }
   }
@@ -154,14 +139,21 @@ export class Rows {
     throw new EtlProblem('etl_payload_too_large', { cause });
   }
 
-  private judgeExtraMember(position: number, member: string): void {
-    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member });
+  private judgeExtraMember(position: number, place: number, member: string): void {
+    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member, place });
   }
 
-  private judgeWholeRecord(position: number, feedsColumn: boolean): void {
-    const { table, cells } = this;
-    for (const column of table.required) if (!cells.hasValue(column, position)) this.judgeEmptyColumn(column, position);
-    if (!feedsColumn && table.plan.extraMembers === 'ignore') this.blame(position, { rule: 'no_known_member' });
+  private judgeWholeRecords(): void {
+    const { table, cells, count } = this;
+    for (const column of table.required) {
+      for (let position = 0; position < count; position++) {
+        if (!cells.hasValue(column, position)) this.judgeEmptyColumn(column, position);
+      }
+    }
+    if (table.plan.extraMembers !== 'ignore') return;
+    for (let position = 0; position < count; position++) {
+      if (!table.fed.some((column) => cells.has(column, position))) this.blame(position, { rule: 'no_known_member' });
+    }
   }
 
   private judgeEmptyColumn(column: FedColumn, position: number): void {

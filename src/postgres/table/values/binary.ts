@@ -24,7 +24,7 @@ export const binaryTypeOf = ({ scalar, isArray }: ColumnType): BinaryType | unde
 const HEADER_BYTES = 20;
 
 /** An array of these numbers, in which NaN stands for NULL. */
-export function binaryArray({ oid, size, isFloat }: BinaryType, numbers: Float64Array): Uint8Array {
+export function binaryArray({ oid, size, isFloat }: BinaryType, numbers: readonly number[]): Uint8Array {
   const bytes = Buffer.allocUnsafe(HEADER_BYTES + numbers.length * (4 + size));
   const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   // One dimension, which may have NULLs, the type of the elements, their number, and the subscript of the first.

@@ -30,7 +30,7 @@ export interface PlainForm {
 export const NOTHING_PLAIN: PlainForm = { syntax: Syntax.None, maxLength: 0, maxPlaces: 0 };
 
 /** What `readPlain` gives for a value that is plain, but has no number that a double holds exactly. */
-export const NO_NUMBER = Infinity;
+const NO_NUMBER = Infinity;
 const NOT_PLAIN = Number.NaN;
 
 const MICROSECOND_PLACES = 6;
