@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { seededRandom } from '../test/support/random.js';
 
 const CITIES = ['Rotterdam', 'São Paulo', 'Chicago', 'Zürich', 'Osaka', 'Nairobi', 'Melbourne', 'Toronto'];
@@ -38,4 +39,18 @@ export function ordersJson(count, seed = 1) {
     note: random(4) ? null : 'Leave it at the "back door"',
   });
   return JSON.stringify(Array.from({ length: count }, order));
+}
+
+const MOVIES = new URL('node_modules/vega-datasets/data/movies.json', import.meta.url);
+
+/** Real records of about 400 bytes: the movies of vega-datasets, with an id, and with names that need no quotes in SQL. */
+export function movies(count) {
+  // wrk gives these two characters a meaning.
+  const all = JSON.parse(readFileSync(MOVIES, 'utf8').replace(/[~^]/g, ' '));
+  const renamed = (movie) =>
+    Object.entries(movie).map(([name, value]) => [name.toLowerCase().replaceAll(' ', '_'), value]);
+  return all.slice(-count).map((movie, at) => {
+    const record = { id: `mov-${at}`, ...Object.fromEntries(renamed(movie)) };
+    return { ...record, title: String(record.title) };
+  });
 }

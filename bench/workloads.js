@@ -1,7 +1,7 @@
 // What is written, and by whom. Every contender of a workload gets the same requests and stores the same rows.
 import { z } from 'zod';
 import { seededRandom } from '../test/support/random.js';
-import { ordersJson } from './records.js';
+import { movies, ordersJson } from './records.js';
 
 export const PRINCIPALS = 64;
 
@@ -23,6 +23,25 @@ const ORDER = {
   shipped_at: 'timestamptz',
   coupon: 'text',
   note: 'text',
+};
+const MOVIE = {
+  id: 'text',
+  title: 'text',
+  us_gross: 'bigint',
+  worldwide_gross: 'bigint',
+  us_dvd_sales: 'bigint',
+  production_budget: 'bigint',
+  release_date: 'text',
+  mpaa_rating: 'text',
+  running_time_min: 'integer',
+  distributor: 'text',
+  source: 'text',
+  major_genre: 'text',
+  creative_type: 'text',
+  director: 'text',
+  rotten_tomatoes_rating: 'integer',
+  imdb_rating: 'float8',
+  imdb_votes: 'integer',
 };
 const WIDE = Object.fromEntries(
   Array.from({ length: 200 }, (_, at) => Object.entries(ORDER)[at % 17]).map(([name, type], at) => [
@@ -46,27 +65,32 @@ function wideOrders(size) {
     .map((values) => Object.fromEntries(names.map((name, at) => [name, values[at % 17]])));
 }
 
-const zodTypes = {
-  text: z.string(),
-  bigint: z.int(),
-  integer: z.int(),
-  timestamptz: z.iso.datetime(),
-};
-const zodOrder = z.object(
-  Object.fromEntries(Object.entries(ORDER).map(([name, type]) => [name, (zodTypes[type] ?? z.number()).nullable()])),
+const eachMember = (describe) =>
+  Object.fromEntries(Object.entries(MOVIE).map(([name, type]) => [name, describe(type)]));
+const zodMovie = z.object(
+  eachMember((type) => ({ text: z.string(), float8: z.number() })[type]?.nullable() ?? z.int().nullable()),
 );
-const jsonTypes = { text: 'string', bigint: 'integer', integer: 'integer', timestamptz: 'string' };
-const jsonSchemaOrder = {
+const jsonSchemaMovie = {
   type: 'object',
-  required: Object.keys(ORDER),
+  required: Object.keys(MOVIE),
   additionalProperties: false,
-  properties: Object.fromEntries(
-    Object.entries(ORDER).map(([name, type]) => [name, { type: [jsonTypes[type] ?? 'number', 'null'] }]),
-  ),
+  properties: eachMember((type) => ({ type: [{ text: 'string', float8: 'number' }[type] ?? 'integer', 'null'] })),
 };
-const tidyOrder = (order) => ({ ...order, email: order.email.toLowerCase(), status: order.status.toUpperCase() });
+const tidyMovie = (movie) => ({
+  ...movie,
+  title: movie.title.trim(),
+  mpaa_rating: movie.mpaa_rating?.toLowerCase() ?? null,
+});
 
-const typed = { table: 'typed_orders', types: ORDER, records: orders, contenders: ['bare', 'ours'] };
+/** `changing` is a member to which each request gives another number. */
+const typed = {
+  table: 'typed_orders',
+  types: ORDER,
+  records: orders,
+  changing: 'customer_id',
+  contenders: ['bare', 'ours'],
+};
+const real = { ...typed, table: 'movies', types: MOVIE, records: movies, changing: 'imdb_votes' };
 const json = { table: 'orders', records: orders };
 
 const SMALL = [1, 100];
@@ -77,9 +101,11 @@ export const workloads = {
   json: { ...json, title: '`jsonColumn`', contenders: ['bare', 'peer', 'ours', 'ours, hand-written target'] },
   columns: { ...typed, title: '`columns`' },
   upsert: { ...typed, title: '`columns` with `update`', updates: true },
-  zod: { ...typed, title: '`columns` after Zod', schema: zodOrder, sizes: LARGE },
-  transform: { ...typed, title: '`columns` after a transform', transform: tidyOrder, sizes: LARGE },
-  'json-schema': { ...typed, title: '`columns` after JSON Schema', schema: jsonSchemaOrder, sizes: LARGE },
+  movies: { ...real, title: 'Movies into `columns`' },
+  'movies-upsert': { ...real, title: 'Movies with `update`', updates: true },
+  zod: { ...real, title: 'Movies after Zod', schema: zodMovie, sizes: LARGE },
+  transform: { ...real, title: 'Movies after a transform', transform: tidyMovie, sizes: LARGE },
+  'json-schema': { ...real, title: 'Movies after JSON Schema', schema: jsonSchemaMovie, sizes: LARGE },
   sparse: { ...typed, title: 'Sparse records', records: sparseOrders, sizes: [100] },
   'sparse-upsert': {
     ...typed,
@@ -112,9 +138,9 @@ export async function createTable(pool, { table, types }) {
 }
 
 /** For a typed table, wrk puts a number for the request where the body has `^`, and for a row's id where it has `~`. */
-export function bodyOf({ types, records }, size) {
+export function bodyOf({ types, records, changing }, size) {
   if (!types) return JSON.stringify(records(size));
-  const marked = records(size).map((record, at) => ({ ...record, id: `ord-~-${at}`, customer_id: '^' }));
+  const marked = records(size).map((record, at) => ({ ...record, id: `ord-~-${at}`, [changing]: '^' }));
   return JSON.stringify(marked).replaceAll('"^"', '^');
 }
 
