@@ -27,6 +27,8 @@ export function checkKey(key: unknown): string {
 }
 
 function unquote(line: string): unknown {
+  // Nearly every key is only that, with no escape and no parameter.
+  if (/^"[\w.:-]*"$/.test(line)) return line.slice(1, -1);
   try {
     return parseItem(line)[0];
   } catch {

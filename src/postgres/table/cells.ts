@@ -9,7 +9,7 @@ import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../drivers/driver.js';
 import type { FedColumn } from './table.js';
 import { type BinaryType, binaryArray } from './values/binary.js';
-import { quotesOf, readPlain } from './values/plain.js';
+import { isPlainNumber, quotesOf, readPlain } from './values/plain.js';
 
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;
@@ -34,8 +34,8 @@ export class Cells {
 
   /** One for each column and position, a column at a time. */
   private readonly slots: Int32Array;
-  /** By column and then by position. */
-  private readonly converted: (string[] | undefined)[] = [];
+  /** By column and then by position. A plain number of an object stays a number until its text is needed. */
+  private readonly converted: ((string | number)[] | undefined)[] = [];
   /** By column and then by position, for a column whose values all have a number. NaN is NULL. */
   private readonly numbers: (readonly number[] | undefined)[] = [];
 
@@ -86,8 +86,29 @@ export class Cells {
     if (hasAllNumbers) this.numbers[column.at] = numbers;
   }
 
-  setNull(column: FedColumn, position: number): void {
-    this.slots[column.at * this.count + position] = Slot.Null;
+  /** The same for the values that objects have for a column, by position. It keeps the array. */
+  readValues(column: FedColumn, values: unknown[], keepsNumbers: boolean, convert: (position: number) => void): void {
+    const { slots, count } = this;
+    const { plainForm, isAlwaysGenerated } = column;
+    const freeLength = isAlwaysGenerated ? -1 : column.freeLength;
+    const first = column.at * count;
+    const numbers = keepsNumbers ? new Array<number>(count).fill(Number.NaN) : undefined;
+    let hasAllNumbers = keepsNumbers;
+    this.converted[column.at] = values as string[];
+    for (let position = 0; position < count; position++) {
+      const value = values[position];
+      if (value === undefined) continue;
+      if (value === null && !isAlwaysGenerated) slots[first + position] = Slot.Null;
+      else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
+        slots[first + position] = Slot.Converted;
+        if (numbers) numbers[position] = value;
+      } else {
+        if (typeof value === 'string' && value.length <= freeLength) this.setConverted(column, position, value);
+        else convert(position);
+        hasAllNumbers = false;
+      }
+    }
+    if (hasAllNumbers) this.numbers[column.at] = numbers;
   }
 
   setConverted(column: FedColumn, position: number, cell: string): void {
@@ -112,7 +133,8 @@ export class Cells {
 
   get(column: FedColumn, position: number): Cell {
     const slot = this.slotOf(column, position);
-    if (slot < Slot.Member) return slot === Slot.Null ? null : this.converted[column.at]?.[position];
+    if (slot === Slot.Converted) return String(this.converted[column.at]?.[position]);
+    if (slot < Slot.Member) return slot === Slot.Null ? null : undefined;
     const text = this.text as ArrayText;
     const member = slot - Slot.Member;
     const quotes = quotesOf(column.plainForm, text.flagsOf(member));
@@ -132,7 +154,9 @@ export class Cells {
   list(column: FedColumn, positions: readonly number[]): Parameter {
     const { text, separator, nullMark } = this;
     if (text && separator.length === 1) return this.copyList(text, column, positions);
-    return positions.map((position) => this.get(column, position) ?? nullMark).join(separator);
+    if (text) return positions.map((position) => this.get(column, position) ?? nullMark).join(separator);
+    const values = this.converted[column.at] as (string | number)[];
+    return positions.map((position) => values[position] ?? nullMark).join(separator);
   }
 
   /** For each position, a 1 for each of these columns that the record has a member for, and a 0 for each other. */

@@ -63,7 +63,12 @@ export function membersByKey(source: Source): string {
     FROM etl_sent AS sent GROUP BY 1 HAVING count(*) = 1) AS keys`;
 }
 
-const keyText = ({ table }: Source, values: Values): string => `ROW(${table.plan.onConflict?.key.map(values)})::text`;
+/** All records have the same principal, so that is left out. Printing a row takes far longer than printing one value. */
+function keyText({ table }: Source, values: Values): string {
+  const names = table.plan.onConflict?.key.filter((name) => name !== table.plan.principalColumn) ?? [];
+  const isOneValue = names.length === 1 && !table.keyIndexes[0]?.matchesNulls;
+  return `${isOneValue ? '' : 'ROW'}(${names.map(values)})::text`;
+}
 
 /** Where a trigger may change the key, each record leaves its members in a setting just before it is inserted. */
 export const NOTE_MEMBERS = `WHERE set_config('etl_contract.members', sent.etl_has::text, true) IS NOT NULL`;

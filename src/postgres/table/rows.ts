@@ -8,7 +8,7 @@ import { MAX_GROWTH } from '../../records/batch.js';
 import type { OutputObject } from '../../records/values.js';
 import type { WriterInput } from '../../store/writer.js';
 import { Cells } from './cells.js';
-import type { FedColumn, Member, Table } from './table.js';
+import type { FedColumn, Table } from './table.js';
 
 /** Why a record cannot be stored. */
 export interface Fault {
@@ -38,8 +38,8 @@ export class Rows {
     const text = hasCells && records.form === 'text' ? records.text : undefined;
     this.count = records.count;
     this.cells = new Cells(table.fed.length, this.count, text);
-    if (text) this.readText(text, takesBinary);
-    else if (hasCells && records.form === 'objects') this.readObjects(records.objects);
+    if (text) this.readText(text, takesBinary && this.count > 1);
+    else if (hasCells && records.form === 'objects') this.readObjects(records.objects, takesBinary && this.count > 1);
     this.judgeWholeRecords();
   }
 
@@ -77,7 +77,7 @@ export class Rows {
   /** It works a column at a time, which is several times faster than going from one type to another. */
   private readText(text: ArrayText, takesBinary: boolean): void {
     const { table, cells, count } = this;
-    const columnsByName = text.names.map((name) => table.members.get(name)?.columns.map(({ at }) => at));
+    const columnsByName = text.names.map((name) => table.columnsByMember.get(name));
     for (let position = 0; position < count; position++) {
       for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
         const columns = columnsByName[text.nameOf(member)];
@@ -87,45 +87,59 @@ export class Rows {
       }
     }
     for (const column of table.fed) {
-      cells.readColumn(column, takesBinary && count > 1 && column.binaryType !== undefined, (position, member) => {
+      cells.readColumn(column, takesBinary && column.binaryType !== undefined, (position, member) => {
         const value = text.valueAt(position, member);
         const isSpelt = column.keepsSpelling && typeof value !== 'string';
-        this.convert(column, position, member, value, isSpelt ? text.jsonOf(member) : undefined);
+        const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
+        if (fault) this.blame(position, { ...fault, place: member });
       });
     }
   }
 
-  private readObjects(objects: readonly OutputObject[]): void {
-    /** The members of the record before, in its order, which most records repeat. */
-    const members: (Member | undefined)[] = [];
-    for (let position = 0; position < this.count; position++) {
+  private readObjects(objects: readonly OutputObject[], takesBinary: boolean): void {
+    const { table, cells, count } = this;
+    const lists = table.fed.map(() => new Array<unknown>(count).fill(undefined));
+    /** The names of the record before, in its order, which most records repeat, and the columns of each. */
+    const names: string[] = [];
+    const columnsByPlace: (readonly number[] | undefined)[] = [];
+    for (let position = 0; position < count; position++) {
       const record = objects[position] as OutputObject;
-      let at = 0;
+      let place = 0;
       for (const name in record) {
         // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
         if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
-        if (members[at]?.name !== name) members[at] = this.table.members.get(name);
-        const columns = members[at++]?.columns;
-        if (columns) for (const column of columns) this.convert(column, position, at, asJson(record[name]));
-        else this.judgeExtraMember(position, at, name);
+        if (names[place] !== name) columnsByPlace[place] = table.columnsByMember.get(name);
+        names[place] = name;
+        const columns = columnsByPlace[place];
+        if (!columns) this.judgeExtraMember(position, place, name);
+        else
+          for (let at = 0; at < columns.length; at++)
+            (lists[columns[at] as number] as unknown[])[position] = record[name];
+        place++;
       }
+    }
+    for (const column of table.fed) {
+      const values = lists[column.at] as unknown[];
+      cells.readValues(column, values, takesBinary && column.binaryType !== undefined, (position) => {
+        const fault = this.convert(column, position, asJson(values[position]));
+        if (fault)
+          this.blame(position, { ...fault, place: Object.keys(objects[position] as object).indexOf(column.member) });
+      });
     }
   }
 
-  /** `written` is the value's JSON text, where printing the value might give another. */
-  private convert(column: FedColumn, position: number, place: number, value: JsonValue, written?: string): void {
+  /** Sets a cell that is not plain, or gives its fault. `written` is the value's JSON text, where printing might give another. */
+  private convert(column: FedColumn, position: number, value: JsonValue, written?: string): Fault | undefined {
     const { member } = column;
     if (column.isAlwaysGenerated) {
       const cause = new UsageError(`tableTarget: the column "${column.name}" is GENERATED ALWAYS, and takes no member`);
-      this.blame(position, { rule: 'column_generated', member, place, cause });
-    } else if (value === null) this.cells.setNull(column, position);
-    else {
-      const fitsAsItIs = typeof value === 'string' && value.length <= column.freeLength;
-      const cell = fitsAsItIs ? value : column.convert(value, written);
-      if (typeof cell === 'string') this.cells.setConverted(column, position, cell);
-      else this.blame(position, { rule: cell.rule, member, place });
-      if (column.printsInFull && typeof cell === 'string') this.countExponents(value);
+      return { rule: 'column_generated', member, cause };
     }
+    const cell = column.convert(value, written);
+    if (typeof cell !== 'string') return { rule: cell.rule, member };
+    this.cells.setConverted(column, position, cell);
+    if (column.printsInFull) this.countExponents(value);
+    return undefined;
   }
 
   /** The parser holds the exponents of numbers to a limit, but cannot know which strings will become numbers. */

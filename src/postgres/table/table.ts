@@ -39,15 +39,11 @@ function feed(column: ColumnFacts & { readonly member: string }, at: number, rea
   };
 }
 
-export interface Member {
-  readonly name: string;
-  readonly columns: FedColumn[];
-}
-
 /** A target's options, applied to the table as it was described. */
 export class Table {
   readonly fed: readonly FedColumn[];
-  readonly members = new Map<string, Member>();
+  /** For each member that the target knows, the places in `fed` of the columns that it feeds. */
+  readonly columnsByMember = new Map<string, number[]>();
   /** The fed columns for which it can be told here that a record has left them without a value. */
   readonly required: readonly FedColumn[];
   readonly jsonColumn: ColumnFacts | undefined;
@@ -73,8 +69,8 @@ export class Table {
       // Beside a JSON column, a generated column takes its value from there.
       .filter((column) => !(jsonColumn && column.generatedFrom))
       .map((column, at) => feed(column, at, { timeZone, isKey: onConflict?.key.includes(column.name) ?? false }));
-    for (const member of plan.members.values()) this.members.set(member, { name: member, columns: [] });
-    for (const column of this.fed) this.members.get(column.member)?.columns.push(column);
+    for (const member of plan.members.values()) this.columnsByMember.set(member, []);
+    for (const column of this.fed) this.columnsByMember.get(column.member)?.push(column.at);
     this.fedByName = new Map(this.fed.map((column) => [column.name, column]));
     this.required = this.fed.filter(({ isKey, isNotNull }) => isKey || (isNotNull && this.isPlain));
 

@@ -25,9 +25,10 @@ export interface PlainForm {
   readonly maxLength: number;
   /** The most digits after the point of a number or of seconds. */
   readonly maxPlaces: number;
+  readonly takesDoubles: boolean;
 }
 
-export const NOTHING_PLAIN: PlainForm = { syntax: Syntax.None, maxLength: 0, maxPlaces: 0 };
+export const NOTHING_PLAIN: PlainForm = { syntax: Syntax.None, maxLength: 0, maxPlaces: 0, takesDoubles: false };
 
 /** What `readPlain` gives for a value that is plain, but has no number that a double holds exactly. */
 const NO_NUMBER = Infinity;
@@ -38,7 +39,12 @@ const EXACT_DIGITS = 15;
 const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 
 export function plainFormOf(type: ColumnType, { isKey }: Reading): PlainForm {
-  const form = (syntax: Syntax, maxLength = 0, maxPlaces = 0): PlainForm => ({ syntax, maxLength, maxPlaces });
+  const form = (syntax: Syntax, maxLength = 0, maxPlaces = 0): PlainForm => ({
+    syntax,
+    maxLength,
+    maxPlaces,
+    takesDoubles: type.scalar === 'float8',
+  });
   const { scalar, modifier } = type;
   const places = modifier < 0 ? MICROSECOND_PLACES : modifier;
   if (freeLength(type) >= 0) return form(Syntax.Text, freeLength(type));
@@ -106,6 +112,13 @@ export function readPlain(form: PlainForm, flags: number, bytes: Uint8Array, sta
     default:
       return NOT_PLAIN;
   }
+}
+
+/** Whether a number of an object is plain: it is not too large, and either it is whole or its column is a `float8`. */
+export function isPlainNumber({ syntax, maxLength, takesDoubles }: PlainForm, value: number): boolean {
+  if (syntax !== Syntax.Decimal || !(Math.abs(value) < (POWERS_OF_TEN[Math.min(maxLength, EXACT_DIGITS)] ?? 0)))
+    return false;
+  return takesDoubles || Number.isInteger(value);
 }
 
 const isDigit = (byte: number): boolean => byte >= Byte.Zero && byte <= Byte.Nine;
