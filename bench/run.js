@@ -1,10 +1,11 @@
-// npm run bench -- [http] [dirty] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
+// npm run bench -- [http] [calls] [dirty] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { postgresStore } from '../dist/postgres.js';
 import { findProgram, startPostgres } from '../test/support/cluster.js';
 import { benchBacklog } from './backlog.js';
+import { benchCalls } from './calls.js';
 import { benchDirty } from './dirty.js';
 import { benchHttp } from './http.js';
 import { benchJobs } from './jobs.js';
@@ -17,6 +18,7 @@ import { workloads } from './workloads.js';
 
 const parts = {
   http: benchHttp,
+  calls: benchCalls,
   dirty: benchDirty,
   orms: benchOrms,
   parse: benchParse,
