@@ -65,8 +65,9 @@ async function benchWorkload(setting, name, redisUrl) {
     for (const size of setting.sizes.filter((each) => sizes.includes(each))) {
       await setting.pool.query('TRUNCATE etl_contract.keys');
       const measure = (contender) => measureWrites(setting, servers[contender], size, workload);
+      // Code that runs once for each request is compiled only after some thousands of them.
       for (const contender of contenders)
-        await measureWrites({ ...setting, seconds: size === 1 ? 4 : 1 }, servers[contender], size, workload);
+        await measureWrites({ ...setting, seconds: size === sizes[0] ? 4 : 1 }, servers[contender], size, workload);
       const results = await interleave(contenders, setting.rounds, measure);
       const all = (contender, figure) => results[contender].map((result) => result[figure]);
       for (const contender of contenders) {

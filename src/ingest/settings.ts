@@ -77,7 +77,7 @@ export interface Settings
   extends Required<Omit<EtlApiOptions, WithoutDefault | 'retry'>>,
     Pick<EtlApiOptions, WithoutDefault> {
   readonly retry: Required<RetryOptions>;
-  /** `target` and `around`, as the library itself calls them. */
+  /** @internal `target` and `around`, as the library itself calls them. */
   readonly writer: Writer;
   /** The built-in problems and the owner's, by code. */
   readonly problems: ReadonlyMap<string, ProblemDefinition>;

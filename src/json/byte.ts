@@ -13,7 +13,6 @@ export enum Byte {
   Zero = 0x30,
   Nine = 0x39,
   Colon = 0x3a,
-  CapitalE = 0x45,
   CapitalT = 0x54,
   CapitalZ = 0x5a,
   OpenArray = 0x5b,
