@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { posix, sep } from 'node:path';
 
-const ORDER = `internal problems json idempotency records store ingest jobs http postgres orm adapters
-  client loader contract lint audit testing cli index.ts`.split(/\s+/);
+const ORDER = `internal problems json idempotency records store ingest jobs http postgres table orm adapters
+  client loader contract lint audit testing cli index.ts postgres.ts`.split(/\s+/);
 const rankOf = (path) => ORDER.indexOf(path.split('/')[0].replace(/\.js$/, '.ts'));
 
 for (const path of readdirSync('src', { recursive: true }).filter((name) => name.endsWith('.ts'))) {

@@ -4,7 +4,7 @@ export const entries = {
   problems: 'src/problems/index.ts',
   json: 'src/json/index.ts',
   idempotency: 'src/idempotency/index.ts',
-  postgres: 'src/postgres/index.ts',
+  postgres: 'src/postgres.ts',
   prisma: 'src/orm/prisma.ts',
   drizzle: 'src/orm/drizzle.ts',
   kysely: 'src/orm/kysely.ts',

@@ -2,7 +2,7 @@ import { parseIdempotencyKey } from '../idempotency/key.js';
 import { type Call, checkLoad } from '../ingest/call.js';
 import { processBatch, submitBatch } from '../ingest/operations.js';
 import { type BatchRequest, type Body, type Endpoint, identifyKey } from '../ingest/request.js';
-import { splitIds } from '../ingest/stored-ids.js';
+import { splitIds } from '../ingest/stored/stored-ids.js';
 import { refusal } from '../problems/problem.js';
 import { decodeContent } from './content-coding.js';
 import { type Exchange, identify } from './exchange.js';

@@ -1,8 +1,8 @@
 import { createEngine } from '../ingest/call.js';
 import { type BatchCalls, createBatchCalls } from '../ingest/from-code.js';
-import { createJobLookup, type JobLookup } from '../ingest/job-lookup.js';
-import { createMaintenance, type Maintenance } from '../ingest/maintenance.js';
 import { type EtlApiOptions, resolveSettings, type Settings } from '../ingest/settings.js';
+import { createJobLookup, type JobLookup } from '../jobs/admin/job-lookup.js';
+import { createMaintenance, type Maintenance } from '../jobs/admin/maintenance.js';
 import type { JsonObject } from '../json/exact-number.js';
 import type { AnyContext, AsDelivered, OutputOf, RecordOf } from '../records/types.js';
 import { handle } from './handle.js';

@@ -1,5 +1,5 @@
-import { OVERLOADED } from '../ingest/admission.js';
 import { type Engine, endCall, startCall } from '../ingest/call.js';
+import { OVERLOADED } from '../ingest/limits/admission.js';
 import { KeyReused } from '../ingest/operations.js';
 import { report, toProblem } from '../ingest/report.js';
 import { renderProblem } from '../problems/render.js';

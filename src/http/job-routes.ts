@@ -1,13 +1,13 @@
 import { hash } from 'node:crypto';
 import { hashOwner } from '../idempotency/digest.js';
 import { accessOf } from '../ingest/call.js';
-import { formatCursor, parseCursor } from '../ingest/job-cursor.js';
-import { DEFAULT_PAGE_SIZE, viewOf } from '../ingest/job-view.js';
 import { requirePrincipal } from '../ingest/principal.js';
-import { parseResult } from '../ingest/result.js';
 import { jobStoreOf } from '../ingest/settings.js';
 import { useStore } from '../ingest/store-access.js';
+import { parseResult } from '../ingest/stored/result.js';
 import type { Deadline } from '../internal/deadline.js';
+import { formatCursor, parseCursor } from '../jobs/admin/job-cursor.js';
+import { DEFAULT_PAGE_SIZE, viewOf } from '../jobs/admin/job-view.js';
 import type { JobRouteProblemCode } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
 import { isActive, isJobId, type JobStatus, jobStatuses } from '../store/job-status.js';

@@ -1,4 +1,4 @@
-import type { Result } from '../ingest/result.js';
+import type { Result } from '../ingest/stored/result.js';
 import type { OnInvalid } from '../records/types.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 

@@ -1,4 +1,4 @@
-import { OVERLOADED } from '../ingest/admission.js';
+import { OVERLOADED } from '../ingest/limits/admission.js';
 import type { Deadline } from '../internal/deadline.js';
 import { EtlProblem, refusal } from '../problems/problem.js';
 import { BodyBuffer } from './body-buffer.js';

@@ -1,8 +1,8 @@
 import { Deadline } from '../internal/deadline.js';
 import type { RecordRules } from '../records/batch.js';
 import { compileSchema } from '../records/schema.js';
-import { Admission } from './admission.js';
 import { type RequestEvent, requestEvents } from './events.js';
+import { Admission } from './limits/admission.js';
 import type { Identity } from './principal.js';
 import { RunningKeys } from './running-keys.js';
 import type { Settings } from './settings.js';

@@ -12,8 +12,8 @@ import { toIdentity } from './principal.js';
 import { report, toProblem } from './report.js';
 import { type BatchRequest, type Body, identifyKey } from './request.js';
 import { jobStoreOf } from './settings.js';
-import { splitIds } from './stored-ids.js';
-import { parseValue } from './stored-json.js';
+import { splitIds } from './stored/stored-ids.js';
+import { parseValue } from './stored/stored-json.js';
 
 /** Records, or a JSON array as text or as UTF-8. */
 export type BatchInput = readonly unknown[] | string | Uint8Array;

@@ -3,15 +3,15 @@ import { hashOwner } from '../idempotency/digest.js';
 import { TransientError } from '../internal/transient-error.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { JobStatus } from '../store/job-status.js';
+import { announceDue } from './announce-due.js';
 import { accessOf, type Call } from './call.js';
-import { announceDue } from './maintenance.js';
 import { newMark } from './once.js';
 import { requirePrincipal } from './principal.js';
 import type { BatchRequest } from './request.js';
-import { parseResult, type Result } from './result.js';
 import { jobStoreOf } from './settings.js';
 import { useStore } from './store-access.js';
-import { idLinesOf, recordCountOf } from './stored-ids.js';
+import { parseResult, type Result } from './stored/result.js';
+import { idLinesOf, recordCountOf } from './stored/stored-ids.js';
 import { takeIn } from './take-in.js';
 
 export interface Processed extends Result {

@@ -3,7 +3,7 @@ import { UsageError } from '../internal/usage-error.js';
 import type { JsonValue } from '../json/exact-number.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { AnyContext, Caller } from '../records/types.js';
-import { parseValue, printValue } from './stored-json.js';
+import { parseValue, printValue } from './stored/stored-json.js';
 
 type PrincipalId = string | null | undefined;
 

@@ -2,9 +2,9 @@ import { hashKey } from '../idempotency/digest.js';
 import type { ArrayText } from '../json/array-text.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { StoredKey } from '../store/key-store.js';
-import type { Sender } from './delivery.js';
 import { type Identity, requirePrincipal } from './principal.js';
 import type { Settings } from './settings.js';
+import type { Sender } from './target/delivery.js';
 
 export type Endpoint = 'process' | 'jobs';
 

@@ -13,10 +13,10 @@ import { aStore, type Store } from '../store/store.js';
 import { newMark, settleKey } from './once.js';
 import { requirePrincipal, toIdentity } from './principal.js';
 import { toProblem } from './report.js';
-import { printReceipt } from './result.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
 import { aName, DEFAULT_TIMEOUT_MS } from './settings.js';
-import { parseValue } from './stored-json.js';
+import { printReceipt } from './stored/result.js';
+import { parseValue } from './stored/stored-json.js';
 import { anAge, type Owner, sweep } from './sweep.js';
 
 interface ScopeOptions {

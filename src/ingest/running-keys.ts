@@ -1,6 +1,6 @@
 import type { Deadline } from '../internal/deadline.js';
 import type { Work } from '../store/key-store.js';
-import { MAX_WAITING, OVERLOADED } from './admission.js';
+import { MAX_WAITING, OVERLOADED } from './limits/admission.js';
 import type { BatchRequest, Intake } from './request.js';
 
 /** A shortcut does not tell when its key is taken. But for a replay it ends at once, so one that lasts has the key. */

@@ -23,7 +23,7 @@ import type { Around, Target } from '../store/target.js';
 import type { Writer } from '../store/writer.js';
 import { type ErrorReport, logToStderr } from './report.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
-import { writerOf } from './writer-of.js';
+import { writerOf } from './target/writer-of.js';
 
 /** `In` is a record that has passed the schema, `Out` the transform's result, and `Row` what the target gets. */
 export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown, Context = AnyContext> {

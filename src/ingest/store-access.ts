@@ -1,7 +1,7 @@
 import type { Deadline } from '../internal/deadline.js';
 import { lingering } from '../store/lingering.js';
 import type { Store } from '../store/store.js';
-import { connectionsOf } from './connections.js';
+import { connectionsOf } from './limits/connections.js';
 import { type RetryOptions, withRetry } from './retry.js';
 
 /** Who uses a store, and for how long at most. */

@@ -10,16 +10,16 @@ import { noteTypes } from '../records/type-notes.js';
 import type { NewJob } from '../store/job-store.js';
 import type { KeyOutcome, NewKey, StoredKey, Work } from '../store/key-store.js';
 import { accessOf, type Call } from './call.js';
-import { Delivery } from './delivery.js';
 import { settleKey } from './once.js';
 import { callerOf, requirePrincipal } from './principal.js';
-import type { Remainder } from './remainder.js';
 import type { BatchRequest, Committed, Intake } from './request.js';
-import { printPendingResult } from './result.js';
 import type { RunningKey } from './running-keys.js';
 import { jobStoreOf } from './settings.js';
 import { useStore } from './store-access.js';
-import { printResponse } from './stored-ids.js';
+import { printPendingResult } from './stored/result.js';
+import { printResponse } from './stored/stored-ids.js';
+import { Delivery } from './target/delivery.js';
+import type { Remainder } from './target/remainder.js';
 
 export async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<Intake> {
   const { settings, admission, runningKeys } = call.engine;

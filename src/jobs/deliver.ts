@@ -1,8 +1,9 @@
 // Brings claimed jobs to the target, and commits them.
-import { Delivery, type Sender } from '../ingest/delivery.js';
-import type { Remainder } from '../ingest/remainder.js';
-import { parseResult, parseTypeNotes, printResult } from '../ingest/result.js';
+
 import type { Settings } from '../ingest/settings.js';
+import { parseResult, parseTypeNotes, printResult } from '../ingest/stored/result.js';
+import { Delivery, type Sender } from '../ingest/target/delivery.js';
+import type { Remainder } from '../ingest/target/remainder.js';
 import type { Deadline } from '../internal/deadline.js';
 import { TextRecords } from '../records/forms.js';
 import type { Claim, ClaimedJob, ClaimRequest } from '../store/job-queue.js';

@@ -1,9 +1,10 @@
 // How long a turn lasts, and what becomes of a job that fails or crashes. A store only carries it out.
-import { printFailure } from '../ingest/job-view.js';
+
 import { backoffMs } from '../internal/backoff.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { ClaimedJob, Verdict } from '../store/job-queue.js';
+import { printFailure } from './admin/job-view.js';
 import type { JobOptions } from './options.js';
 
 export const CRASH_POLICY = { maxCrashes: 3, exhaustedCode: ATTEMPTS_EXHAUSTED } as const;

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { announceDue, checkJobId } from '../ingest/maintenance.js';
+import { announceDue } from '../ingest/announce-due.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { asOwner } from '../ingest/sweep.js';
 import { backoffMs } from '../internal/backoff.js';
 import { isActive } from '../store/job-status.js';
 import type { Job } from '../store/job-store.js';
+import { checkJobId } from './admin/maintenance.js';
 import { type JobApi, type JobOptions, jobRules, resolveJobOptions } from './options.js';
 import { type Outcome, type RunHooks, Runner } from './runner.js';
 

@@ -1,6 +1,6 @@
 import { hashOwner } from '../idempotency/digest.js';
-import { connectionsOf } from '../ingest/connections.js';
 import type { JobEvent } from '../ingest/events.js';
+import { connectionsOf } from '../ingest/limits/connections.js';
 import { toProblem } from '../ingest/report.js';
 import { withRetry } from '../ingest/retry.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';

@@ -1,5 +1,5 @@
-import type { PgPool } from '../postgres/drivers/pg-driver.js';
-import { outliveConnections } from '../postgres/drivers/pools.js';
+import type { PgPool } from '../postgres/driver/pg-driver.js';
+import { outliveConnections } from '../postgres/driver/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import type { CallbackArgument, OpenTransaction } from './orm.js';

@@ -1,7 +1,7 @@
 import { UsageError } from '../internal/usage-error.js';
-import { isEcho, lostConnection } from '../postgres/drivers/classify.js';
-import { controlIn } from '../postgres/drivers/control-statements.js';
-import { COMMIT_REFUSED } from '../postgres/schema/codes.js';
+import { isEcho, lostConnection } from '../postgres/driver/classify.js';
+import { controlIn } from '../postgres/driver/control-statements.js';
+import { COMMIT_REFUSED } from '../postgres/sql/codes.js';
 import { detailOf, sqlStateOf } from '../store/error-facts.js';
 
 const ENDED = 'tx was used after its target had returned or run out of time. Await every query.';

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
-import { classify, isEcho, lostConnection } from '../postgres/drivers/classify.js';
-import type { Reply, Session, Statement } from '../postgres/drivers/driver.js';
-import { offerStatements, type RunStatements } from '../postgres/drivers/statements-of.js';
+import { classify, isEcho, lostConnection } from '../postgres/driver/classify.js';
+import type { Reply, Session, Statement } from '../postgres/driver/driver.js';
+import { offerStatements, type RunStatements } from '../postgres/driver/statements-of.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
 import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';

@@ -1,7 +1,7 @@
 import { anInteger, checkOptions, isObject, rule } from '../internal/options.js';
-import type { PgPool } from '../postgres/drivers/pg-driver.js';
-import { outliveConnections, sharedPool } from '../postgres/drivers/pools.js';
-import { type SchemaOptions, schemaName, schemaRules } from '../postgres/schema/migrations.js';
+import type { PgPool } from '../postgres/driver/pg-driver.js';
+import { outliveConnections, sharedPool } from '../postgres/driver/pools.js';
+import { type SchemaOptions, schemaName, schemaRules } from '../postgres/sql/migrations.js';
 import { createStore, type PostgresStore } from '../postgres/store.js';
 import type { Transact } from './orm.js';
 import { OrmSession } from './session.js';

@@ -1,5 +1,5 @@
-import { driverErrorIn } from '../postgres/drivers/classify.js';
-import type { Parameter, Reply, Statement } from '../postgres/drivers/driver.js';
+import { driverErrorIn } from '../postgres/driver/classify.js';
+import type { Parameter, Reply, Statement } from '../postgres/driver/driver.js';
 import { TargetFailureError } from '../store/errors.js';
 import { Gate } from './gate.js';
 import type { OpenTransaction, Transact } from './orm.js';

@@ -1,16 +1,16 @@
 import type { JobStore } from '../store/job-store.js';
 import type { Store } from '../store/store.js';
-import type { Driver } from './drivers/driver.js';
-import type { PostgresTx } from './drivers/guarded-tx.js';
-import { type PgPool, pgDriver } from './drivers/pg-driver.js';
-import { type PgliteDatabase, pgliteDriver } from './drivers/pglite-driver.js';
-import { createJobQueries } from './jobs/job-queries.js';
-import { createJobSweeps } from './jobs/job-sweeps.js';
-import { leaseRecovery, pollJobs } from './jobs/poll.js';
-import { submitJob } from './jobs/submit.js';
-import { claimJobs } from './jobs/take-jobs.js';
+import type { Driver } from './driver/driver.js';
+import type { PostgresTx } from './driver/guarded-tx.js';
+import { type PgPool, pgDriver } from './driver/pg-driver.js';
+import { type PgliteDatabase, pgliteDriver } from './driver/pglite-driver.js';
 import { createKeyStore } from './keys/key-store.js';
-import { migrate, type SchemaOptions, schemaName } from './schema/migrations.js';
+import { createJobQueries } from './queue/job-queries.js';
+import { createJobSweeps } from './queue/job-sweeps.js';
+import { leaseRecovery, pollJobs } from './queue/poll.js';
+import { submitJob } from './queue/submit.js';
+import { claimJobs } from './queue/take-jobs.js';
+import { migrate, type SchemaOptions, schemaName } from './sql/migrations.js';
 import { Database } from './transaction/database.js';
 
 export interface PostgresStore<Tx = PostgresTx> extends Store<Tx> {

@@ -1,8 +1,8 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../../store/key-store.js';
-import type { Statement } from '../drivers/driver.js';
-import { KEY_TAKEN } from '../schema/codes.js';
+import type { Statement } from '../driver/driver.js';
+import { KEY_TAKEN } from '../sql/codes.js';
 import { OWN_ROLE } from '../transaction/after-work.js';
 import type { Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';

@@ -1,8 +1,8 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
-import type { Statement, TextRow } from '../drivers/driver.js';
+import type { Statement, TextRow } from '../driver/driver.js';
 import { literal } from '../identifier.js';
-import { CLAIM_LOST } from '../schema/codes.js';
+import { CLAIM_LOST } from '../sql/codes.js';
 import type { Connection } from './connection.js';
 import type { Database } from './database.js';
 

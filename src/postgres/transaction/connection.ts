@@ -3,8 +3,8 @@ import { UsageError } from '../../internal/usage-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
-import { classify, lostConnection, spoilsConnection } from '../drivers/classify.js';
-import type { Driver, Reply, Session, Statement } from '../drivers/driver.js';
+import { classify, lostConnection, spoilsConnection } from '../driver/classify.js';
+import type { Driver, Reply, Session, Statement } from '../driver/driver.js';
 
 /** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
 export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };

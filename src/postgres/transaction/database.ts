@@ -2,7 +2,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { Driver, Parameter, Statement, TextRow } from '../drivers/driver.js';
+import type { Driver, Parameter, Statement, TextRow } from '../driver/driver.js';
 import { quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 

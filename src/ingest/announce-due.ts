@@ -1,0 +1,12 @@
+import { wakeUps } from './events.js';
+import { callSafely, report, toProblem } from './report.js';
+import type { Settings } from './settings.js';
+
+/** Tells this process's workers, and the owner's own queue, that a job is waiting. */
+export function announceDue(settings: Settings, jobId: string, correlationId: string): void {
+  wakeUps.publish(settings.name);
+  callSafely(
+    () => settings.onJobDue?.(jobId),
+    (error) => report(settings, toProblem(error), { correlationId, jobId }),
+  );
+}

@@ -1,0 +1,108 @@
+import type { Deadline } from '../../internal/deadline.js';
+import type { OnInvalid } from '../../records/types.js';
+import type { Work } from '../../store/key-store.js';
+import { isReceipt } from '../../store/receipt.js';
+import type { TargetContext } from '../../store/target.js';
+import type { Writer, WriterCall, WriterInput } from '../../store/writer.js';
+import { callerOf, type Identity } from '../principal.js';
+import { printReceipt, printResult } from '../stored/result.js';
+import { isRefusal, pointIntoRequest } from './pointers.js';
+import { indexesOf, type Remainder, without } from './remainder.js';
+
+/** Who sent a batch, and how. */
+export interface Sender {
+  readonly identity: Identity;
+  readonly correlationId: string;
+  readonly onInvalid: OnInvalid;
+  readonly jobId?: string | undefined;
+}
+
+/** A checked batch on its way to the target, from a request or from a job. */
+export class Delivery {
+  constructor(
+    public left: Remainder,
+    private readonly sender: Sender,
+    private readonly writer: Writer,
+  ) {}
+
+  /** One call of the target with the records that are left, as a store's work. */
+  work(attempt: number): Work<unknown> {
+    const { write, shortcut } = this.writer;
+    const work: Work<unknown> = (tx, deadline, shortcutError) =>
+      this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
+    // A shortcut's result is the receipt alone.
+    if (shortcut && this.left.rejected.length === 0) work.shortcut = (sender) => shortcut(this.input(), sender);
+    return work;
+  }
+
+  /** The same for the target's `check`, if it has one. */
+  check(attempt: number): Work<unknown> | undefined {
+    const { check } = this.writer;
+    return check && ((tx, deadline) => this.call(check, this.input(), this.context(attempt, tx, deadline)));
+  }
+
+  /**
+   * Runs a store's operation that calls the target. Under `skip`, it runs it again without the records that were
+   * refused. The target always gets all that is left, so that no record is judged without the rest of its batch.
+   */
+  async untilAccepted<T>(operation: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await operation();
+      } catch (error) {
+        if (!this.skipRefused(error)) throw error;
+      }
+    }
+  }
+
+  /** Leaves out the records that a failure of the work points to, and gives whether to try again. */
+  private skipRefused(error: unknown): boolean {
+    if (this.sender.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
+    const left = without(this.left, error.errors);
+    if (left) this.left = left;
+    return left !== undefined;
+  }
+
+  private async call(
+    callee: WriterCall,
+    input: WriterInput,
+    context: TargetContext<unknown>,
+  ): Promise<string | undefined> {
+    const { left } = this;
+    // The owner's code is not called for nothing. A built-in target then only gives its receipt of zeros.
+    const isAllSkipped = left.records.count === 0 && left.rejected.length > 0;
+    const isSpared = isAllSkipped && (this.writer.takesObjects || callee === this.writer.check);
+    try {
+      const value = isSpared ? undefined : await callee(input, context);
+      return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
+    } catch (error) {
+      throw isRefusal(error) ? pointIntoRequest(error, indexesOf(left)) : error;
+    }
+  }
+
+  private input(shortcutError?: unknown): WriterInput {
+    const { identity, onInvalid } = this.sender;
+    return { records: this.left.records, principal: identity.principal, onInvalid, shortcutError };
+  }
+
+  private context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
+    const { identity, correlationId, jobId, onInvalid } = this.sender;
+    const { records } = this.left;
+    const { principal, context } = callerOf(identity);
+    return {
+      tx,
+      get json() {
+        return records.json;
+      },
+      principal,
+      context,
+      correlationId,
+      attempt,
+      jobId,
+      onInvalid,
+      get signal() {
+        return deadline.signal;
+      },
+    };
+  }
+}

@@ -1,0 +1,54 @@
+// Turns the options `target` and `around` into the `Writer` that the rest of the core uses.
+import { UsageError } from '../../internal/usage-error.js';
+import type { JsonObject } from '../../json/exact-number.js';
+import type { Around, Target } from '../../store/target.js';
+import type { BuiltInTarget, Writer, WriterCall } from '../../store/writer.js';
+import { isRefusal, pointIntoGiven } from './pointers.js';
+import { requireTxUse } from './require-tx-use.js';
+
+export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around | undefined): Writer {
+  const builtIn = target.writer?.standsFor.target === target ? target.writer : undefined;
+  const write = builtIn?.write ?? callWithObjects(target, true);
+  const keepsCheck = builtIn && builtIn.standsFor.check === target.check;
+  const check = keepsCheck ? builtIn.check : target.check && callWithObjects(target.check, false);
+  if (builtIn && !around) return { ...builtIn, check };
+
+  // An `around` may do anything, so nothing is known of what comes of a batch.
+  const wrap = (call: WriterCall): WriterCall => (around ? withAround(around, call) : call);
+  return { write: wrap(write), check: check && wrap(check), takesObjects: !builtIn, mayOverwriteNewer: true };
+}
+
+function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
+  return async ({ records }, context) => {
+    const given = records.takeObjects() as JsonObject[];
+    // The target may sort its array, and its pointers then lead into that.
+    const held = [...given];
+    try {
+      const call = (): unknown => callee(held, context);
+      return await (mustUseTx && given.length > 0 ? requireTxUse(context.tx, call) : call());
+    } catch (error) {
+      throw isRefusal(error) ? pointIntoGiven(error, given, held) : error;
+    }
+  };
+}
+
+/** Gives the target's own outcome, so that a hook can neither lose a receipt nor commit a key without its rows. */
+function withAround(around: Around, call: WriterCall): WriterCall {
+  return async (input, context) => {
+    let written: Promise<unknown> | undefined;
+    let isOver = false;
+    try {
+      await around(context, () => {
+        if (written || isOver) return Promise.reject(new UsageError('around must call run once, before it returns'));
+        written = call(input, context);
+        // A hook that does not await it must not end the process.
+        written.catch(() => {});
+        return written;
+      });
+    } finally {
+      isOver = true;
+    }
+    if (!written) throw new UsageError('around returned without calling run');
+    return written;
+  };
+}

@@ -1,0 +1,102 @@
+import { announceDue } from '../../ingest/announce-due.js';
+import { wakeUps } from '../../ingest/events.js';
+import { report } from '../../ingest/report.js';
+import { jobStoreOf, type Settings } from '../../ingest/settings.js';
+import { anAge, asOwner, sweep } from '../../ingest/sweep.js';
+import { aBoolean, checkOptions } from '../../internal/options.js';
+import { UsageError } from '../../internal/usage-error.js';
+import { EtlProblem } from '../../problems/problem.js';
+import { isJobId } from '../../store/job-status.js';
+import type { QueueStats, RequeueOutcome } from '../../store/job-store.js';
+
+export interface PruneOptions {
+  readonly olderThanMs: number;
+  /** Also removes FAILED jobs, whose records were accepted and never stored. */
+  readonly failed?: boolean | undefined;
+}
+
+export interface RequeueOptions {
+  /** Also requeues a job that a later one of its principal has overtaken. It can then overwrite what that one wrote. */
+  readonly overtaken?: boolean | undefined;
+}
+
+/** What the owner of an API does to its keys and jobs. */
+export interface Maintenance {
+  /** Removes keys, and SUCCEEDED and CANCELLED jobs, past an age, and counts them. A pruned key can write again. */
+  prune(options: PruneOptions): Promise<{ keys: number; jobs: number }>;
+  /**
+   * Makes a FAILED job PENDING again. Gives `false` if there is no such job, or if a later job has overtaken it, which
+   * `onError` is told.
+   */
+  requeueJob(jobId: string, options?: RequeueOptions): Promise<boolean>;
+  /** Does the same for every FAILED job, and counts those that are PENDING again. */
+  requeueFailedJobs(options?: RequeueOptions): Promise<number>;
+  queueStats(): Promise<QueueStats>;
+}
+
+/** A store may take a lock for each principal in a step. */
+const REQUEUE_STEP_SIZE = 200;
+
+const OVERTAKEN =
+  'The job stays FAILED because a later job of its principal has overtaken it, and running it now could overwrite ' +
+  'newer values with older ones. To run it anyway, requeue it with { overtaken: true }.';
+
+export function createMaintenance(settings: Settings): Maintenance {
+  const { name: api, store } = settings;
+  return {
+    async prune(options) {
+      checkOptions('prune', options, { olderThanMs: anAge, failed: aBoolean }, ['olderThanMs']);
+      const { olderThanMs, failed } = options;
+      const { jobs } = store;
+      const keys = await sweep(settings, olderThanMs, (step, deadline) => store.pruneKeys(step, deadline));
+      if (!jobs) return { keys, jobs: 0 };
+      return {
+        keys,
+        jobs: await sweep(settings, olderThanMs, (step, deadline) => jobs.pruneJobs({ ...step, failed }, deadline)),
+      };
+    },
+    async requeueJob(id, options = {}) {
+      const jobId = checkJobId('requeueJob', id);
+      const isRequeued = (await requeue('requeueJob', settings, options, jobId)) > 0;
+      if (isRequeued) announceDue(settings, jobId, '');
+      return isRequeued;
+    },
+    async requeueFailedJobs(options = {}) {
+      const count = await requeue('requeueFailedJobs', settings, options);
+      wakeUps.publish(api);
+      return count;
+    },
+    async queueStats() {
+      const jobs = jobStoreOf(settings, 'queueStats');
+      return asOwner(settings, (deadline) => jobs.queueStats(api, deadline));
+    },
+  };
+}
+
+/** Requeues the one job, or else all that are FAILED, and counts them. Reports each that must stay FAILED. */
+async function requeue(caller: string, settings: Settings, options: RequeueOptions, jobId?: string): Promise<number> {
+  const jobs = jobStoreOf(settings, caller);
+  checkOptions(caller, options, { overtaken: aBoolean });
+  const evenIfOvertaken = options.overtaken === true || !canOrderMatter(settings);
+  let count = 0;
+  let step: RequeueOutcome[] = [];
+  do {
+    const request = { api: settings.name, jobId, after: step.at(-1), limit: REQUEUE_STEP_SIZE, evenIfOvertaken };
+    step = await asOwner(settings, (deadline) => jobs.requeueJobs(request, deadline));
+    const overtaken = step.filter((job) => job.isOvertaken);
+    for (const { id, correlationId } of overtaken) {
+      const problem = new EtlProblem('etl_internal_error', { cause: new UsageError(OVERTAKEN) });
+      report(settings, problem, { correlationId, jobId: id });
+    }
+    count += step.length - overtaken.length;
+  } while (step.length === REQUEUE_STEP_SIZE);
+  return count;
+}
+
+const canOrderMatter = (settings: Settings): boolean =>
+  settings.jobOrder === 'principal' && settings.writer.mayOverwriteNewer;
+
+export function checkJobId(caller: string, id: unknown): string {
+  if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${caller}: the job id must be a UUID`);
+  return id.toLowerCase();
+}

@@ -1,0 +1,10 @@
+export type { QueryConfig, QueryResult } from './postgres/driver/driver.js';
+export type { PostgresTx } from './postgres/driver/guarded-tx.js';
+export type { PgPool } from './postgres/driver/pg-driver.js';
+export type { PgClient } from './postgres/driver/pg-session.js';
+export type { PgliteDatabase } from './postgres/driver/pglite-driver.js';
+export { type Migration, migrations, type SchemaOptions } from './postgres/sql/migrations.js';
+export { type PostgresStore, pgliteStore, postgresStore } from './postgres/store.js';
+export type { TableTargetOptions } from './table/options.js';
+export { type TableTarget, tableTarget } from './table/target.js';
+export type { TableCounts } from './table/write/write.js';

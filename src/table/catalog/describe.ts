@@ -1,0 +1,269 @@
+// What PostgreSQL's catalog says of a table. Names, types and expressions are SQL, as the session's search path reads it.
+import type { Statement } from '../../postgres/driver/driver.js';
+import type { Savepoints } from '../write/savepoints.js';
+import { PLACE, stampOf } from './stamp.js';
+
+export interface ColumnType {
+  /** The column's type, such as `numeric(12,2)` or a domain. */
+  readonly declared: string;
+  /** The same without domains and, in `unmodified`, without its length or precision either. */
+  readonly underlying: string;
+  readonly unmodified: string;
+  /** The catalog name of the scalar type under any domains and arrays; empty unless it is built in. */
+  readonly scalar: string;
+  readonly modifier: number;
+  readonly isArray: boolean;
+  readonly isEnum: boolean;
+  /** Whether the scalar is a composite, a range or a multirange. */
+  readonly hasParts: boolean;
+}
+
+export const isDomain = (type: ColumnType): boolean => type.declared !== type.underlying;
+
+export interface ColumnFacts extends ColumnType {
+  readonly name: string;
+  readonly collation: string | null;
+  readonly isNotNull: boolean;
+  readonly isIdentity: boolean;
+  /** Whether it is GENERATED ALWAYS, as an identity or from other columns, and so takes no value. */
+  readonly isAlwaysGenerated: boolean;
+  /** What a row gets that leaves the column out. */
+  readonly fallback: string | null;
+  /** For a generated column, the columns that `fallback` is computed from. */
+  readonly generatedFrom: readonly string[] | null;
+}
+
+export interface IndexPart {
+  readonly expression: string;
+  readonly collation: string | null;
+  readonly equals: string;
+  readonly less: string;
+}
+
+export interface UniqueIndex {
+  readonly name: string;
+  readonly parts: readonly IndexPart[];
+  readonly columns: readonly string[];
+  readonly hasExpressions: boolean;
+  readonly predicate: string | null;
+  readonly predicateColumns: readonly string[];
+  readonly matchesNulls: boolean;
+}
+
+/** A constraint or index of the table, or a check that only some of its partitions have. */
+export interface Constraint {
+  readonly name: string;
+  /** Check, foreign key, unique, exclusion, or an index that allows anything. */
+  readonly kind: 'c' | 'f' | 'u' | 'x' | 'i';
+  readonly columns: readonly string[];
+  /** What it computes from the columns, if anything: a condition, or a list of an index's expressions. */
+  readonly expression: string | null;
+  readonly isDeferrable: boolean;
+  /**
+   * Its name for SET CONSTRAINTS, if it is initially deferred. That command takes all constraints of a name in a schema,
+   * so this is null if one of the others cannot be deferred.
+   */
+  readonly deferredName: string | null;
+  /** The columns that a foreign key points to, if they are in the same table. */
+  readonly references: readonly string[] | null;
+}
+
+export interface Description {
+  readonly place: string;
+  readonly stamp: string;
+  /** `relkind`: `r` for an ordinary table, `p` for a partitioned one, `v` for a view. */
+  readonly kind: string;
+  readonly hasRules: boolean;
+  readonly hasRowSecurity: boolean;
+  /** Whether the table or a partition has a trigger. Of foreign keys, only one that resets other rows on an update counts. */
+  readonly hasTriggers: boolean;
+  /** Whether one of them may change or drop a row before it is inserted. */
+  readonly hasInsertTrigger: boolean;
+  /** Whether it may be a hypertable of TimescaleDB, which keeps all its rows in tables that inherit from it. */
+  readonly mayHaveChunks: boolean;
+  /** The columns by which it is partitioned. Empty unless it has many partitions. */
+  readonly manyPartitionsBy: readonly string[];
+  readonly columns: readonly ColumnFacts[];
+  /** Those that ON CONFLICT can use. */
+  readonly indexes: readonly UniqueIndex[];
+  readonly constraints: readonly Constraint[];
+}
+
+const TABLE = '$1::text::regclass';
+
+const names = (table: string, numbers: string): string => `ARRAY(
+  SELECT attname FROM unnest(${numbers}) WITH ORDINALITY AS listed (number, place)
+  JOIN pg_attribute ON attrelid = ${table} AND attnum = number ORDER BY place)`;
+
+/** The numbers of the columns in a stored expression. */
+const usedBy = (tree: string): string =>
+  `ARRAY(SELECT DISTINCT found[1]::int2 FROM regexp_matches(${tree}::text, ':varattno ([0-9]+)', 'g') AS found)`;
+
+const indexed = (index: string): string =>
+  `((${index}.indkey::int2[])[0:${index}.indnkeyatts - 1] || ${usedBy(`${index}.indexprs`)})`;
+
+const examinedBy = (index: string): string =>
+  names(`${index}.indrelid`, `(${indexed(index)} || ${usedBy(`${index}.indpred`)})`);
+
+const INDEX_NAME = '(SELECT relname FROM pg_class WHERE oid = indexrelid)';
+
+/** The B-tree operator of a strategy number, for a part of the index `i`. */
+const operator = (strategy: number): string => `(
+  SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+  FROM pg_opclass class JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype AND amoprighttype = opcintype
+  JOIN pg_operator operator ON operator.oid = amopopr WHERE class.oid = i.indclass[part] AND amopstrategy = ${strategy})`;
+
+// The walk goes down through domains and array types, and its last step is the scalar.
+const COLUMNS = `
+WITH RECURSIVE walk AS (
+  SELECT attnum, 0 AS step, atttypid AS type, atttypmod AS modifier, false AS is_array
+  FROM pg_attribute WHERE attrelid = ${TABLE} AND attnum > 0 AND NOT attisdropped
+  UNION ALL
+  SELECT attnum, step + 1, inner_type, greatest(modifier, typtypmod), is_array OR typtype <> 'd'
+  FROM walk, LATERAL (
+    SELECT typtype, typtypmod, CASE WHEN typtype = 'd' THEN typbasetype ELSE typelem END AS inner_type
+    FROM pg_type WHERE oid = type AND (typtype = 'd' OR (typcategory = 'A' AND typelem <> 0)) OFFSET 0) AS outer_type
+)
+SELECT json_build_object(
+  'name', attname,
+  'declared', format_type(atttypid, atttypmod),
+  'underlying', format_type(CASE WHEN is_array THEN typarray ELSE type END, modifier),
+  'unmodified', format_type(CASE WHEN is_array THEN typarray ELSE type END, -1),
+  'scalar', CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
+  'modifier', modifier,
+  'isArray', is_array,
+  'isEnum', typtype = 'e',
+  'hasParts', typtype IN ('c', 'r', 'm'),
+  'collation', nullif(attcollation, 0)::regcollation::text,
+  'isNotNull', attnotnull,
+  'isIdentity', attidentity <> '',
+  'isAlwaysGenerated', attidentity = 'a' OR attgenerated <> '',
+  'fallback', coalesce(pg_get_expr(adbin, adrelid), (SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = atttypid)),
+  'generatedFrom', CASE WHEN attgenerated <> '' THEN ${names(TABLE, usedBy('adbin'))} END)
+FROM (SELECT DISTINCT ON (attnum) * FROM walk ORDER BY attnum, step DESC) scalars
+JOIN pg_type ON oid = type JOIN pg_attribute USING (attnum) LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+WHERE attrelid = ${TABLE} ORDER BY attnum`;
+
+const INDEXES = `
+SELECT json_build_object(
+  'name', ${INDEX_NAME},
+  'parts', ARRAY(
+    SELECT json_build_object(
+      'expression', pg_get_indexdef(indexrelid, part + 1, false),
+      'collation', nullif(indcollation[part], 0)::regcollation::text,
+      'equals', ${operator(3)},
+      'less', ${operator(1)})
+    FROM generate_series(0, indnkeyatts - 1) AS part),
+  'columns', ${names(TABLE, indexed('i'))},
+  'hasExpressions', indexprs IS NOT NULL,
+  'predicate', pg_get_expr(indpred, indrelid),
+  'predicateColumns', ${names(TABLE, usedBy('indpred'))},
+  'matchesNulls', indnullsnotdistinct)
+FROM pg_index i WHERE indrelid = ${TABLE} AND indisunique AND indimmediate AND indisvalid AND NOT indisexclusion
+ORDER BY indexrelid`;
+
+const DEFERRAL = `
+  'isDeferrable', coalesce(own.condeferrable, false),
+  'deferredName', CASE WHEN own.condeferred AND NOT EXISTS (SELECT FROM pg_constraint other
+    WHERE (other.conname, other.connamespace, other.condeferrable) = (own.conname, own.connamespace, false))
+    THEN format('%s.%I', own.connamespace::regnamespace, own.conname) END`;
+
+const CONSTRAINTS = `
+SELECT json_build_object(
+  'name', conname,
+  'kind', contype,
+  'columns', ${names('conrelid', 'conkey')},
+  'expression', CASE WHEN conrelid = ${TABLE} THEN pg_get_expr(conbin, conrelid) END,
+  'references', CASE WHEN confrelid = conrelid THEN ${names('confrelid', 'confkey')} END, ${DEFERRAL})
+FROM family JOIN pg_constraint own ON conrelid = member
+WHERE CASE WHEN member = ${TABLE} THEN contype IN ('c', 'f') ELSE contype = 'c' AND conislocal END
+UNION ALL
+SELECT json_build_object(
+  'name', ${INDEX_NAME},
+  'kind', CASE WHEN indisexclusion THEN 'x' WHEN indisunique THEN 'u' ELSE 'i' END,
+  'columns', ${examinedBy('i')},
+  'expression', pg_get_expr(indexprs, indrelid),
+  'references', NULL, ${DEFERRAL})
+FROM pg_index i LEFT JOIN pg_constraint own ON conrelid = indrelid AND conindid = indexrelid AND contype <> 'f'
+WHERE indrelid = ${TABLE}`;
+
+/** The bits of `tgtype` for FOR EACH ROW, BEFORE and INSERT. */
+const BEFORE_INSERT = 0b111;
+
+/** Up to this number of partitions, it costs little that a statement which reads the table locks them all. */
+const FEW_PARTITIONS = 16;
+
+// Unlike `pg_partition_tree`, `family` finds the partitions without locking them.
+const DESCRIBE = `
+WITH RECURSIVE family AS (SELECT ${TABLE}::oid AS member UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member),
+triggers AS (SELECT tgtype FROM family JOIN pg_trigger ON tgrelid = member WHERE NOT tgisinternal)
+SELECT json_build_object(
+  'place', ${PLACE},
+  'stamp', ${stampOf(TABLE)},
+  'kind', relkind,
+  'hasRowSecurity', relrowsecurity,
+  'hasRules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = ${TABLE} AND rulename <> '_RETURN'),
+  'hasTriggers', EXISTS (SELECT FROM triggers)
+    OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = ${TABLE} AND confupdtype IN ('n', 'd')),
+  'hasInsertTrigger', EXISTS (SELECT FROM triggers WHERE tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
+  'mayHaveChunks', EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
+  'manyPartitionsBy', ARRAY(
+    SELECT DISTINCT attname FROM family JOIN pg_partitioned_table ON partrelid = member
+    JOIN pg_attribute ON attrelid = member AND attnum = ANY (partattrs)
+    WHERE (SELECT count(*) FROM family) > 1 + ${FEW_PARTITIONS} ORDER BY 1),
+  'columns', ARRAY(${COLUMNS}),
+  'indexes', ARRAY(${INDEXES}),
+  'constraints', ARRAY(${CONSTRAINTS})
+)::text AS description FROM pg_class WHERE oid = ${TABLE}`;
+
+/** The planner's estimate for a catalog query grows with the whole database, and JIT would then compile it for seconds. */
+const WITHOUT_JIT: Statement = { text: `DO 'BEGIN PERFORM set_config(''jit'', ''off'', true); END'` };
+
+/** Gives a `Description` as JSON. */
+export async function describeTable(db: Savepoints, table: string): Promise<string> {
+  const [, reply] = await db.rehearse([WITHOUT_JIT, { text: DESCRIBE, values: [table] }]);
+  return reply?.rows[0]?.[0] as string;
+}
+
+/** A constraint or index as an error names it. Its table may be a partition, or a table that points to ours. */
+export interface NamedConstraint {
+  readonly schema: string;
+  readonly table: string;
+  readonly constraint: string;
+}
+
+const isPartOfTable = (relation: string): string =>
+  `(${relation} = ${TABLE} OR ${TABLE} IN (SELECT pg_partition_ancestors(${relation})))`;
+
+const CONSTRAINED_COLUMNS = `
+SELECT to_json(coalesce(
+  (SELECT CASE WHEN ${isPartOfTable('confrelid')} AND NOT ${isPartOfTable('conrelid')}
+    THEN ${names('confrelid', 'confkey')} ELSE ${names('conrelid', 'conkey')} END
+  FROM pg_constraint WHERE conrelid = relation AND conname = named ->> 'constraint' AND contype IN ('c', 'f')),
+  (SELECT ${examinedBy('i')} FROM pg_index i WHERE indrelid = relation AND ${INDEX_NAME} = named ->> 'constraint'),
+  '{}'))::text AS columns,
+  EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent = ${TABLE})::text AS is_heir
+FROM unnest(ARRAY(SELECT json_array_elements($2::text::json))) WITH ORDINALITY AS listed (named, place), LATERAL (
+  SELECT (SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relname = (named ->> 'table')::name AND nspname = (named ->> 'schema')::name) AS relation OFFSET 0) AS found
+ORDER BY place`;
+
+export interface Constrained {
+  /** The columns of our table that a constraint looks at. */
+  readonly columns: readonly string[];
+  /** Whether it belongs to a table that inherits from ours. */
+  readonly isOfHeir: boolean;
+}
+
+export async function findConstrainedColumns(
+  db: Savepoints,
+  ownTable: string,
+  constraints: readonly NamedConstraint[],
+): Promise<Constrained[]> {
+  const named = JSON.stringify(constraints, ['schema', 'table', 'constraint']);
+  const [reply] = await db.run([{ text: CONSTRAINED_COLUMNS, values: [ownTable, named], isHot: true }]);
+  return (
+    reply?.rows.map(([columns, isHeir]) => ({ columns: JSON.parse(columns as string), isOfHeir: isHeir === 'true' })) ??
+    []
+  );
+}

@@ -1,0 +1,192 @@
+// Judges each member of each record by its column, as far as that needs no database.
+import { UsageError } from '../../internal/usage-error.js';
+import type { ArrayText } from '../../json/array-text.js';
+import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
+import { defaultLimits } from '../../json/parse.js';
+import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
+import { MAX_GROWTH } from '../../records/batch.js';
+import type { OutputObject } from '../../records/values.js';
+import type { WriterInput } from '../../store/writer.js';
+import type { FedColumn, Table } from '../catalog/table.js';
+import { Cells } from './cells.js';
+
+/** Why a record cannot be stored. */
+export interface Fault {
+  readonly rule: string;
+  readonly member?: string | undefined;
+  /** Grows with the place of that member in its record. */
+  readonly place?: number;
+  readonly cause?: unknown;
+}
+
+/** Records as the table will get them. A record's position is its index in the input. */
+export class Rows {
+  readonly count: number;
+  readonly cells: Cells;
+  /** The first fault of each record that has one, by position. */
+  readonly faults = new Map<number, Fault>();
+  private growth = 0;
+
+  /** `takesBinary` is whether the connection can send a parameter in PostgreSQL's binary format. */
+  constructor(
+    readonly table: Table,
+    readonly input: WriterInput,
+    takesBinary: boolean,
+  ) {
+    const { records } = input;
+    const hasCells = table.fed.length > 0;
+    const text = hasCells && records.form === 'text' ? records.text : undefined;
+    this.count = records.count;
+    this.cells = new Cells(table.fed.length, this.count, text);
+    if (text) this.readText(text, takesBinary && this.count > 1);
+    else if (hasCells && records.form === 'objects') this.readObjects(records.objects, takesBinary && this.count > 1);
+    this.judgeWholeRecords();
+  }
+
+  /** A refusal shows only so many, and one more tells that there are others. */
+  get hasEnoughFaults(): boolean {
+    return this.faults.size > MAX_INPUT_ERRORS && this.input.onInvalid !== 'skip';
+  }
+
+  /** Two spellings of one number are two principals, but would be one value in the column. */
+  get fitsPrincipal(): boolean {
+    const { principal } = this.input;
+    return principal === undefined || (this.table.principalColumn?.convert(principal) ?? principal) === principal;
+  }
+
+  /** The positions of the records that have no fault so far. */
+  sound(): number[] {
+    const { faults, count } = this;
+    const positions: number[] = [];
+    for (let at = 0; at < count; at++) if (faults.size === 0 || !faults.has(at)) positions.push(at);
+    return positions;
+  }
+
+  /** A record keeps the fault of its first bad member, or else the first that is found. */
+  blame(position: number, fault: Fault): void {
+    const known = this.faults.get(position);
+    if (!known || (fault.place ?? Infinity) < (known.place ?? 0)) this.faults.set(position, fault);
+  }
+
+  /** The JSON array of the records at these positions, which are in order. */
+  json(positions: readonly number[]): Uint8Array {
+    const { records } = this.input;
+    return (positions.length === this.count ? records : records.select(positions)).bytes;
+  }
+
+  /** It works a column at a time, which is several times faster than going from one type to another. */
+  private readText(text: ArrayText, takesBinary: boolean): void {
+    const { table, cells, count } = this;
+    const columnsByName = text.names.map((name) => table.columnsByMember.get(name));
+    for (let position = 0; position < count; position++) {
+      for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
+        const columns = columnsByName[text.nameOf(member)];
+        if (columns)
+          for (let at = 0; at < columns.length; at++) cells.setMember(columns[at] as number, position, member);
+        else this.judgeExtraMember(position, member, text.names[text.nameOf(member)] as string);
+      }
+    }
+    for (const column of table.fed) {
+      cells.readColumn(column, takesBinary && column.binaryType !== undefined, (position, member) => {
+        const value = text.valueAt(position, member);
+        const isSpelt = column.keepsSpelling && typeof value !== 'string';
+        const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
+        if (fault) this.blame(position, { ...fault, place: member });
+      });
+    }
+  }
+
+  private readObjects(objects: readonly OutputObject[], takesBinary: boolean): void {
+    const { table, cells, count } = this;
+    const lists = table.fed.map(() => new Array<unknown>(count).fill(undefined));
+    /** The names of the record before, in its order, which most records repeat, and the columns of each. */
+    const names: string[] = [];
+    const columnsByPlace: (readonly number[] | undefined)[] = [];
+    for (let position = 0; position < count; position++) {
+      const record = objects[position] as OutputObject;
+      let place = 0;
+      for (const name in record) {
+        // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
+        if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
+        if (names[place] !== name) columnsByPlace[place] = table.columnsByMember.get(name);
+        names[place] = name;
+        const columns = columnsByPlace[place];
+        if (!columns) this.judgeExtraMember(position, place, name);
+        else
+          for (let at = 0; at < columns.length; at++)
+            (lists[columns[at] as number] as unknown[])[position] = record[name];
+        place++;
+      }
+    }
+    for (const column of table.fed) {
+      const values = lists[column.at] as unknown[];
+      cells.readValues(column, values, takesBinary && column.binaryType !== undefined, (position) => {
+        const fault = this.convert(column, position, asJson(values[position]));
+        if (fault)
+          this.blame(position, { ...fault, place: Object.keys(objects[position] as object).indexOf(column.member) });
+      });
+    }
+  }
+
+  /** Sets a cell that is not plain, or gives its fault. `written` is the value's JSON text, where printing might give another. */
+  private convert(column: FedColumn, position: number, value: JsonValue, written?: string): Fault | undefined {
+    const { member } = column;
+    if (column.isAlwaysGenerated) {
+      const cause = new UsageError(`tableTarget: the column "${column.name}" is GENERATED ALWAYS, and takes no member`);
+      return { rule: 'column_generated', member, cause };
+    }
+    const cell = column.convert(value, written);
+    if (typeof cell !== 'string') return { rule: cell.rule, member };
+    this.cells.setConverted(column, position, cell);
+    if (column.printsInFull) this.countExponents(value);
+    return undefined;
+  }
+
+  /** The parser holds the exponents of numbers to a limit, but cannot know which strings will become numbers. */
+  private countExponents(value: JsonValue): void {
+    if (Array.isArray(value)) for (const item of value) this.countExponents(item);
+    if (typeof value !== 'string') return;
+    for (const [, power] of value.matchAll(/e[+-]?(\d+)/gi)) this.growth += Number(power);
+    const size = this.growth / MAX_GROWTH;
+    if (size <= defaultLimits.maxPayloadBytes || size <= this.input.records.bytes.length) return;
+    const cause = new RangeError('The exponents of the strings for numeric columns add up to too many digits');
+    throw new EtlProblem('etl_payload_too_large', { cause });
+  }
+
+  private judgeExtraMember(position: number, place: number, member: string): void {
+    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member, place });
+  }
+
+  private judgeWholeRecords(): void {
+    const { table, cells, count } = this;
+    for (const column of table.required) {
+      for (let position = 0; position < count; position++) {
+        if (!cells.hasValue(column, position)) this.judgeEmptyColumn(column, position);
+      }
+    }
+    if (table.plan.extraMembers !== 'ignore') return;
+    for (let position = 0; position < count; position++) {
+      if (!table.fed.some((column) => cells.has(column, position))) this.blame(position, { rule: 'no_known_member' });
+    }
+  }
+
+  private judgeEmptyColumn(column: FedColumn, position: number): void {
+    const { table } = this;
+    const isNull = this.cells.has(column, position);
+    if (column.isKey && (!isNull || column.isNotNull || !table.keyIndexes[0]?.matchesNulls)) {
+      this.blame(position, { rule: 'missing_key', member: column.member });
+    }
+    const hasOtherSource = column.fallback !== null || column.isIdentity || table.plan.onConflict?.action === 'update';
+    if (column.isNotNull && (isNull || !hasOtherSource)) {
+      this.blame(position, { rule: 'column_not_null', member: column.member });
+    }
+  }
+}
+
+/** A value of a schema or a transform as the text of a job would give it. Within an object, printing it does the same. */
+function asJson(value: unknown): JsonValue {
+  if (typeof value === 'bigint') return new ExactNumber(value);
+  if (typeof value !== 'object' || value === null) return value as JsonValue;
+  if (value instanceof Date) return value.toISOString();
+  return Array.isArray(value) ? value.map(asJson) : (value as JsonValue);
+}

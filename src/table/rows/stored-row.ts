@@ -1,0 +1,50 @@
+// PostgreSQL holds a record to the constraints of a new row before it looks for a conflict. So a partial record for an
+// existing row is first made whole from that row.
+import { quote } from '../../postgres/identifier.js';
+import { type ColumnFacts, isDomain } from '../catalog/describe.js';
+import { defaultOf, storedRows } from '../write/expressions.js';
+import type { Source } from '../write/source.js';
+
+/** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
+export function keptColumns({ table, shape }: Source): ColumnFacts[] {
+  const { plan, facts } = table;
+  if (plan.onConflict?.action !== 'update' || facts.kind === 'v') return [];
+  const checks = facts.constraints.filter(({ kind }) => kind === 'c').map(({ columns }) => columns);
+  const compared = new Set(checks.filter(({ length }) => length > 1).flat());
+  const examined = new Set([...checks.flat(), ...facts.columns.flatMap(({ generatedFrom }) => generatedFrom ?? [])]);
+
+  return facts.columns.filter((column) => {
+    const { name } = column;
+    if (column.generatedFrom || column.isIdentity || name === plan.principalColumn) return false;
+    const needsValue = column.isNotNull && column.fallback === null;
+    const mayMatter = examined.has(name) || isDomain(column) || !table.isPlain || facts.hasRowSecurity;
+    // A trigger would work a second time on the stored members, and that would be merged back.
+    if (name === plan.jsonColumn) return mayMatter && !facts.hasInsertTrigger;
+    const fed = table.fedColumn(name);
+    return fed ? shape.presence[fed.at] !== 'all' && (needsValue || mayMatter) : needsValue || compared.has(name);
+  });
+}
+
+/** Joins each record of `sent` to the row that has its key, as `old`. */
+export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
+  const names = columns.map(({ name }) => `, ${quote(name)}`).join('');
+  return `LEFT JOIN LATERAL (
+    SELECT true AS etl_found${names} FROM ${storedRows(source.table)} AS stored
+    WHERE ${source.finds(source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
+}
+
+/** A column's value for a record, once that is made whole from `old`. */
+export function completed(source: Source, column: ColumnFacts): string {
+  const old = `old.${quote(column.name)}`;
+  if (column.name === source.table.plan.jsonColumn) {
+    return `CASE WHEN old.etl_found THEN ${merged(column, old, 'sent.etl_json')} ELSE sent.etl_json END`;
+  }
+  return source.given(
+    column,
+    `CASE WHEN old.etl_found THEN ${old}::${column.unmodified} ELSE ${defaultOf(column)} END`,
+  );
+}
+
+/** A JSON column with the top-level members of a record laid over it. */
+export const merged = (column: ColumnFacts, stored: string, sent: string): string =>
+  `(coalesce(${stored}::jsonb, '{}') || ${sent}::jsonb)::${column.unmodified}`;

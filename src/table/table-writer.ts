@@ -1,0 +1,86 @@
+// Writes batches into the table of one target, and notices when that table has changed.
+
+import { isRefusedByDatabase } from '../postgres/driver/classify.js';
+import { withStatements } from '../postgres/driver/statements-of.js';
+import { EtlProblem } from '../problems/problem.js';
+import { receipt } from '../store/receipt.js';
+import type { Shortcut, ShortcutSender } from '../store/shortcut.js';
+import type { WriterInput } from '../store/writer.js';
+import { KnownTables } from './catalog/known-tables.js';
+import { TABLE_CHANGED } from './catalog/stamp.js';
+import type { TablePlan } from './options.js';
+import { Rows } from './rows/rows.js';
+import { refusalOf } from './search/blame.js';
+import { checkValues } from './search/probe.js';
+import { insertsAll } from './write/insert.js';
+import { Savepoints } from './write/savepoints.js';
+import { countsFrom, oneStatement, type TableCounts, writeAtOnce, writeInParts } from './write/write.js';
+
+export class TableWriter {
+  readonly tables: KnownTables;
+
+  constructor(private readonly plan: TablePlan) {
+    this.tables = new KnownTables(plan);
+  }
+
+  /** The statement that writes the whole batch, if the table is as it was and no record is bad. */
+  shortcut(input: WriterInput, sender: ShortcutSender): Shortcut | undefined {
+    const table = input.records.count > 0 && !this.lacksPrincipal(input) && this.tables.guess(input.principal);
+    const rows = table && new Rows(table, input, sender.takesBinary);
+    const statement = rows && oneStatement(rows, sender);
+    if (!statement) return undefined;
+    return { statement, result: insertsAll(table) ? JSON.stringify(countsFrom(rows)) : undefined };
+  }
+
+  /** With `checksDeferred`, the table's deferred constraints are checked now, so that the record at fault can be named. */
+  async write(input: WriterInput, tx: unknown, checksDeferred: boolean): Promise<TableCounts> {
+    if (input.records.count === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
+    const { tables } = this;
+    const { principal } = this.requirePrincipal(input);
+    return withStatements(tx, async (run, takesBinary = false) => {
+      const db = new Savepoints(run);
+      let table = tables.guess(principal) ?? (await tables.read(db, principal));
+      for (let { shortcutError } = input; ; shortcutError = undefined) {
+        const rows = new Rows(table, input, takesBinary);
+        const deferred = checksDeferred ? table.deferredConstraints : [];
+        const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
+        if (counts) return receipt(counts);
+
+        if (String(error).includes(TABLE_CHANGED)) tables.doubt();
+        table = await tables.confirm(db, principal, table);
+        if (table !== rows.table) continue;
+        try {
+          const written = await writeInParts(db, rows, deferred, error);
+          if (!written) throw refusalOf(rows.faults);
+          return receipt(written);
+        } catch (failure) {
+          // The database's own error stands only if the table has not changed meanwhile.
+          if (isRefusedByDatabase(failure)) table = await tables.read(db, principal);
+          if (table === rows.table) throw failure;
+        }
+      }
+    });
+  }
+
+  /** Refuses the values that their columns cannot take, and writes nothing. */
+  async check(input: WriterInput, tx: unknown): Promise<void> {
+    if (input.records.count === 0) return;
+    const { principal } = this.requirePrincipal(input);
+    await withStatements(tx, async (run) => {
+      const db = new Savepoints(run);
+      const rows = new Rows(await this.tables.confirm(db, principal), input, false);
+      await checkValues(db, rows);
+      if (rows.faults.size > 0) throw refusalOf(rows.faults);
+    });
+  }
+
+  /** A null in the key would conflict with nothing. */
+  private lacksPrincipal({ principal }: WriterInput): boolean {
+    return this.plan.onConflict !== undefined && this.plan.principalColumn !== undefined && principal === undefined;
+  }
+
+  private requirePrincipal(input: WriterInput): WriterInput {
+    if (this.lacksPrincipal(input)) throw new EtlProblem('etl_idempotency_principal_required');
+    return input;
+  }
+}

@@ -1,0 +1,74 @@
+import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../json/decimal.js';
+import { isJsonNumber } from '../../json/exact-number.js';
+import { type Converter, Misfit, OUT_OF_RANGE, precisionAndScale, type Reading, ROUNDED } from './misfit.js';
+
+const NOT_A_NUMBER = new Misfit('column_number');
+const NOT_AN_INTEGER = new Misfit('column_integer');
+const MAX_INTEGER_DIGITS = 19;
+
+/** Takes a number, or a string in JSON's number syntax. */
+function number(convert: (value: Decimal, literal: string) => string | Misfit, misfit = NOT_A_NUMBER): Converter {
+  return (value, written) => {
+    if (typeof value !== 'string' && !isJsonNumber(value)) return misfit;
+    const literal = written ?? (Object.is(value, -0) ? '-0' : String(value));
+    const decimal = parseDecimal(literal);
+    return decimal ? convert(decimal, literal) : misfit;
+  };
+}
+
+function wholeNumber(min: bigint, max: bigint): Converter {
+  const convert = number((value) => {
+    if (value.exponent < 0) return NOT_AN_INTEGER;
+    if (wholeDigits(value) > MAX_INTEGER_DIGITS) return OUT_OF_RANGE;
+    const text = toFixed(value, 0);
+    return BigInt(text) >= min && BigInt(text) <= max ? text : OUT_OF_RANGE;
+  }, NOT_AN_INTEGER);
+  const [low, high] = [Number(min), Number(max)];
+  return (value) =>
+    typeof value === 'number' && Number.isSafeInteger(value) && value >= low && value <= high
+      ? String(value)
+      : convert(value);
+}
+
+export const integer = (bits: bigint): Converter => wholeNumber(-(2n ** (bits - 1n)), 2n ** (bits - 1n) - 1n);
+export const oid: Converter = wholeNumber(0n, 2n ** 32n - 1n);
+
+const anyDecimal = number((_, literal) => literal);
+
+export function numeric(modifier: number): Converter {
+  if (modifier < 0)
+    return (value, written) => (typeof value === 'number' ? (written ?? String(value)) : anyDecimal(value, written));
+  const [precision, scale] = precisionAndScale(modifier);
+  const convert = number((value, literal) => {
+    if (value.digits === '') return '0';
+    if (value.exponent < -scale) return ROUNDED;
+    return value.digits.length + value.exponent > precision - scale ? OUT_OF_RANGE : literal;
+  });
+  if (scale < 0 || scale > 15) return convert;
+
+  // A double tells apart all decimals of 15 digits, so for these arithmetic can stand in for reading the digits.
+  const [unit, limit] = [10 ** scale, 10 ** Math.min(precision, 15)];
+  return (value) => {
+    const units = typeof value === 'number' ? Math.round(value * unit) : Number.NaN;
+    return Math.abs(units) < limit && units / unit === value ? String(value) : convert(value);
+  };
+}
+
+/** How many places the currency has is for the database to say. */
+export const money: Converter = number((value, literal) =>
+  wholeDigits(value) > MAX_INTEGER_DIGITS ? OUT_OF_RANGE : literal,
+);
+
+/** A fraction becomes the nearest float. A whole number or a key must be that float, printed to some length. */
+export function float(round: (double: number) => number, { isKey }: Reading): Converter {
+  const convert = number((value, literal) => {
+    const stored = round(Number(literal));
+    if (!Number.isFinite(stored) || (stored === 0 && value.digits !== '')) return OUT_OF_RANGE;
+    if (value.exponent < 0 && !isKey) return literal;
+    const printed = [String(stored), stored.toPrecision(Math.min(value.digits.length || 1, 100))];
+    return printed.some((text) => sameDecimal(value, parseDecimal(text))) ? literal : ROUNDED;
+  });
+  if (isKey) return convert;
+  return (value) =>
+    typeof value === 'number' && Math.abs(value) > 1e-30 && Math.abs(value) < 2 ** 24 ? String(value) : convert(value);
+}

@@ -1,0 +1,49 @@
+// SQL that applies the table's own defaults and indexes to rows that are not in it yet.
+import { quote } from '../../postgres/identifier.js';
+import type { ColumnFacts, UniqueIndex } from '../catalog/describe.js';
+import type { Table } from '../catalog/table.js';
+
+/** Gives SQL for the value of a column, by its name. */
+export type Values = (name: string) => string;
+
+export function columnsOf(row: string): Values {
+  return (name) => `${row}.${quote(name)}`;
+}
+
+export const defaultOf = (column: ColumnFacts): string => `(${column.fallback ?? 'NULL'})::${column.unmodified}`;
+
+export const collated = (value: string, collation: string | null): string =>
+  collation ? `(${value} COLLATE ${collation})` : value;
+
+/** An expression from the catalog, which names `columns`, for a row that is not in the table. */
+export function evaluate(expression: string, columns: readonly string[], values: Values): string {
+  const bare = columns.find((name) => expression === name || expression === quote(name));
+  if (bare) return values(bare);
+  return `(SELECT ${expression} FROM (SELECT ${[...new Set(columns)].map((name) => `${values(name)} AS ${quote(name)}`).join(', ')}) AS etl_row)`;
+}
+
+/** The order of a unique index, in which rows with one key are peers. */
+export function keyOrder({ parts, columns }: UniqueIndex, values: Values): string {
+  const order = parts.map(({ expression, collation, less }) => {
+    return `${collated(evaluate(expression, columns, values), collation)} USING ${less}`;
+  });
+  return order.join(', ');
+}
+
+/** A condition on a row of the table: that a row with these values would conflict with it. */
+export function conflictsWith({ keyIndexes }: Table, values: Values): string {
+  const conditions = keyIndexes.map(({ parts, columns, predicate, predicateColumns, matchesNulls }) => {
+    const matches = parts.map(({ expression, collation, equals }) => {
+      const value = evaluate(expression, columns, values);
+      const isEqual = `${collated(`(${expression})`, collation)} ${equals} ${collated(value, collation)}`;
+      return matchesNulls ? `(${isEqual} OR (${expression}) IS NULL AND ${value} IS NULL)` : isEqual;
+    });
+    if (predicate) matches.push(`(${predicate})`, evaluate(predicate, predicateColumns, values));
+    return `(${matches.join(' AND ')})`;
+  });
+  return conditions.join(' OR ');
+}
+
+/** SQL for the rows that the table's unique indexes cover. Those of a table that merely inherits from it are not. */
+export const storedRows = ({ plan, facts }: Table): string =>
+  facts.kind === 'r' && !facts.mayHaveChunks ? `ONLY ${plan.table}` : plan.table;
