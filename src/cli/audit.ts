@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { type AuditReport, type AuditResult, auditChecks, auditServer } from '../audit/index.js';
 import { type AuditOptions, checkAuditOptions } from '../audit/options.js';
-import { headerOption, readHeaders, urlOption } from './connection.js';
-import { EXIT_FAILED, EXIT_MISUSE, printable } from './terminal.js';
+import { HEADERS_VARIABLE, headerOption, readHeaders, urlOption } from './connection.js';
+import { ExitCode, printable, type Terminal } from './terminal.js';
 
 interface Flags {
   readonly url: string;
@@ -16,6 +16,8 @@ interface Flags {
   readonly json?: boolean;
 }
 
+const OTHER_HEADERS_VARIABLE = 'ETL_CONTRACT_OTHER_HEADERS';
+
 const flagOf: Readonly<Record<keyof AuditOptions, string>> = {
   baseUrl: '--url',
   headers: '--header',
@@ -26,32 +28,32 @@ const flagOf: Readonly<Record<keyof AuditOptions, string>> = {
   timeoutMs: '--timeout-ms',
 };
 
-export function addAuditCommand(program: Command): void {
+export function addAuditCommand(program: Command, terminal: Terminal): void {
   program
     .command('audit')
     .description('check a live server against the contract, with only refused and empty batches')
     .addOption(urlOption())
-    .addOption(headerOption('--header', 'credentials (also from ETL_CONTRACT_HEADERS)'))
-    .addOption(headerOption('--other-header', 'those of a second principal (also from ETL_CONTRACT_OTHER_HEADERS)'))
+    .addOption(headerOption('--header', `credentials (also from ${HEADERS_VARIABLE})`))
+    .addOption(headerOption('--other-header', `those of a second principal (also from ${OTHER_HEADERS_VARIABLE})`))
     .option('--write <file>', 'also run the write checks, which store this small JSON array of valid records once')
     .option('--max-payload-bytes <count>', "the server's byte limit, if it is above 1 MiB", Number)
     .option('--skip <ids...>', 'checks to leave out, or groups such as job')
     .option('--timeout-ms <count>', 'the time limit of each request (default: 10000)', Number)
     .option('--json', 'print the report as JSON')
     .action(async (flags: Flags, command: Command) => {
-      const report = await auditServer(optionsOf(flags, command));
-      console.log(flags.json ? JSON.stringify(report, null, 2) : linesOf(report).map(printable).join('\n'));
-      if (!report.ok) process.exitCode = EXIT_FAILED;
+      const report = await auditServer(optionsOf(flags, command, terminal));
+      if (flags.json) terminal.printJson(report);
+      else terminal.print(linesOf(report));
+      if (!report.ok) terminal.exitCode = ExitCode.Failed;
     });
 }
 
-function optionsOf(flags: Flags, command: Command): AuditOptions {
+function optionsOf(flags: Flags, command: Command, { process }: Terminal): AuditOptions {
   try {
     const { url: baseUrl, maxPayloadBytes, skip, timeoutMs } = flags;
-    const headers = readHeaders(flags.header, 'ETL_CONTRACT_HEADERS');
-    if (Object.keys(headers).length === 0)
-      throw new TypeError('give credentials with --header or ETL_CONTRACT_HEADERS');
-    const other = readHeaders(flags.otherHeader, 'ETL_CONTRACT_OTHER_HEADERS');
+    const headers = readHeaders(flags.header, HEADERS_VARIABLE, process);
+    if (Object.keys(headers).length === 0) throw new TypeError(`give credentials with --header or ${HEADERS_VARIABLE}`);
+    const other = readHeaders(flags.otherHeader, OTHER_HEADERS_VARIABLE, process);
     const otherHeaders = flags.otherHeader || Object.keys(other).length > 0 ? other : undefined;
     const write = flags.write && new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(flags.write));
     const options = { baseUrl, headers, otherHeaders, write, maxPayloadBytes, skip, timeoutMs };
@@ -60,7 +62,7 @@ function optionsOf(flags: Flags, command: Command): AuditOptions {
   } catch (error) {
     const inFlags = (_: string, name: keyof AuditOptions): string => flagOf[name];
     const message = (error as Error).message.replace(/^auditServer: option "(\w+)"/, inFlags);
-    return command.error(`error: ${printable(message)}`, { exitCode: EXIT_MISUSE });
+    return command.error(`error: ${printable(message)}`);
   }
 }
 

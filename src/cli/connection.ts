@@ -1,7 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { Option } from 'commander';
+import type { ProcessLike } from './terminal.js';
 
-/** `--url`. The command checks it, since commander would quote a refused one with any password in it. */
+export const HEADERS_VARIABLE = 'ETL_CONTRACT_HEADERS';
+
+/** The option `--url`. It has no parser, because commander would print a refused URL with any password in it. */
 export function urlOption(): Option {
   return new Option(
     '--url <base>',
@@ -9,7 +12,7 @@ export function urlOption(): Option {
   ).makeOptionMandatory();
 }
 
-/** A repeatable option such as `--header`. Give its value to `readHeaders`. */
+/** Makes a repeatable option such as `--header`, whose value is for `readHeaders`. */
 export function headerOption(flag: string, description: string): Option {
   return new Option(
     `${flag} <line>`,
@@ -18,13 +21,17 @@ export function headerOption(flag: string, description: string): Option {
 }
 
 /**
- * Joins the lines of an environment variable with those of an option, which win. Throws a `TypeError` that never
- * quotes a line, since lines hold tokens.
+ * Reads headers from the environment variable and from the values of an option, which override it. Its `TypeError`
+ * never quotes a line, because the line may hold a token.
  */
-export function readHeaders(given: readonly string[] = [], variable: string): Record<string, string> {
+export function readHeaders(
+  given: readonly string[] = [],
+  variable: string,
+  { env }: ProcessLike,
+): Record<string, string> {
   const texts = given.map((line) => (line.startsWith('@') ? readHeaderFile(line.slice(1)) : line));
   const headers = new Map<string, string>();
-  for (const line of [process.env[variable] ?? '', ...texts].join('\n').split('\n')) {
+  for (const line of [env[variable] ?? '', ...texts].join('\n').split('\n')) {
     if (line.trim() === '') continue;
     const [, name, value = ''] = /^([\w!#$%&'*+.^`|~-]+):([\t -~]*)$/.exec(line.trim()) ?? [];
     if (!name) throw new TypeError(`a header, from an option, its file or ${variable}, is not 'Name: value' in ASCII`);

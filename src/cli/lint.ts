@@ -2,14 +2,14 @@ import { existsSync, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { LintOptions, LintResult } from '../lint/index.js';
 import { isNamedBy, lintRules } from '../lint/rules.js';
-import { EXIT_FAILED, printable } from './terminal.js';
+import { ExitCode, type Terminal } from './terminal.js';
 
 interface Flags extends LintOptions {
   readonly allowRelativeType?: boolean;
   readonly json?: boolean;
 }
 
-/** Parses a path. A second one is refused, since the first would go unchecked without a word. */
+/** Makes the parser of an option that takes a path. Given twice, it is refused: commander would ignore the first. */
 const pathOf =
   (kind: 'file' | 'folder') =>
   (path: string, earlier: string | undefined): string => {
@@ -24,7 +24,7 @@ function addRule(name: string, earlier: string[] = []): string[] {
   throw new InvalidArgumentError('There is no such rule or group.');
 }
 
-export function addLintCommand(program: Command): void {
+export function addLintCommand(program: Command, terminal: Terminal): void {
   const rules = Object.entries(lintRules).map(([id, fault]) => `  ${id.padEnd(24)}${fault}`);
   program
     .command('lint')
@@ -43,11 +43,12 @@ export function addLintCommand(program: Command): void {
       if (Object.keys(paths).length === 0) {
         command.error('error: give at least one of --catalog, --openapi, --schema-dir and --examples');
       }
-      // Loaded only here, since its validator and YAML parser would cost every other command time and memory.
+      // The linter is imported only here, because ajv and the YAML parser would slow the start of the other commands.
       const { lintContract } = await import('../lint/index.js');
       const result = lintContract({ ...paths, skip: allowRelativeType ? [...skip, 'type.relative'] : skip });
-      console.log(json ? JSON.stringify(result, null, 2) : linesOf(result).map(printable).join('\n'));
-      if (!result.ok) process.exitCode = EXIT_FAILED;
+      if (json) terminal.printJson(result);
+      else terminal.print(linesOf(result));
+      if (!result.ok) terminal.exitCode = ExitCode.Failed;
     });
 }
 

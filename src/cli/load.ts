@@ -1,4 +1,4 @@
-import { fstatSync, statSync } from 'node:fs';
+import { fstatSync, type Stats, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
 import { createEtlClient, type EtlClient, EtlClientError } from '../client/index.js';
 import { MIN_BATCH_BYTES } from '../client/options.js';
@@ -6,8 +6,8 @@ import { defaultLimits, highestLimits } from '../json/parse.js';
 import { FileLoad } from '../loader/file-load.js';
 import { RejectsFile } from '../loader/rejects.js';
 import { Source } from '../loader/source.js';
-import { headerOption, readHeaders, urlOption } from './connection.js';
-import { EXIT_FAILED, EXIT_REJECTED, printable } from './terminal.js';
+import { HEADERS_VARIABLE, headerOption, readHeaders, urlOption } from './connection.js';
+import { ExitCode, printable, type Terminal } from './terminal.js';
 
 interface Flags {
   readonly url: string;
@@ -18,10 +18,9 @@ interface Flags {
   readonly batchBytes: number;
 }
 
-const HEADERS_VARIABLE = 'ETL_CONTRACT_HEADERS';
 const BAR_WIDTH = 24;
 
-export function addLoadCommand(program: Command): void {
+export function addLoadCommand(program: Command, terminal: Terminal): void {
   program
     .command('load')
     .description('store each record of a file once; run it again to resume')
@@ -42,11 +41,11 @@ export function addLoadCommand(program: Command): void {
       aWholeNumber(MIN_BATCH_BYTES, highestLimits.maxPayloadBytes),
       defaultLimits.maxPayloadBytes,
     )
-    .action(runLoad);
+    .action((file: string, flags: Flags, command: Command) => runLoad(file, flags, command, terminal));
 }
 
 function aLabel(text: string): string {
-  // Most likely a shell variable that is not set.
+  // A blank label most likely comes from a shell variable that is not set.
   if (text.trim() === '') throw new InvalidArgumentError('Expected a name that is not blank.');
   return text;
 }
@@ -58,38 +57,50 @@ function aWholeNumber(min: number, max: number): (text: string) => number {
   };
 }
 
-async function runLoad(file: string, flags: Flags, command: Command): Promise<void> {
+async function runLoad(file: string, flags: Flags, command: Command, terminal: Terminal): Promise<void> {
   const { label = command.error(noLabel()), batchSize, batchBytes } = flags;
   let client: EtlClient;
   let source: Source;
   let rejects: RejectsFile | undefined;
   try {
-    client = clientFor(flags);
-    const input = file === '-' ? fstatSync(process.stdin.fd) : statSync(file);
-    if (input.isDirectory()) throw new TypeError(`${file} is a folder`);
-    if (flags.rejects !== undefined) rejects = await RejectsFile.open(flags.rejects, input);
-    source = await Source.open(file === '-' ? process.stdin : file);
+    client = clientFor(flags, terminal);
+    const stats = file === '-' ? stdinStats(terminal) : statSync(file);
+    if (stats?.isDirectory()) throw new TypeError(`${file} is a folder`);
+    if (flags.rejects !== undefined) rejects = await RejectsFile.open(flags.rejects, stats);
+    source = await Source.open(file === '-' ? terminal.process.stdin : file);
   } catch (error) {
     command.error(`error: ${printable((error as Error).message)}`);
   }
 
-  const onRejected = (message: string): void => warn(`rejected: ${file}: ${message}`);
-  const load = new FileLoad(source, { label, batchSize, batchBytes, rejects, onRejected, onProgress: drawProgress });
+  const load = new FileLoad(source, {
+    label,
+    batchSize,
+    batchBytes,
+    rejects,
+    onRejected: (message) => terminal.warn(`rejected: ${file}: ${message}`),
+    onProgress: (phase, done, total) => terminal.showStatus(progressBar(phase, done, total)),
+  });
   try {
     await load.run(client);
     if (load.progress.rejectedCount > 0) {
-      warn(`These rejections are final for this label. Mend the cause, and load ${flags.rejects} under a new --label.`);
-      process.exitCode = EXIT_REJECTED;
+      terminal.warn(
+        `These rejections are final for this label. Mend the cause, and load ${flags.rejects} under a new --label.`,
+      );
+      terminal.exitCode = ExitCode.Rejected;
     }
   } catch (error) {
-    warn(`error: ${file}: ${explain(error as Error)}`);
-    process.exitCode = EXIT_FAILED;
+    terminal.warn(`error: ${file}: ${explain(error as Error)}`);
+    terminal.exitCode = ExitCode.Failed;
   } finally {
     await rejects?.close();
     await source.close();
   }
-  showStatus('');
-  console.log(summarise(load));
+  terminal.showStatus('');
+  terminal.print([summarise(load)]);
+}
+
+function stdinStats({ process: { stdin } }: Terminal): Stats | undefined {
+  return stdin.fd === undefined ? undefined : fstatSync(stdin.fd);
 }
 
 function noLabel(): string {
@@ -100,16 +111,16 @@ function noLabel(): string {
   );
 }
 
-function clientFor({ url, header }: Flags): EtlClient {
-  let headers = readHeaders(header, HEADERS_VARIABLE);
+function clientFor({ url, header }: Flags, terminal: Terminal): EtlClient {
+  let headers = readHeaders(header, HEADERS_VARIABLE, terminal.process);
   return createEtlClient({
     baseUrl: url,
     headers({ refresh }) {
       // Another program may have put a new token into a header file.
-      if (refresh) headers = readHeaders(header, HEADERS_VARIABLE);
+      if (refresh) headers = readHeaders(header, HEADERS_VARIABLE, terminal.process);
       return headers;
     },
-    onRetry: ({ error, delayMs }) => warn(`retrying in ${(delayMs / 1000).toFixed(1)} s: ${error.message}`),
+    onRetry: ({ error, delayMs }) => terminal.warn(`retrying in ${(delayMs / 1000).toFixed(1)} s: ${error.message}`),
   });
 }
 
@@ -123,7 +134,7 @@ function summarise({ total, progress }: FileLoad): string {
   if (total === undefined) return 'Nothing was sent.';
   if (total === 0) return 'The file has no records. Nothing was sent.';
   const { accepted, inserted, updated, unchanged, alreadyStored, rejectedCount } = progress;
-  // Those of which the target did not say more.
+  // Without a receipt that divides them up, accepted records count as "stored".
   const stored = accepted - inserted - updated - unchanged;
   const left = total - progress.total;
   const counts = [
@@ -138,18 +149,8 @@ function summarise({ total, progress }: FileLoad): string {
   return accepted === 0 && alreadyStored > 0 ? `${summary} To store them again, give a new --label.` : summary;
 }
 
-function drawProgress(phase: string, done: number, total: number): void {
+function progressBar(phase: string, done: number, total: number): string {
   const share = Math.min(done / total, 1);
   const bar = '#'.repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, '-');
-  showStatus(`${phase} [${bar}] ${Math.floor(share * 100)}%${phase === 'loading' ? ` ${done}/${total}` : ''}`);
-}
-
-/** Replaces the last line of a terminal. A log gets nothing. */
-function showStatus(text: string): void {
-  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
-}
-
-function warn(text: string): void {
-  showStatus('');
-  console.error(printable(text));
+  return `${phase} [${bar}] ${Math.floor(share * 100)}%${phase === 'loading' ? ` ${done}/${total}` : ''}`;
 }

@@ -1,4 +1,4 @@
-import { constants, writeFileSync } from 'node:fs';
+import { constants, type Stats, writeFileSync } from 'node:fs';
 import { type FileHandle, open, writeFile } from 'node:fs/promises';
 import type { Piece } from './splitter.js';
 import { openTemporaryFile } from './temporary-file.js';
@@ -17,12 +17,12 @@ export class RejectsFile {
   ) {}
 
   /** `input` is what `stat` says of the file to be loaded. */
-  static async open(path: string, input: { readonly dev: number; readonly ino: number }): Promise<RejectsFile> {
+  static async open(path: string, input: Stats | undefined): Promise<RejectsFile> {
     const file = await open(path, constants.O_WRONLY | constants.O_CREAT);
     const stats = await file.stat();
     if (!stats.isFile() || stats.size === 0) return new RejectsFile(file);
     await file.close();
-    if (stats.dev === input.dev && stats.ino === input.ino) {
+    if (stats.dev === input?.dev && stats.ino === input.ino) {
       throw new TypeError('--rejects names the file that is being loaded, and would overwrite it');
     }
     return new RejectsFile(await openTemporaryFile(), path);
