@@ -7,6 +7,7 @@ export default defineConfig({
   target: 'node20',
   // Without splitting, each CommonJS entry would get its own copy of every class.
   splitting: true,
+  loader: { '.sql': 'text' },
   removeNodeProtocol: false,
   dts: { entry: entries },
   clean: true,
