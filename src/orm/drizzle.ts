@@ -36,23 +36,22 @@ export function drizzleStore<Db extends DrizzleDatabaseLike>(
   options: OrmStoreOptions = {},
 ): PostgresStore<DrizzleTx<Db>> {
   const client = (db as { $client?: PgPool })?.$client;
+  const isPglite = typeof client === 'object' && client !== null && 'execProtocol' in client;
+  const size = isPglite ? 1 : client?.options?.max;
   // Only on a pool does each transaction get a connection, and a Drizzle session, of its own.
-  if (typeof db?.transaction !== 'function' || typeof client?.options?.max !== 'number') {
-    throw new TypeError('drizzleStore: the first argument must be what drizzle() gives for a pg Pool or postgres.js');
+  if (typeof db?.transaction !== 'function' || !client || typeof size !== 'number') {
+    throw new TypeError(
+      'drizzleStore: the first argument must be what drizzle() gives for a pg Pool, postgres.js or PGlite',
+    );
   }
   outliveConnections(client);
   const isPostgresJs = 'begin' in client;
   const root = db as unknown as Transaction;
-  const store = ormStore<Transaction>(
-    'drizzleStore',
-    options,
-    { owner: client, size: client.options.max },
-    (gate, body) => {
-      const transact = (callback: typeof body): Promise<unknown> =>
-        root.transaction((tx) => callback(watch(tx, gate, isPostgresJs)), { isolationLevel: 'read committed' });
-      return isPostgresJs ? onPostgresJs(gate, body, transact) : transact(body);
-    },
-  );
+  const store = ormStore<Transaction>('drizzleStore', options, { owner: client, size }, (gate, body) => {
+    const transact = (callback: typeof body): Promise<unknown> =>
+      root.transaction((tx) => callback(watch(tx, gate, isPostgresJs)), { isolationLevel: 'read committed' });
+    return isPostgresJs ? onPostgresJs(gate, body, transact) : transact(body);
+  });
   return store as PostgresStore<DrizzleTx<Db>>;
 }
 

@@ -3,13 +3,12 @@ import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { classify, isEcho, lostConnection } from '../postgres/driver/classify.js';
 import type { Reply, Session, Statement } from '../postgres/driver/driver.js';
-import { offerStatements, type RunStatements } from '../postgres/driver/statements-of.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
 import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
 import { lingering } from '../store/lingering.js';
-import { txUses } from '../store/tx-use.js';
+import { type RunStatements, registerGuard } from '../store/tx-lookup.js';
 import type { Transact } from './orm.js';
 import { OrmTransaction } from './transaction.js';
 
@@ -51,8 +50,12 @@ export class OrmSession<Tx> implements Session<Tx> {
       gate.check();
       return transaction.sendAll(statements);
     };
-    offerStatements(tx as object, (use) => gate.passBatch(() => use(run)));
-    txUses.set(tx as object, gate);
+    registerGuard(tx as object, {
+      get queryCount() {
+        return gate.queryCount;
+      },
+      withStatements: (use) => gate.passBatch(() => use(run, false)),
+    });
 
     let outcome: { result: string | undefined } | { error: unknown };
     gate.open();

@@ -1,10 +1,10 @@
 // Writes batches into the table of one target, and notices when that table has changed.
 
 import { isRefusedByDatabase } from '../postgres/driver/classify.js';
-import { withStatements } from '../postgres/driver/statements-of.js';
 import { EtlProblem } from '../problems/problem.js';
 import { receipt } from '../store/receipt.js';
 import type { Shortcut, ShortcutSender } from '../store/shortcut.js';
+import { withStatements } from '../store/tx-lookup.js';
 import type { WriterInput } from '../store/writer.js';
 import { KnownTables } from './catalog/known-tables.js';
 import { TABLE_CHANGED } from './catalog/stamp.js';

@@ -1,6 +1,6 @@
 import { UsageError } from '../../internal/usage-error.js';
 import { isReceipt } from '../../store/receipt.js';
-import { txUses } from '../../store/tx-use.js';
+import { queryCountOf } from '../../store/tx-lookup.js';
 
 const UNUSED_TX =
   'The target was given records and returned without using tx, so the batch was not committed. What it wrote in ' +
@@ -13,9 +13,9 @@ const UNUSED_TX =
  * receipt. The count starts at the call, so what `around` sends before or after it is left out.
  */
 export async function requireTxUse(tx: unknown, callTarget: () => unknown): Promise<unknown> {
-  const use = txUses.get(tx as object);
-  const countBefore = use?.queryCount;
+  const countBefore = queryCountOf(tx);
   const value = await callTarget();
-  if (use && use.queryCount === countBefore && !isReceipt(value)) throw new UsageError(UNUSED_TX);
+  if (countBefore !== undefined && queryCountOf(tx) === countBefore && !isReceipt(value))
+    throw new UsageError(UNUSED_TX);
   return value;
 }

@@ -1,16 +1,14 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { Work } from '../../store/key-store.js';
 import type { Parameter, Statement } from '../../store/shortcut.js';
-import type { SharedPool } from './pools.js';
+import type { Reply, TextRow } from '../../store/tx-lookup.js';
 
-export type { Parameter, Statement };
+export type { Parameter, Reply, Statement, TextRow };
 
-/** Values as PostgreSQL prints them, untouched by the type parsers of the host's pool. */
-export type TextRow = readonly (string | null)[];
-
-export interface Reply {
-  readonly command: string;
-  readonly rows: readonly TextRow[];
+/** What a store shows of its connections. */
+export interface SharedPool {
+  /** How many connections can be open at once. */
+  readonly size: number;
 }
 
 export interface QueryConfig {

@@ -2,11 +2,10 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
-import { txUses } from '../../store/tx-use.js';
+import { registerGuard, type UseStatements } from '../../store/tx-lookup.js';
 import { classify, isEcho } from './classify.js';
 import { controlIn } from './control-statements.js';
 import type { Driver, QueryConfig, QueryResult, Reply, Session, Statement } from './driver.js';
-import { offerStatements, undoesFailure } from './statements-of.js';
 
 /** The open transaction, as a target gets it. */
 export interface PostgresTx {
@@ -35,8 +34,7 @@ export async function runGuarded(
 ): Promise<string | undefined> {
   const guard = new Guard(session, deadline);
   const tx = new Tx(guard.query as PostgresTx['query']);
-  txUses.set(tx, guard);
-  offerStatements(tx, (use) => guard.enqueue(() => use(guard.batch, session.takesBinary)));
+  registerGuard(tx, guard);
   let result: string | undefined;
   try {
     result = await deadline.race(work(tx, deadline));
@@ -93,10 +91,14 @@ class Guard {
     return void result.then((value) => callback(null, value), callback).catch((error) => this.fail(error));
   };
 
+  withStatements<T>(use: UseStatements<T>): Promise<T> {
+    return this.enqueue(() => use(this.batch, this.session.takesBinary ?? false));
+  }
+
   /** Only from within `enqueue`. */
   readonly batch = async (statements: readonly Statement[]): Promise<Reply[]> => {
     this.checkUsable();
-    if (undoesFailure(statements)) this.failure = undefined;
+    if (statements[0]?.text.startsWith('ROLLBACK TO ')) this.failure = undefined;
     try {
       return await this.session.batch(statements);
     } catch (error) {

@@ -1,9 +1,9 @@
 import type { Deadline } from '../../internal/deadline.js';
-import type { Driver, Session } from './driver.js';
+import type { Driver, Session, SharedPool } from './driver.js';
 import type { PostgresTx } from './guarded-tx.js';
 import { PreparedStatements } from './pg-prepared.js';
 import { openSession, type PgClient, type PgListener } from './pg-session.js';
-import { outliveConnections, type SharedPool, sharedPool } from './pools.js';
+import { outliveConnections, sharedPool } from './pools.js';
 
 /** What the store needs of a `pg` pool, or of a wrapper around one. */
 export interface PgPool {

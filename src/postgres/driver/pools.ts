@@ -1,11 +1,6 @@
 import { processWide } from '../../internal/process-wide.js';
+import type { SharedPool } from './driver.js';
 import type { PgClient, PgListener } from './pg-session.js';
-
-/** What a store shows of its connections. */
-export interface SharedPool {
-  /** How many there can be at once. */
-  readonly size: number;
-}
 
 /** That of `pg`, which every ORM here takes over. */
 const DEFAULT_SIZE = 10;

@@ -1,6 +1,6 @@
 // What the records of one batch have to do with each other. The database compares the values, since it knows when two
 // spellings are one.
-import type { RunStatements } from '../../postgres/driver/statements-of.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 import type { Constraint } from '../catalog/describe.js';
 import { narrowShape, shapeOf } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';

@@ -1,7 +1,7 @@
 // Several jobs that only append may share a transaction, as long as each fares as it would alone.
 
 import type { Statement } from '../../postgres/driver/driver.js';
-import { withStatements } from '../../postgres/driver/statements-of.js';
+import { withStatements } from '../../store/tx-lookup.js';
 import type { Writer } from '../../store/writer.js';
 import type { Description } from '../catalog/describe.js';
 import type { KnownTables } from '../catalog/known-tables.js';

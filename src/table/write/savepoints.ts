@@ -1,7 +1,7 @@
 // A statement that fails would fail the whole transaction, so each round trip of `tableTarget` runs inside a savepoint.
 import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
 import type { Reply, Statement } from '../../postgres/driver/driver.js';
-import type { RunStatements } from '../../postgres/driver/statements-of.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 
 const SAVEPOINT: Statement = { text: 'SAVEPOINT etl_try', isHot: true };
 const RELEASE: Statement = { text: 'RELEASE etl_try', isHot: true };

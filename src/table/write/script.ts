@@ -1,8 +1,8 @@
 // A script runs any number of statements in one round trip, as the steps of a PL/pgSQL loop. Steps with the same text
 // share one plan. A DO block has neither parameters nor a result, so a cursor brings the values in and the outcome out.
 import type { Parameter } from '../../postgres/driver/driver.js';
-import type { RunStatements } from '../../postgres/driver/statements-of.js';
 import { literal } from '../../postgres/identifier.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 
 export interface Step {
   /** PL/pgSQL, in which `$1`, `$2` and so on are the values. It may add to `etl_inserted` and `etl_updated`. */

@@ -2,10 +2,10 @@
 // names the bad records. Every write here is of all the records or of none.
 import { TransientError } from '../../internal/transient-error.js';
 import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
-import type { RunStatements } from '../../postgres/driver/statements-of.js';
 import { literal } from '../../postgres/identifier.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import type { ShortcutSender, Statement } from '../../store/shortcut.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 import type { Constraint } from '../catalog/describe.js';
 import { canShareInsert, groupBy, hiddenDefaultsOf } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
