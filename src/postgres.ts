@@ -7,4 +7,4 @@ export { type Migration, migrations, type SchemaOptions } from './postgres/sql/m
 export { type PostgresStore, pgliteStore, postgresStore } from './postgres/store.js';
 export type { TableTargetOptions } from './table/options.js';
 export { type TableTarget, tableTarget } from './table/target.js';
-export type { TableCounts } from './table/write/write.js';
+export type { TableCounts } from './table/write/counts.js';

@@ -1,7 +1,10 @@
 import { brand } from '../internal/brand.js';
 import { EtlProblem, type InputError } from '../problems/problem.js';
 
-/** An `etl_invalid_record` whose pointers lead into records that a target has passed on, and not into its own. */
+/**
+ * The refusal that `tableTarget` throws when another target has called it. Its pointers lead into `records`, which that
+ * target passed in. The core uses them to find the records of the request that are, or hold, the refused objects.
+ */
 export class RefusedRecords extends EtlProblem {
   readonly #records: readonly unknown[];
 
@@ -10,7 +13,7 @@ export class RefusedRecords extends EtlProblem {
     this.#records = [...records];
   }
 
-  /** A getter, so that a logger that prints the error's members does not print the records. */
+  /** This is a getter so that a logger that prints the error's members does not print the records. */
   get records(): readonly unknown[] {
     return this.#records;
   }

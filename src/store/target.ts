@@ -1,31 +1,41 @@
 import type { JsonObject } from '../json/exact-number.js';
 import type { AnyContext, Caller, OnInvalid } from '../records/types.js';
 
+/** What a target gets beside the records. */
 export interface TargetContext<Tx, Context = AnyContext> extends Caller<Context> {
-  /** The store's open transaction. Only what goes through it happens exactly once. */
+  /** The store's open transaction. Only what you write through it commits with the key, and so happens exactly once. */
   readonly tx: Tx;
-  /** The same records as exact JSON text. */
+  /** The same records as the text of a JSON array, in which every number has all its digits. */
   readonly json: string;
-  /** Aborts when time runs out, the connection is lost or the worker stops. */
+  /** This signal aborts when the time limit passes, the database connection is lost or the worker stops. */
   readonly signal: AbortSignal;
-  /** A job has that of its submission. */
+  /** The correlation id of the request. In a job, it is that of the request which submitted the job. */
   readonly correlationId: string;
-  /** 1 at first, and one more after each transient failure or crash. */
+  /** The number of this attempt. It is 1 at first, and grows after each transient failure or crash. */
   readonly attempt: number;
-  /** Set while a job runs. */
+  /** The id of the job that is running, or `undefined` in a request. */
   readonly jobId: string | undefined;
-  /** Under `skip`, the records that an `etl_invalid_record` points to are left out, and the target is called again. */
+  /**
+   * What the client wants done with bad records. Under `skip`, if you throw an `etl_invalid_record`, the records that it
+   * points to are left out, and your target is called again with the rest.
+   */
   readonly onInvalid: OnInvalid;
 }
 
-/** Writes one batch. It may run again after a rollback. Only a return value from `receipt()` reaches the caller. */
+/**
+ * The function that writes one batch, through `context.tx`. It may be called again for the same batch after a rollback.
+ * The client sees what it returns only if you wrap that value in `receipt()`.
+ */
 export interface Target<Row = JsonObject, Tx = unknown, Context = AnyContext> {
   (records: Row[], context: TargetContext<Tx, Context>): unknown;
-  /** Runs when a job is submitted, so that a batch that the target would refuse is refused at once. Writes nothing. */
+  /**
+   * This runs when a job is submitted, and must write nothing. Throw from it to refuse a batch at once, instead of letting
+   * its job fail later.
+   */
   readonly check?: (records: Row[], context: TargetContext<Tx, Context>) => unknown;
 }
 
-/** Wraps each call of a target or its `check`, inside the transaction. It must call `run` once. */
+/** A function that wraps each call of the target or its `check`, inside the transaction. It must call `run` exactly once. */
 export type Around<Tx = unknown, Context = AnyContext> = (
   context: TargetContext<Tx, Context>,
   run: () => Promise<unknown>,

@@ -2,48 +2,76 @@ import { aBoolean, anObject, checkOptions, isObject, oneOf, rule } from '../inte
 import { aName, isName, quote } from '../postgres/identifier.js';
 
 interface CommonOptions {
-  /** A name, or `schema.name`. With the `schema` option it is taken whole, dots included. */
+  /**
+   * The table or view to write to, as `name` or `schema.name`. Names are quoted, so their case matters. A name without a
+   * schema is looked up in the connection's `search_path`.
+   */
   readonly table: string;
+  /** The table's schema. If you give it, `table` is taken as one name, even if it has a dot. */
   readonly schema?: string;
-  /** Gets the principal's id. No record can set it. */
+  /**
+   * The column that gets the principal's id in every row. No record can set it. If you also use `onConflict`, its `key` must
+   * include this column, so that one principal cannot overwrite the rows of another.
+   */
   readonly principalColumn?: string;
-  /** What to do with a record whose key, the columns of a unique index, is already in the table. */
-  readonly onConflict?: {
-    readonly key: readonly string[];
-    readonly action: 'skip' | 'update';
-    /** With `update`: a row changes only for a record that has a greater value for this column. */
-    readonly newerBy?: string;
-  };
-  /** The IANA zone, such as `Europe/Berlin`, of times that have no offset. Without it, `timestamptz` refuses them. */
+  /** Says what to do with a record whose key is already in the table. Without it, every record is a plain INSERT. */
+  readonly onConflict?: OnConflict;
+  /**
+   * The time zone in which to read a time that has no offset, for a `timestamptz` column. It is `UTC` or an IANA name such
+   * as `Europe/Berlin`. Without this option, such a time is refused.
+   */
   readonly timeZone?: string;
 }
 
+interface OnConflict {
+  /** The columns that identify a row. The table must have a primary key or a unique index on exactly these columns. */
+  readonly key: readonly string[];
+  /**
+   * With `skip`, the existing row stays as it is. With `update`, it gets the members that the record has, and its other
+   * columns keep their values.
+   */
+  readonly action: 'skip' | 'update';
+  /**
+   * A column such as a version or a time of change, for the action `update`. A row is then updated only if the record has a
+   * greater value for this column, so that a record which arrives late cannot overwrite a newer one.
+   */
+  readonly newerBy?: string;
+}
+
 interface JsonColumnOptions extends CommonOptions {
-  /** Gets each whole record. */
+  /** The `jsonb` column that gets each whole record. Give either this or `columns`. */
   readonly jsonColumn: string;
   readonly columns?: undefined;
 }
 
 interface ColumnsOptions extends CommonOptions {
-  /** Columns fed by the members of the same name, or an object of `column: member`. */
+  /**
+   * The columns to fill from each record. Give either this or `jsonColumn`. In a list, each column is fed by the member of
+   * the same name. An object maps each column to its member, as in `{ order_id: 'id' }`.
+   */
   readonly columns: readonly string[] | Readonly<Record<string, string>>;
-  /** Drops members that feed no column, instead of refusing the batch. A record must still feed one. */
+  /**
+   * Set this to drop the members that feed no column. By default, a record with such a member is refused. A record that
+   * feeds no column at all is refused either way.
+   */
   readonly ignoreExtraMembers?: boolean;
   readonly jsonColumn?: undefined;
 }
 
+/** The options of `tableTarget`. It needs `table`, and either `columns` or `jsonColumn`. */
 export type TableTargetOptions = JsonColumnOptions | ColumnsOptions;
 
+/** A target's options after they have been checked. It holds nothing that depends on the table itself. */
 export interface TablePlan {
-  /** Quoted. The other names are not. */
+  /** The table's name as SQL, with quotes. The names of the columns below have none. */
   readonly table: string;
   readonly jsonColumn: string | undefined;
   readonly principalColumn: string | undefined;
-  /** The member that feeds each column. Beside a `jsonColumn`, only the columns of `onConflict` are fed. */
+  /** By column, the member that feeds it. With a `jsonColumn`, only the columns that `onConflict` names are fed. */
   readonly members: ReadonlyMap<string, string>;
-  /** What becomes of a member that feeds no column. A `jsonColumn` stores it. */
+  /** What becomes of a member that feeds no column. With a `jsonColumn`, it is stored there. */
   readonly extraMembers: 'refuse' | 'ignore' | 'store';
-  readonly onConflict: CommonOptions['onConflict'];
+  readonly onConflict: OnConflict | undefined;
   readonly timeZone: string | undefined;
 }
 
@@ -79,7 +107,7 @@ function isQualified(table: unknown): boolean {
   return parts.length === 2 && parts.every(isName);
 }
 
-/** PostgreSQL would read a name without a slash, such as CET, as an abbreviation with a fixed offset. */
+/** The name must have a slash. PostgreSQL would read one without, such as CET, as an abbreviation with a fixed offset. */
 function isTimeZone(zone: unknown): boolean {
   if (typeof zone !== 'string' || !(zone === 'UTC' || zone.includes('/'))) return false;
   try {
@@ -93,6 +121,7 @@ function refuseIf(isWrong: unknown, message: string): void {
   if (isWrong) throw new TypeError(`tableTarget: ${message}`);
 }
 
+/** Checks the options, and throws a `TypeError` that says what is wrong with them. */
 export function planTable(options: TableTargetOptions): TablePlan {
   checkOptions('tableTarget', options, rules, ['table']);
   const { table, schema, jsonColumn, columns, principalColumn, onConflict, timeZone } = options;

@@ -7,14 +7,15 @@ import type { Shortcut, ShortcutSender } from '../store/shortcut.js';
 import { withStatements } from '../store/tx-lookup.js';
 import type { WriterInput } from '../store/writer.js';
 import { KnownTables } from './catalog/known-tables.js';
-import { TABLE_CHANGED } from './catalog/stamp.js';
 import type { TablePlan } from './options.js';
+import { refusalOf } from './refusal.js';
 import { Rows } from './rows/rows.js';
-import { refusalOf } from './search/blame.js';
-import { checkValues } from './search/probe.js';
+import { Savepoints } from './savepoints.js';
+import { probeValues } from './search/probe.js';
+import { oneStatement, writeAtOnce } from './write/at-once.js';
+import { countsOf, type TableCounts } from './write/counts.js';
+import { writeInParts } from './write/in-parts.js';
 import { insertsAll } from './write/insert.js';
-import { Savepoints } from './write/savepoints.js';
-import { countsFrom, oneStatement, type TableCounts, writeAtOnce, writeInParts } from './write/write.js';
 
 export class TableWriter {
   readonly tables: KnownTables;
@@ -29,7 +30,7 @@ export class TableWriter {
     const rows = table && new Rows(table, input, sender.takesBinary);
     const statement = rows && oneStatement(rows, sender);
     if (!statement) return undefined;
-    return { statement, result: insertsAll(table) ? JSON.stringify(countsFrom(rows)) : undefined };
+    return { statement, result: insertsAll(table) ? JSON.stringify(countsOf(rows.count)) : undefined };
   }
 
   /** With `checksDeferred`, the table's deferred constraints are checked now, so that the record at fault can be named. */
@@ -46,7 +47,6 @@ export class TableWriter {
         const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
         if (counts) return receipt(counts);
 
-        if (String(error).includes(TABLE_CHANGED)) tables.doubt();
         table = await tables.confirm(db, principal, table);
         if (table !== rows.table) continue;
         try {
@@ -69,7 +69,7 @@ export class TableWriter {
     await withStatements(tx, async (run) => {
       const db = new Savepoints(run);
       const rows = new Rows(await this.tables.confirm(db, principal), input, false);
-      await checkValues(db, rows);
+      await probeValues(db, rows);
       if (rows.faults.size > 0) throw refusalOf(rows.faults);
     });
   }

@@ -1,3 +1,6 @@
+// `tableTarget` starts here. It checks its options (options.ts), and hands each batch to a `TableWriter`. It is called in two
+// ways. The API calls its `writer`, with records that have passed every rule and may still be bytes. A target that the host
+// has written calls the function itself, with any objects.
 import { EtlProblem, type InputError } from '../problems/problem.js';
 import { ObjectRecords } from '../records/forms.js';
 import { OutputRules } from '../records/outputs.js';
@@ -7,40 +10,48 @@ import type { TargetContext } from '../store/target.js';
 import type { BuiltInTarget, WriterInput } from '../store/writer.js';
 import { planTable, type TableTargetOptions } from './options.js';
 import { TableWriter } from './table-writer.js';
+import type { TableCounts } from './write/counts.js';
 import { groupOpenerOf } from './write/job-groups.js';
-import type { TableCounts } from './write/write.js';
 
-/** A target's context, of which `tableTarget` needs only a part. */
+/** The context that your own target was given. `tableTarget` needs only its `tx` and `principal`, and reads `onInvalid`. */
 interface Context extends Partial<Omit<TargetContext<unknown, unknown>, 'tx' | 'principal'>> {
   readonly tx: SqlTx;
   readonly principal: string | undefined;
 }
 
+/** For each of these methods, an object that has it. */
 type Having<Method extends string> = Method extends string ? Record<Method, unknown> : never;
 
-/** The transaction of any PostgreSQL store, known by the method with which its library runs SQL. */
+/** The `tx` of any PostgreSQL store. Each driver and ORM has one of these methods for running SQL. */
 type SqlTx = Having<'query' | '$queryRaw' | 'execute' | 'executeQuery' | 'raw' | 'unsafe'>;
 
+/** What `tableTarget` returns. Give it to `createEtlApi` as the `target`, or call it from a target of your own. */
 export interface TableTarget {
+  /** Writes the records through `context.tx`. If any record is refused, it throws and has written none. */
   (records: readonly object[], context: Context): Promise<TableCounts>;
-  /** Absent where it would have nothing to check: with `jsonColumn` alone. */
+  /**
+   * Throws if a column cannot take a record's value, and writes nothing. It runs when a job is submitted. It is absent if
+   * there is nothing to check, which is the case with a `jsonColumn` and neither `onConflict` nor `principalColumn`.
+   */
   readonly check?: (records: readonly object[], context: Context) => Promise<void>;
 }
 
 /**
- * A target that writes each record as one row. Another target may call it, with any records: it writes those that it
- * is given and never looks at `context.json`.
+ * Makes a target that writes each record as one row of a table, with any PostgreSQL store. A value that its column would
+ * change or refuse is answered with a 422 that names the record.
+ *
+ * A target of your own may call it too. It then writes the records that you pass, and does not read `context.json`.
  */
 export function tableTarget(options: TableTargetOptions): TableTarget {
   const plan = planTable(options);
   const table = new TableWriter(plan);
   const needsCheck = plan.members.size > 0 || plan.principalColumn !== undefined;
 
-  // A calling target may yet write what a deferred constraint waits for, so for its records those are left to the commit.
+  // A calling target may still write the row that a deferred constraint waits for, so here those are left to the commit.
   const target: TableTarget = (records, context) =>
-    withOwnRecords(records, context, (input) => table.write(input, context.tx, false));
+    withGivenRecords(records, context, (input) => table.write(input, context.tx, false));
   const check: TableTarget['check'] = needsCheck
-    ? (records, context) => withOwnRecords(records, context, (input) => table.check(input, context.tx))
+    ? (records, context) => withGivenRecords(records, context, (input) => table.check(input, context.tx))
     : undefined;
 
   const writer: BuiltInTarget['writer'] = {
@@ -55,8 +66,11 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
   return Object.assign(target, check && { check }, { writer });
 }
 
-/** Records from a calling target have passed no rule, and a refusal must say which objects its pointers lead to. */
-async function withOwnRecords<T>(
+/**
+ * Runs `call` on records from a calling target. Nothing has checked those yet, so it first holds them to the record rules.
+ * A refusal carries the records with it, since its pointers lead into them and not into the request's batch.
+ */
+async function withGivenRecords<T>(
   records: readonly object[],
   { principal, onInvalid = 'refuse' }: Context,
   call: (input: WriterInput) => Promise<T>,

@@ -1,6 +1,6 @@
-// What PostgreSQL's catalog says of a table. Names, types and expressions are SQL, as the session's search path reads it.
+// The queries that ask PostgreSQL's catalog about a table. `describeTable` gives all that a write must know in one row.
 import type { Statement } from '../../postgres/driver/driver.js';
-import type { Savepoints } from '../write/savepoints.js';
+import type { Savepoints } from '../savepoints.js';
 import { PLACE, stampOf } from './stamp.js';
 
 export interface ColumnType {
@@ -91,29 +91,32 @@ export interface Description {
 
 const TABLE = '$1::text::regclass';
 
+/** SQL for the names of the columns with these numbers, in the same order. */
 const names = (table: string, numbers: string): string => `ARRAY(
   SELECT attname FROM unnest(${numbers}) WITH ORDINALITY AS listed (number, place)
   JOIN pg_attribute ON attrelid = ${table} AND attnum = number ORDER BY place)`;
 
-/** The numbers of the columns in a stored expression. */
+/** SQL for the numbers of the columns that a stored expression reads. */
 const usedBy = (tree: string): string =>
   `ARRAY(SELECT DISTINCT found[1]::int2 FROM regexp_matches(${tree}::text, ':varattno ([0-9]+)', 'g') AS found)`;
 
+/** SQL for the numbers of the columns that an index is on, also through an expression. */
 const indexed = (index: string): string =>
   `((${index}.indkey::int2[])[0:${index}.indnkeyatts - 1] || ${usedBy(`${index}.indexprs`)})`;
 
+/** SQL for the names of the columns that an index is on, or that its condition reads. */
 const examinedBy = (index: string): string =>
   names(`${index}.indrelid`, `(${indexed(index)} || ${usedBy(`${index}.indpred`)})`);
 
 const INDEX_NAME = '(SELECT relname FROM pg_class WHERE oid = indexrelid)';
 
-/** The B-tree operator of a strategy number, for a part of the index `i`. */
+/** SQL for an operator of one part of the index `i`. In a B-tree, strategy 1 is "less than" and 3 is "equal". */
 const operator = (strategy: number): string => `(
   SELECT format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
   FROM pg_opclass class JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype AND amoprighttype = opcintype
   JOIN pg_operator operator ON operator.oid = amopopr WHERE class.oid = i.indclass[part] AND amopstrategy = ${strategy})`;
 
-// The walk goes down through domains and array types, and its last step is the scalar.
+// `walk` follows each column's type through its domains and array types. Its last step is the scalar type inside them.
 const COLUMNS = `
 WITH RECURSIVE walk AS (
   SELECT attnum, 0 AS step, atttypid AS type, atttypmod AS modifier, false AS is_array
@@ -193,7 +196,7 @@ const BEFORE_INSERT = 0b111;
 /** Up to this number of partitions, it costs little that a statement which reads the table locks them all. */
 const FEW_PARTITIONS = 16;
 
-// Unlike `pg_partition_tree`, `family` finds the partitions without locking them.
+// `family` is the table with all its partitions and child tables. Unlike `pg_partition_tree`, it does not lock them.
 const DESCRIBE = `
 WITH RECURSIVE family AS (SELECT ${TABLE}::oid AS member UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = member),
 triggers AS (SELECT tgtype FROM family JOIN pg_trigger ON tgrelid = member WHERE NOT tgisinternal)
@@ -221,7 +224,7 @@ const WITHOUT_JIT: Statement = { text: `DO 'BEGIN PERFORM set_config(''jit'', ''
 
 /** Gives a `Description` as JSON. */
 export async function describeTable(db: Savepoints, table: string): Promise<string> {
-  const [, reply] = await db.rehearse([WITHOUT_JIT, { text: DESCRIBE, values: [table] }]);
+  const [, reply] = await db.runAndUndo([WITHOUT_JIT, { text: DESCRIBE, values: [table] }]);
   return reply?.rows[0]?.[0] as string;
 }
 
@@ -235,35 +238,39 @@ export interface NamedConstraint {
 const isPartOfTable = (relation: string): string =>
   `(${relation} = ${TABLE} OR ${TABLE} IN (SELECT pg_partition_ancestors(${relation})))`;
 
-const CONSTRAINED_COLUMNS = `
+const CONSTRAINT_SCOPES = `
 SELECT to_json(coalesce(
   (SELECT CASE WHEN ${isPartOfTable('confrelid')} AND NOT ${isPartOfTable('conrelid')}
     THEN ${names('confrelid', 'confkey')} ELSE ${names('conrelid', 'conkey')} END
   FROM pg_constraint WHERE conrelid = relation AND conname = named ->> 'constraint' AND contype IN ('c', 'f')),
   (SELECT ${examinedBy('i')} FROM pg_index i WHERE indrelid = relation AND ${INDEX_NAME} = named ->> 'constraint'),
   '{}'))::text AS columns,
-  EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent = ${TABLE})::text AS is_heir
+  EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation AND inhparent = ${TABLE})::text AS is_child
 FROM unnest(ARRAY(SELECT json_array_elements($2::text::json))) WITH ORDINALITY AS listed (named, place), LATERAL (
   SELECT (SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
     WHERE relname = (named ->> 'table')::name AND nspname = (named ->> 'schema')::name) AS relation OFFSET 0) AS found
 ORDER BY place`;
 
-export interface Constrained {
+export interface ConstraintScope {
   /** The columns of our table that a constraint looks at. */
   readonly columns: readonly string[];
   /** Whether it belongs to a table that inherits from ours. */
-  readonly isOfHeir: boolean;
+  readonly isOfChildTable: boolean;
 }
 
-export async function findConstrainedColumns(
+/** Looks up the constraints that errors have named. The description does not have those of other tables. */
+export async function findConstraintScopes(
   db: Savepoints,
   ownTable: string,
   constraints: readonly NamedConstraint[],
-): Promise<Constrained[]> {
+): Promise<ConstraintScope[]> {
+  if (constraints.length === 0) return [];
   const named = JSON.stringify(constraints, ['schema', 'table', 'constraint']);
-  const [reply] = await db.run([{ text: CONSTRAINED_COLUMNS, values: [ownTable, named], isHot: true }]);
+  const [reply] = await db.run([{ text: CONSTRAINT_SCOPES, values: [ownTable, named], isHot: true }]);
   return (
-    reply?.rows.map(([columns, isHeir]) => ({ columns: JSON.parse(columns as string), isOfHeir: isHeir === 'true' })) ??
-    []
+    reply?.rows.map(([columns, isChild]) => ({
+      columns: JSON.parse(columns as string),
+      isOfChildTable: isChild === 'true',
+    })) ?? []
   );
 }

@@ -1,69 +1,71 @@
-// Some values only the database can judge: those of an enum, an `inet` or a domain, and what the table's expressions
-// make of a record. A probe computes such a value for the whole batch, and only if that fails for each record alone.
+// Some values only the database can judge: those of an enum, an `inet` or a domain, and what the table's own expressions
+// make of a record. A probe is a query that computes such a value and writes nothing. It runs once for the whole batch, and
+// only if that fails does a script run it for each record, to find those at fault.
 import { UsageError } from '../../internal/usage-error.js';
-import { sqlStateOf } from '../../store/error-facts.js';
-import { type ColumnFacts, isDomain } from '../catalog/describe.js';
+import { isDomain } from '../catalog/describe.js';
 import { groupBy, narrowShape } from '../catalog/shape.js';
 import { assertion } from '../catalog/stamp.js';
 import type { FedColumn } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
+import type { Savepoints } from '../savepoints.js';
+import { mayBeRecordError } from '../script/program.js';
+import { type Part, runScript } from '../script/script.js';
+import { stepMaker } from '../script/steps.js';
 import { isJudged } from '../values/convert.js';
 import { evaluate } from '../write/expressions.js';
 import { lacksGeneratedKey } from '../write/on-conflict.js';
-import type { Savepoints } from '../write/savepoints.js';
-import { RECORD_ERROR, runScript } from '../write/script.js';
 import { principalTest, Source } from '../write/source.js';
-import { stepsOfShape } from './steps.js';
 
 interface Probe {
+  /** The records to judge. Those of one part have the same values, so the first stands for all. */
+  readonly parts: readonly Part[];
   /** The columns that `value` reads. */
-  readonly columns: string[];
+  readonly columns: readonly string[];
+  /** SQL for the value, whose computation fails for a bad record. */
   value(source: Source): string;
   ruleFor(sqlState: string): string;
   readonly member?: string;
 }
 
-const needsProbe = (column: ColumnFacts): boolean => !isJudged(column) || isDomain(column);
-const alone = (positions: readonly number[]): number[][] => positions.map((position) => [position]);
+/** An expression from the catalog, and the columns that it reads. */
+interface Computed {
+  readonly expression: string;
+  readonly columns: readonly string[];
+}
 
-/** Adds the faults that only the database can see in a value. It writes nothing. */
-export async function checkValues(db: Savepoints, rows: Rows): Promise<void> {
-  const { table } = rows;
+const eachAlone = (positions: Part): Part[] => positions.map((position) => [position]);
+
+/** Adds to `rows` the faults that only the database can see in a value or in a conflict key. */
+export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
+  const { table, cells } = rows;
   await checkPrincipal(db, rows);
-  for (const column of table.fed.filter(needsProbe)) {
-    // A trigger never gets to mend a value that a domain refuses, not even NULL.
-    const given = rows.sound().filter((position) => rows.cells.has(column, position));
-    await runProbe(
-      db,
-      rows,
-      groupBy(given, (position) => rows.cells.get(column, position)),
-      {
-        columns: [column.name],
-        value: () => `sent.c${column.at}::${column.declared}`,
-        ruleFor: (state) => ruleFor(state, column),
-        member: column.member,
-      },
-    );
+  for (const column of table.fed.filter((each) => !isJudged(each) || isDomain(each))) {
+    // This includes `null`: if a domain refuses it, no trigger gets the chance to replace it.
+    const given = rows.sound().filter((position) => cells.has(column, position));
+    await runProbe(db, rows, {
+      parts: groupBy(given, (position) => cells.get(column, position)),
+      columns: [column.name],
+      value: () => `sent.c${column.at}::${column.declared}`,
+      ruleFor: (sqlState) => ruleFor(sqlState, column),
+      member: column.member,
+    });
   }
 
-  // The key is computed before any write, to compare it. The other expressions wait for a write to fail.
+  // A computed key is probed now, since `rankKeys` must compute it for every record. Other expressions wait for the search.
   const [index] = table.keyIndexes;
   if (!index?.hasExpressions && !index?.columns.some((name) => table.column(name).generatedFrom)) return;
-  const columns = [...index.columns];
-  await runProbe(
-    db,
-    rows,
-    alone(rows.sound()),
-    computing(index.parts.map(({ expression }) => ({ expression, columns }))),
-  );
-  await runProbe(db, rows, alone(rows.sound()), {
+  const { columns } = index;
+  const keyParts = index.parts.map(({ expression }) => ({ expression, columns }));
+  await runProbe(db, rows, probeOf(keyParts, rows.sound()));
+  await runProbe(db, rows, {
+    parts: eachAlone(rows.sound()),
     columns,
     value: (source) => assertion(`NOT (${lacksGeneratedKey(source) || 'false'})`, 'a record has no key'),
     ruleFor: () => 'missing_key',
   });
 }
 
-/** Blames those of the records for which a generated column, a check or an index cannot be computed, such as by a cast. */
+/** Adds a fault for each of these records for which a generated column, a check or an index cannot be computed. */
 export async function probeExpressions(db: Savepoints, rows: Rows, positions: readonly number[]): Promise<void> {
   const { table } = rows;
   const generated = table.facts.columns.map((each) => ({
@@ -73,11 +75,13 @@ export async function probeExpressions(db: Savepoints, rows: Rows, positions: re
   const computed = [...generated, ...table.facts.constraints].flatMap(({ expression, columns }) =>
     expression && columns.some((name) => table.isFromRecord(name)) ? { expression, columns } : [],
   );
-  if (computed.length > 0) await runProbe(db, rows, alone(positions.toSorted((a, b) => a - b)), computing(computed));
+  const ascending = positions.toSorted((a, b) => a - b);
+  if (computed.length > 0) await runProbe(db, rows, probeOf(computed, ascending));
 }
 
-function computing(computed: readonly { expression: string; columns: readonly string[] }[]): Probe {
+function probeOf(computed: readonly Computed[], positions: Part): Probe {
   return {
+    parts: eachAlone(positions),
     columns: computed.flatMap(({ columns }) => columns),
     value: ({ proposed }) =>
       `ARRAY[${computed.map(({ expression, columns }) => evaluate(`ROW(${expression})::text`, columns, proposed))}]`,
@@ -85,37 +89,42 @@ function computing(computed: readonly { expression: string; columns: readonly st
   };
 }
 
-/** The records of one group have the same values, so the first stands for all. */
-async function runProbe(db: Savepoints, rows: Rows, groups: readonly number[][], probe: Probe): Promise<void> {
-  if (groups.length === 0 || rows.hasEnoughFaults) return;
-  const firsts = groups.map(([first]) => first as number);
-  const shape = narrowShape(rows, firsts, probe.columns);
+async function runProbe(db: Savepoints, rows: Rows, probe: Probe): Promise<void> {
+  if (probe.parts.length === 0 || rows.hasEnoughFaults) return;
+  const firsts = probe.parts.map(([first]) => first as number);
+  const shape = narrowShape(rows, firsts, [...probe.columns]);
   const source = new Source(rows.table, shape);
   try {
-    // PostgreSQL may leave out a value that is only counted, but not one whose length is asked for.
+    // PostgreSQL may skip computing a value that is only counted, but not one whose length is asked for.
     const text = `SELECT max(length((${probe.value(source)})::text))::text AS longest FROM ${source.sql} AS sent`;
     await db.run([{ text, values: source.bind(rows, firsts) }]);
     return;
   } catch (error) {
-    if (!RECORD_ERROR.test(sqlStateOf(error) ?? '')) throw error;
+    if (!mayBeRecordError(error)) throw error;
   }
 
-  const stepFor = stepsOfShape(rows, shape, (single) => `PERFORM ${probe.value(single)} FROM ${single.sql} AS sent`);
-  const steps = groups.map((group) => Object.assign(stepFor(group.slice(0, 1)), { group }));
-  for (const [{ group }, cause] of (await runScript(db.run, steps, 'note')).errors) {
+  const makeStep = stepMaker(rows, shape, (single) => `PERFORM ${probe.value(single)} FROM ${single.sql} AS sent`);
+  const steps = probe.parts.map((part) => Object.assign(makeStep(part.slice(0, 1)), { part }));
+  const { errors } = await runScript(db.run, steps, 'note');
+  for (const [{ part = [] }, cause] of errors) {
     const fault = { rule: probe.ruleFor(cause.code), member: probe.member, cause };
-    for (const position of group) rows.blame(position, fault);
+    for (const position of part) rows.blame(position, fault);
   }
 }
 
-function ruleFor(state: string, column?: FedColumn): string {
-  if (state === '23502') return 'column_not_null';
-  if (state === '23514') return 'constraint_check';
+/** A number, a time or an interval is out of range. */
+const OVERFLOW = /^220(03|08|15)$/;
+
+function ruleFor(sqlState: string, column?: FedColumn): string {
+  if (sqlState === '23502') return 'column_not_null';
+  if (sqlState === '23514') return 'constraint_check';
   if (column?.isEnum) return 'column_enum';
-  if (/^220(03|08|15)$/.test(state)) return 'column_range';
+  if (OVERFLOW.test(sqlState)) return 'column_range';
+  // The converters of these two have checked the syntax, so the value can only have failed its `losslessTest`.
   return /^(money|interval)$/.test(column?.scalar ?? '') ? 'column_precision' : 'column_type';
 }
 
+/** A principal that its column would spell in another way is the host's mistake, so it fails the whole batch. */
 async function checkPrincipal(db: Savepoints, { table, input, fitsPrincipal }: Rows): Promise<void> {
   const column = table.principalColumn;
   if (!column || input.principal === undefined) return;

@@ -1,73 +1,98 @@
-// Finds the records that the table refuses. One script writes them one at a time, notes each error, and is undone.
-
+// The search finds the records that the table refuses. One script writes the records one at a time and notes the error of
+// each. The script is always undone, so the search only names records and never stores any.
+//
+// 1. needs.ts finds the records that need others, such as a child its parent, and needs-order.ts puts those others first.
+// 2. The script runs.
+// 3. blame.ts turns each error into a fault of its record, or fails the batch if no record is at fault.
+// 4. doubtful-faults.ts takes back the faults that may only follow from those of other records.
 import type { Constraint } from '../catalog/describe.js';
 import { canShareInsert } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import type { Savepoints } from '../write/savepoints.js';
-import { runScript, type StepError } from '../write/script.js';
-import { groupsInOrder } from '../write/write-order.js';
-import { blameRecords, forgetDoubtfulFaults } from './blame.js';
-import { givingWay } from './give-way.js';
-import { findNeeds, inKeyOrder, type KeyRanks } from './links.js';
-import { withoutOldVersions } from './old-versions.js';
-import { type Part, type PartStep, preferIndexes, setConstraints, stampStep, writerOf } from './steps.js';
+import type { Savepoints } from '../savepoints.js';
+import { runScriptGivingWay } from '../script/give-way.js';
+import { inKeyOrder, type KeyRanks } from '../script/key-order.js';
+import { withoutOldVersions } from '../script/old-versions.js';
+import { type Part, runScript, type ScriptOutcome, type Step, type StepError } from '../script/script.js';
+import { framed, insertStepMaker, insertText, setConstraints } from '../script/steps.js';
+import { blameRecords } from './blame.js';
+import { forgetDoubtfulFaults } from './doubtful-faults.js';
+import { findNeeds, type Needs } from './needs.js';
+import { inOrderOfNeeds } from './needs-order.js';
 
-/** Adds the faults that it finds to `rows`. Gives the parts that it could write, in the order in which it did. */
+/** Adds the faults that it finds to `rows`. Gives the parts that it could write, in the order in which it wrote them. */
 export async function search(
   db: Savepoints,
   rows: Rows,
   keys: KeyRanks,
   deferred: readonly Constraint[],
 ): Promise<Part[]> {
-  const { table } = rows;
   const positions = rows.sound();
   const needs = await findNeeds(db.run, rows, positions, keys);
-  const keepsKeyOrder = keys.size > 0 && !table.recordsInteract;
-  const groups = keepsKeyOrder ? inKeyOrder(positions, keys).map((each) => [each]) : groupsInOrder(positions, needs);
+  const { succeeded, errors } = await tryEachRecord(db, rows, keys, needs, deferred);
 
-  const write = writerOf(rows, positions, false);
-  const writes = groups.flatMap((group) => {
-    if (group.length === 1) return write(group);
-    // Records that need each other are tried together first, and alone only if that fails.
-    const alone = group.map((position) => write([position]));
-    return canShareInsert(rows, group) ? [{ ...write(group), replaces: group.length }, ...alone] : alone;
-  });
-  const steps: PartStep[] = [
-    ...preferIndexes(table),
-    { text: setConstraints(deferred, 'IMMEDIATE') },
-    // A trigger that refuses even a statement without rows is not about any record.
-    ...(table.facts.hasTriggers ? [write([])] : []),
-    ...withoutOldVersions(rows, writes, keys),
-    stampStep(table),
-  ];
-  const run = (all: readonly PartStep[]) => runScript(db.rehearse, all, table.mayPointToItself ? 'retry' : 'note');
-  const { succeeded, errors } = await (keepsKeyOrder ? run(steps) : givingWay(rows, keys, steps, run));
-
-  const written = succeeded.flatMap(({ part }) => (part?.length ? [part] : []));
   const refused = new Map<number, StepError>();
   for (const [{ part = [] }, error] of errors) {
+    // A step without records has failed, so no record is at fault.
     if (part.length === 0) throw error;
+    // The error of a longer part says nothing, since its records were then tried one by one.
     if (part.length === 1) refused.set(part[0] as number, error);
   }
-  const isClean =
-    rows.faults.size === 0 && written.reduce((count, { length }) => count + length, 0) === positions.length;
+
+  // A record that failed at first and passed in a later pass is good. But if no record is bad, the batch will be stored
+  // in this very order, and then a record that was overtaken must keep its error.
+  const writtenParts = succeeded.flatMap(({ part }) => (part?.length ? [part] : []));
+  const written = writtenParts.flat();
+  const isClean = rows.faults.size === 0 && written.length === positions.length;
   const overtaken = isClean ? findOvertaken(written, keys) : new Set<number>();
-  for (const part of written) for (const position of part) if (!overtaken.has(position)) refused.delete(position);
+  for (const position of written) if (!overtaken.has(position)) refused.delete(position);
 
   await blameRecords(db, rows, refused);
   await forgetDoubtfulFaults(db, rows, keys, needs, deferred);
-  return written;
+  return writtenParts;
 }
 
-/** The records that passed only after a later one of their key. Written in that order, they would undo the later one. */
-function findOvertaken(written: readonly Part[], keys: KeyRanks): Set<number> {
-  const latest = new Map<number, number>();
+function tryEachRecord(
+  db: Savepoints,
+  rows: Rows,
+  keys: KeyRanks,
+  needs: Needs,
+  deferred: readonly Constraint[],
+): Promise<ScriptOutcome> {
+  const { table } = rows;
+  const positions = rows.sound();
+  // Key order cannot deadlock. Where records can affect each other, though, it would change which of them is refused.
+  const usesKeyOrder = keys.size > 0 && !table.recordsInteract;
+  const parts = usesKeyOrder ? inKeyOrder(positions, keys).map((each) => [each]) : inOrderOfNeeds(positions, needs);
+
+  const insert = insertStepMaker(rows, positions, insertText);
+  const inserts = parts.flatMap((part): Step | Step[] => {
+    if (part.length === 1) return insert(part);
+    // Records that need each other are tried together first, and one by one only if that fails.
+    const oneByOne = part.map((position) => insert([position]));
+    return canShareInsert(rows, part) ? [{ ...insert(part), replaces: part.length }, ...oneByOne] : oneByOne;
+  });
+  const steps = framed(table, [
+    { text: setConstraints(deferred, 'IMMEDIATE') },
+    // If a trigger refuses even a statement without rows, its error is not about any record.
+    ...(table.facts.hasTriggers ? [insert([])] : []),
+    ...withoutOldVersions(rows, inserts, keys),
+  ]);
+
+  // A view or a trigger can hide from `findNeeds` that a record points to a later one. Another pass then lets it through.
+  const onError = table.mayPointToItself ? 'retry' : 'note';
+  if (usesKeyOrder) return runScript(db.runAndUndo, steps, onError);
+  return runScriptGivingWay(db.runAndUndo, steps, onError, rows, keys);
+}
+
+/** The records that were written only after a later record with the same key, whose values they would thus overwrite. */
+function findOvertaken(written: readonly number[], keys: KeyRanks): Set<number> {
+  const latestOfKey = new Map<number, number>();
   const overtaken = new Set<number>();
-  for (const position of written.flat()) {
+  for (const position of written) {
     const key = keys.get(position);
     if (key === undefined) continue;
-    if (position < (latest.get(key) ?? 0)) overtaken.add(position);
-    else latest.set(key, position);
+    if (position < (latestOfKey.get(key) ?? 0)) overtaken.add(position);
+    else latestOfKey.set(key, position);
   }
   return overtaken;
 }

@@ -5,7 +5,7 @@ import { withStatements } from '../../store/tx-lookup.js';
 import type { Writer } from '../../store/writer.js';
 import type { Description } from '../catalog/describe.js';
 import type { KnownTables } from '../catalog/known-tables.js';
-import { Savepoints } from './savepoints.js';
+import { Savepoints } from '../savepoints.js';
 
 /** Otherwise a later job of a group could mend what an earlier one has broken, before the COMMIT checks it. */
 const CHECK_AT_ONCE: Statement = { text: `DO 'BEGIN SET CONSTRAINTS ALL IMMEDIATE; END'` };

@@ -1,7 +1,8 @@
-// A statement that fails would fail the whole transaction, so each round trip of `tableTarget` runs inside a savepoint.
-import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
-import type { Reply, Statement } from '../../postgres/driver/driver.js';
-import type { RunStatements } from '../../store/tx-lookup.js';
+// In PostgreSQL, a statement that fails spoils its whole transaction. `tableTarget` must go on after a failed write, to find
+// out why it failed, so it wraps each of its round trips in a savepoint.
+import { isRefusedByDatabase } from '../postgres/driver/classify.js';
+import type { Reply, Statement } from '../postgres/driver/driver.js';
+import type { RunStatements } from '../store/tx-lookup.js';
 
 const SAVEPOINT: Statement = { text: 'SAVEPOINT etl_try', isHot: true };
 const RELEASE: Statement = { text: 'RELEASE etl_try', isHot: true };
@@ -14,7 +15,7 @@ export class Savepoints {
   readonly run: RunStatements = (statements) => this.enclose(statements, [RELEASE]);
 
   /** Runs the statements, and undoes them whether or not they succeed. */
-  readonly rehearse: RunStatements = (statements) => this.enclose(statements, UNDO);
+  readonly runAndUndo: RunStatements = (statements) => this.enclose(statements, UNDO);
 
   private async enclose(statements: readonly Statement[], ending: readonly Statement[]): Promise<Reply[]> {
     try {

@@ -1,0 +1,89 @@
+// Makes the steps of a script: those that run a statement for a part of the batch, and those that come before and after them.
+import { literal } from '../../postgres/identifier.js';
+import type { Constraint } from '../catalog/describe.js';
+import { groupBy, hiddenDefaultsOf, type Shape, shapeOf } from '../catalog/shape.js';
+import type { Table } from '../catalog/table.js';
+import type { Rows } from '../rows/rows.js';
+import { COUNTS, countingInsert, plainInsert } from '../write/insert.js';
+import { Source, stampTest } from '../write/source.js';
+import { OWN_STATEMENT } from './program.js';
+import type { Part, Step } from './script.js';
+
+export type StepMaker = (part: Part) => Step;
+
+/** Makes steps for records of this shape. `textOf` is called once for single records and once for longer parts, at most. */
+export function stepMaker(rows: Rows, shape: Shape, textOf: (source: Source) => string): StepMaker {
+  const built = new Map<boolean, { source: Source; text: string }>();
+  return (part) => {
+    const isSingle = part.length === 1;
+    let statement = built.get(isSingle);
+    if (!statement) {
+      const source = new Source(rows.table, { ...shape, isSingle }, { isStep: true });
+      statement = { source, text: textOf(source) };
+      built.set(isSingle, statement);
+    }
+    return { text: statement.text, values: statement.source.bind(rows, part) };
+  };
+}
+
+/** Makes the steps that write parts of these records, with `insertText` or `countingInsertText` as `textOf`. */
+export function insertStepMaker(rows: Rows, positions: Part, textOf: (source: Source) => string): StepMaker {
+  const defaultsOf = hiddenDefaultsOf(rows);
+  const makers = new Map<string, StepMaker>();
+  for (const alike of groupBy(positions, defaultsOf)) {
+    makers.set(defaultsOf(alike[0] as number), stepMaker(rows, shapeOf(rows, alike), textOf));
+  }
+  return (part) => {
+    // Any of the statements will do for an empty part.
+    const makeStep = makers.get(defaultsOf(part[0] ?? (positions[0] as number))) as StepMaker;
+    const { text, values } = makeStep(part);
+    return { text, values, part };
+  };
+}
+
+export const insertText = (source: Source): string => execute(source, plainInsert(source));
+
+/** Writes the records, and adds the rows that it inserts and updates to the script's counts. */
+export function countingInsertText(source: Source): string {
+  if (source.table.updated.length === 0) {
+    return `${insertText(source)}; GET DIAGNOSTICS etl_new = ROW_COUNT; etl_inserted := etl_inserted + etl_new`;
+  }
+  return `${execute(source, countingInsert(source, COUNTS), 'INTO etl_new, etl_changed')};
+    etl_inserted := etl_inserted + etl_new; etl_updated := etl_updated + etl_changed`;
+}
+
+/** PL/pgSQL that runs a statement. One that names the partitions to read needs a new plan each time. */
+export function execute(source: Source, statement: string, into = ''): string {
+  const marked = statement.replace(' ', ` ${OWN_STATEMENT} `);
+  return source.prunedBy.length > 0 ? executeWithNewPlan(source, marked, into) : `${marked} ${into}`;
+}
+
+/** PL/pgSQL that plans a statement for its present values and runs it. `more` are parameters after those of the source. */
+export function executeWithNewPlan(source: Source, statement: string, into: string, more: string[] = []): string {
+  const own = source.binders.map((_, at) => `$${at + 1}`);
+  const partitionValues = source.prunedBy.map(
+    ({ name }) => `ARRAY(SELECT DISTINCT ${source.proposed(name)} FROM ${source.sql} AS sent)`,
+  );
+  return `EXECUTE ${literal(statement)} ${into} USING ${[...own, ...partitionValues, ...more].join(', ')}`;
+}
+
+/** PL/pgSQL that sets when these constraints are checked. Making them IMMEDIATE also checks the rows written so far. */
+export function setConstraints(constraints: readonly Constraint[], mode: 'IMMEDIATE' | 'DEFERRED'): string {
+  if (constraints.length === 0) return 'NULL';
+  return `SET CONSTRAINTS ${constraints.map(({ deferredName }) => deferredName)} ${mode}`;
+}
+
+/** PL/pgSQL that checks these deferred constraints now, and leaves them deferred for whatever the transaction does next. */
+export function checkConstraints(deferred: readonly Constraint[]): string {
+  return `${setConstraints(deferred, 'IMMEDIATE')}; ${setConstraints(deferred, 'DEFERRED')}`;
+}
+
+/** Adds the steps that every script which writes to the table needs before and after its own. */
+export function framed(table: Table, steps: readonly Step[]): Step[] {
+  // An upsert reads the table, and keeps its plan while the table fills. A plan that scans a small table would soon be slow.
+  const preferIndexes = { text: `PERFORM set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)` };
+  // The stamp is checked last, when the writes hold the table's lock, so that the table cannot change after the check.
+  const values: string[] = [];
+  const checkStamp = { text: `PERFORM ${stampTest(table, (value) => `$${values.push(value)}`)}`, values };
+  return [...(table.updated.length > 0 ? [preferIndexes] : []), ...steps, checkStamp];
+}
