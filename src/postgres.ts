@@ -1,7 +1,6 @@
 export type { QueryConfig, QueryResult } from './postgres/driver/driver.js';
 export type { PostgresTx } from './postgres/driver/guarded-tx.js';
-export type { PgPool } from './postgres/driver/pg-driver.js';
-export type { PgClient } from './postgres/driver/pg-session.js';
+export type { PgClient, PgPool } from './postgres/driver/pg-client.js';
 export type { PgliteDatabase } from './postgres/driver/pglite-driver.js';
 export { type Migration, migrations, type SchemaOptions } from './postgres/sql/migrations.js';
 export { type PostgresStore, pgliteStore, postgresStore } from './postgres/store.js';

@@ -1,5 +1,5 @@
-import type { PgPool } from '../postgres/driver/pg-driver.js';
-import { outliveConnections } from '../postgres/driver/pools.js';
+import type { PgPool } from '../postgres/driver/pg-client.js';
+import { surviveDeadConnections } from '../postgres/driver/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import type { CallbackArgument, OpenTransaction } from './orm.js';
@@ -44,7 +44,7 @@ export function drizzleStore<Db extends DrizzleDatabaseLike>(
       'drizzleStore: the first argument must be what drizzle() gives for a pg Pool, postgres.js or PGlite',
     );
   }
-  outliveConnections(client);
+  surviveDeadConnections(client);
   const isPostgresJs = 'begin' in client;
   const root = db as unknown as Transaction;
   const store = ormStore<Transaction>('drizzleStore', options, { owner: client, size }, (gate, body) => {

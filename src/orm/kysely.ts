@@ -1,5 +1,5 @@
 import type { CompiledQuery, Kysely, KyselyPlugin, OperationNode, RawNode, Transaction } from 'kysely';
-import type { PgPool } from '../postgres/driver/pg-driver.js';
+import type { PgPool } from '../postgres/driver/pg-client.js';
 import type { PostgresStore } from '../postgres/store.js';
 import type { Gate } from './gate.js';
 import { type OrmStoreOptions, ormStore } from './store.js';

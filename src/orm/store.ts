@@ -1,6 +1,6 @@
 import { anInteger, checkOptions, isObject, rule } from '../internal/options.js';
-import type { PgPool } from '../postgres/driver/pg-driver.js';
-import { outliveConnections, sharedPool } from '../postgres/driver/pools.js';
+import type { PgPool } from '../postgres/driver/pg-client.js';
+import { sharedPool, surviveDeadConnections } from '../postgres/driver/pools.js';
 import { type SchemaOptions, schemaName, schemaRules } from '../postgres/sql/migrations.js';
 import { createStore, type PostgresStore } from '../postgres/store.js';
 import type { Transact } from './orm.js';
@@ -39,7 +39,7 @@ export function ormStore<Tx>(
   checkOptions(caller, options, rules);
   const { pool = connections.pool, poolSize } = options;
   const schema = schemaName(caller, { schema: options.schema });
-  if (pool) outliveConnections(pool);
+  if (pool) surviveDeadConnections(pool);
   return createStore(
     {
       pool: sharedPool(pool ?? connections.owner, pool?.options?.max ?? poolSize ?? connections.size),

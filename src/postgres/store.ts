@@ -2,7 +2,8 @@ import type { JobStore } from '../store/job-store.js';
 import type { Store } from '../store/store.js';
 import type { Driver } from './driver/driver.js';
 import type { PostgresTx } from './driver/guarded-tx.js';
-import { type PgPool, pgDriver } from './driver/pg-driver.js';
+import type { PgPool } from './driver/pg-client.js';
+import { PgDriver } from './driver/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './driver/pglite-driver.js';
 import { createKeyStore } from './keys/key-store.js';
 import { createJobQueries } from './queue/job-queries.js';
@@ -25,7 +26,7 @@ export function postgresStore(pool: PgPool, options: SchemaOptions = {}): Postgr
   if (typeof pool?.connect !== 'function' || 'connectionParameters' in pool) {
     throw new TypeError('postgresStore: the first argument must be a pg Pool');
   }
-  return createStore(pgDriver(pool), schemaName('postgresStore', options));
+  return createStore(new PgDriver(pool), schemaName('postgresStore', options));
 }
 
 /** The same store on PGlite, for trying out and for tests. It runs one transaction at a time. */

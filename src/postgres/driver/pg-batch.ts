@@ -1,98 +1,128 @@
+// Sends several of the store's statements on a `pg` client in one round trip. They go under one Sync, so the first
+// failure skips the rest. `pg` has no call for that, but it takes a custom query that writes its own messages, as it
+// does from pg-cursor.
+import { EventEmitter } from 'node:events';
+import { TransientError } from '../../internal/transient-error.js';
 import type { Reply, Statement, TextRow } from './driver.js';
-import type { Preparation } from './pg-prepared.js';
+import type { PgClient } from './pg-client.js';
+import { type Execution, encodeRoundTrip } from './pg-messages.js';
+import { PreparedStatements, unprepared } from './pg-prepared.js';
 
-/** The part of a `pg` connection that a custom query writes to, as pg-cursor and pg-copy-streams do. */
+/** The part of a `pg` connection that a custom query writes to. */
 interface Wire {
-  readonly stream: { cork?(): void; uncork?(): void; destroy(error: unknown): void };
-  close(message: { type: 'S'; name: string }): void;
-  parse(message: { name: string; text: string }): void;
-  bind(message: { statement: string; values: unknown[] }): void;
-  execute(message: object): void;
-  sync(): void;
+  readonly stream: {
+    readonly writable: boolean;
+    write(bytes: Uint8Array): unknown;
+    cork?(): void;
+    uncork?(): void;
+    destroy(error: unknown): void;
+  };
 }
 
-/** After an error, `replies` has those of the statements before the one that failed. */
 type Callback = (error: Error | null, replies: Reply[]) => void;
+type QueryClass = new (text: string) => object;
+type BatchClass = ReturnType<typeof defineBatch>;
 
-export type QueryClass = new (text: string) => object;
-type BatchClass = new (
+const NO_SUCH_STATEMENT = '26000';
+
+// These two caches are WeakMaps because their keys belong to `pg`, which decides how long they live.
+const batchClasses = new WeakMap<QueryClass, BatchClass>();
+/** The value is `undefined` for a connection through a pooler. */
+const preparedByConnection = new WeakMap<object, PreparedStatements | undefined>();
+
+export function sendBatch(client: PgClient, statements: readonly Statement[]): Promise<Reply[]> {
+  const { connection, processID } = client;
+  if (!connection?.on || !processID) return submit(client, statements, undefined);
+  if (preparedByConnection.has(connection)) return submit(client, statements, preparedByConnection.get(connection));
+
+  // This is the connection's first batch. A pooler shows itself by a made-up process id.
+  return submit(client, [{ text: 'SELECT pg_backend_pid()' }], undefined).then(([backend]) => {
+    const isDirect = backend?.rows[0]?.[0] === String(processID);
+    preparedByConnection.set(connection, isDirect ? new PreparedStatements(client) : undefined);
+    return sendBatch(client, statements);
+  });
+}
+
+function submit(
+  client: PgClient,
   statements: readonly Statement[],
-  preparations: readonly Preparation[],
-  callback: Callback,
-) => object;
+  prepared: PreparedStatements | undefined,
+): Promise<Reply[]> {
+  const Query = (client.constructor as { Query?: QueryClass }).Query ?? (EventEmitter as unknown as QueryClass);
+  if (!batchClasses.has(Query)) batchClasses.set(Query, defineBatch(Query));
+  const Batch = batchClasses.get(Query) as BatchClass;
+  return new Promise((resolve, reject) => {
+    client.query(new Batch(statements, prepared, (error, replies) => (error ? reject(error) : resolve(replies))));
+  });
+}
 
-const classes = new WeakMap<QueryClass, BatchClass>();
-
-/**
- * A `pg` query that sends several statements under one Sync, so that they take one round trip and the first failure
- * skips the rest. It extends the host's own `Query`, since a pool in pipeline mode takes nothing else.
- */
-export function batchClassFor(Query: QueryClass): BatchClass {
-  const known = classes.get(Query);
-  if (known) return known;
-
-  class Batch extends Query {
-    /** For tracing. It also keeps a library that adds comments to SQL from replacing this object with a copy. */
-    readonly name: string;
+/** The custom query extends the host's own `Query`, since a pool in pipeline mode takes nothing else. */
+function defineBatch(Query: QueryClass) {
+  return class Batch extends Query {
+    private executions: Execution[] = [];
     private readonly replies: Reply[] = [];
-    private received: TextRow[] = [];
+    private rowsOfNextReply: TextRow[] = [];
 
     constructor(
       private readonly statements: readonly Statement[],
-      private readonly preparations: readonly Preparation[],
+      private readonly prepared: PreparedStatements | undefined,
       // `pg` and tracing libraries wrap this member.
       public callback: Callback,
     ) {
-      // Never sent. Tracing libraries show it, and the values are not in it.
-      super(statements.reduce((all, { text }) => (all ? `${all};\n${text}` : text), ''));
-      this.name = `etl-contract ${statements.map(summarize).join(' ')}`;
+      super('');
     }
 
-    submit(wire: Wire): void {
-      wire.stream.cork?.();
+    // Tracing libraries show `text` and `name`, which are never sent. Both are made only when read, and what the
+    // constructor of `Query` assigns to them is ignored.
+    get text(): string {
+      return this.statements.map(({ text }) => text).join(';\n');
+    }
+    set text(_) {}
+
+    /** Having a name also keeps a library that adds comments to SQL from replacing this object with a copy. */
+    get name(): string {
+      return `etl-contract ${this.statements.map(summarize).join(' ')}`;
+    }
+    set name(_) {}
+
+    submit({ stream }: Wire): void {
+      // `pg` fails the query when it notices that the socket has closed.
+      if (!stream.writable) return;
+      stream.cork?.();
       try {
-        for (const [at, { text, values = [] }] of this.statements.entries()) {
-          const { name, needsParse } = this.preparations[at] as Preparation;
-          // It may exist already, if it was parsed for a run that then failed.
-          if (name && needsParse) wire.close({ type: 'S', name });
-          if (needsParse) wire.parse({ name, text });
-          wire.bind({ statement: name, values: values.map(toWireValue) });
-          wire.execute({});
-        }
-        wire.sync();
+        this.executions = this.statements.map((statement) => this.prepared?.plan(statement) ?? unprepared(statement));
+        for (const chunk of encodeRoundTrip(this.executions)) stream.write(chunk);
       } catch (error) {
-        // Half a batch must never be followed by a Sync.
-        wire.stream.destroy(error);
+        // `pg` would otherwise wait for ever for an answer.
+        stream.destroy(error);
       }
-      wire.stream.uncork?.();
+      stream.uncork?.();
     }
 
     handleDataRow({ fields }: { fields: TextRow }): void {
-      this.received.push(fields);
+      this.rowsOfNextReply.push(fields);
     }
 
     handleCommandComplete({ text }: { text: string }): void {
-      this.replies.push({ command: text, rows: this.received });
-      this.received = [];
+      this.prepared?.remember(this.executions[this.replies.length] as Execution);
+      this.replies.push({ command: text, rows: this.rowsOfNextReply });
+      this.rowsOfNextReply = [];
     }
 
-    handleError(error: Error): void {
-      this.callback(error, this.replies);
+    handleError(error: Error & { code?: string }): void {
+      // A DEALLOCATE inside a function has no command tag, so it shows only here.
+      const isDropped = error.code === NO_SUCH_STATEMENT;
+      if (isDropped) this.prepared?.forgetAll();
+      this.callback(isDropped ? new TransientError('A prepared statement was dropped', { cause: error }) : error, []);
     }
 
     handleReadyForQuery(): void {
       this.callback(null, this.replies);
     }
-  }
-  classes.set(Query, Batch);
-  return Batch;
+  };
 }
 
-/** The function of a schema that a SELECT calls first, or else the command. */
+/** Gives the first function of a schema that a SELECT calls, or else the statement's first word. */
 function summarize({ text }: Statement): string {
   return /^SELECT[^"]*".+?"\.(\w+)\(/.exec(text)?.[1] ?? /\w+/.exec(text)?.[0] ?? '';
-}
-
-function toWireValue(value: unknown): unknown {
-  return value instanceof Uint8Array ? Buffer.from(value.buffer, value.byteOffset, value.length) : value;
 }

@@ -1,48 +1,33 @@
+// The driver of `postgresStore`. A session is one client of the host's pool.
 import type { Deadline } from '../../internal/deadline.js';
+import { UsageError } from '../../internal/usage-error.js';
 import type { Driver, Session, SharedPool } from './driver.js';
-import type { PostgresTx } from './guarded-tx.js';
-import { PreparedStatements } from './pg-prepared.js';
-import { openSession, type PgClient, type PgListener } from './pg-session.js';
-import { outliveConnections, sharedPool } from './pools.js';
+import { type PostgresTx, type Queryable, runGuarded } from './guarded-tx.js';
+import { sendBatch } from './pg-batch.js';
+import type { PgClient, PgPool, PgPoolInternals } from './pg-client.js';
+import { sharedPool, surviveDeadConnections } from './pools.js';
 
-/** What the store needs of a `pg` pool, or of a wrapper around one. */
-export interface PgPool {
-  /** Called once for each transaction, in the async context of its request or worker. */
-  connect(): Promise<PgClient>;
-  /** With it, the store keeps a connection that dies while idle from ending the process. */
-  on?(event: 'error' | 'acquire', listener: PgListener): unknown;
-  /** Without `max`, the store uses at most 10 connections at once. */
-  readonly options?: { readonly max?: number | undefined };
-}
-
-const CONNECT_GRACE_MS = 1_000;
+const NEEDED_METHODS = ['query', 'release', 'on', 'off'] as const;
+const HANDSHAKE_GRACE_MS = 1_000;
 
 const ignore = (): void => {};
-const drivers = new WeakMap<PgPool, Driver<PostgresTx>>();
 
-/** One driver for each pool, however many stores share it. */
-export function pgDriver(pool: PgPool): Driver<PostgresTx> {
-  const driver = drivers.get(pool) ?? new PgDriver(pool);
-  drivers.set(pool, driver);
-  return driver;
-}
-
-class PgDriver implements Driver<PostgresTx> {
+export class PgDriver implements Driver<PostgresTx> {
   readonly pool: SharedPool;
   readonly takesBinary = true;
-  private readonly prepared = new PreparedStatements();
+  /** How many calls of the pool's `connect` are still under way although their deadline has ended. */
   private abandonedConnects = 0;
   private watchdog: NodeJS.Timeout | undefined;
 
-  constructor(private readonly lent: PgPool) {
-    outliveConnections(lent);
-    this.pool = sharedPool(lent, lent.options?.max);
+  constructor(private readonly pgPool: PgPool) {
+    surviveDeadConnections(pgPool);
+    this.pool = sharedPool(pgPool, pgPool.options?.max);
   }
 
   async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<PostgresTx>> {
-    const connecting = this.lent.connect();
+    const connecting = this.pgPool.connect();
     try {
-      return openSession(await deadline.race(connecting), this.prepared, onLost);
+      return openSession(await deadline.race(connecting), onLost);
     } catch (error) {
       if (error === deadline.reason) this.abandon(connecting);
       throw error;
@@ -50,7 +35,7 @@ class PgDriver implements Driver<PostgresTx> {
   }
 
   private abandon(connecting: Promise<PgClient>): void {
-    if (this.abandonedConnects++ === 0) this.watchHandshakes();
+    if (this.abandonedConnects++ === 0) this.endStuckHandshakes();
     connecting
       .then((client) => client.release(false))
       .catch(ignore)
@@ -58,13 +43,13 @@ class PgDriver implements Driver<PostgresTx> {
   }
 
   /**
-   * A database that accepts connections and stays silent would fill the pool for good: `pg` has no connect timeout by
-   * default and no public way to cancel. So while nobody waits for a connect any more, stuck handshakes are ended.
+   * A database that accepts connections and then stays silent would fill the pool for good, since `pg` has no connect
+   * timeout by default and no public way to cancel. So while a connect is abandoned, a handshake that has lasted from one
+   * tick of the watchdog to the next is ended.
    */
-  private watchHandshakes(): void {
-    type Opening = PgClient & { readonly _connecting?: boolean };
+  private endStuckHandshakes(): void {
     const handshakes = (): PgClient[] =>
-      (this.lent as { _clients?: Opening[] })._clients?.filter((client) => client._connecting) ?? [];
+      (this.pgPool as PgPoolInternals)._clients?.filter((client) => client._connecting) ?? [];
     let seen = handshakes();
     this.watchdog = setInterval(() => {
       const current = handshakes();
@@ -72,6 +57,40 @@ class PgDriver implements Driver<PostgresTx> {
         if (seen.includes(client)) client.connection?.stream.destroy(new Error('The database did not answer'));
       }
       seen = current;
-    }, CONNECT_GRACE_MS).unref();
+    }, HANDSHAKE_GRACE_MS).unref();
   }
+}
+
+function openSession(client: PgClient, onLost: (error: unknown) => void): Session<PostgresTx> {
+  const missing = NEEDED_METHODS.find((name) => typeof client?.[name] !== 'function');
+  if (missing) {
+    client?.release?.();
+    throw new UsageError(`postgresStore: connect() must give a client of pg, but this one has no ${missing}() method`);
+  }
+
+  // A COMMIT that is cancelled while it waits for a standby reports success, and only warns that it may not be replicated.
+  const onNotice = (notice: { readonly routine?: string }): void => {
+    if (notice.routine === 'SyncRepWaitForLSN') onLost(new Error('The wait for a standby was cancelled'));
+  };
+  client.on('error', onLost);
+  client.on('notice', onNotice);
+
+  const queryable: Queryable = {
+    takesBinary: true,
+    batch: (statements) => sendBatch(client, statements),
+    query: (config, values) => client.query(config, values),
+  };
+
+  return {
+    batch: queryable.batch,
+    run: (work, deadline) => runGuarded(queryable, work, deadline),
+    release(discard) {
+      client.off('notice', onNotice);
+      // A connection that is being closed may still emit an error, so it keeps its listener.
+      if (!discard) client.off('error', onLost);
+      client.release(discard);
+      // `pg` would end the connection politely, and wait for a server that may never answer.
+      if (discard) client.connection?.stream.destroy();
+    },
+  };
 }

@@ -1,31 +1,26 @@
+// What holds for a host's pool as a whole. A host creates each store by itself and gives it only the pool, so stores can
+// find what they share only by looking that pool up. That is why this file has weak collections.
 import { processWide } from '../../internal/process-wide.js';
 import type { SharedPool } from './driver.js';
-import type { PgClient, PgListener } from './pg-session.js';
+import type { PgClient, PgPool, PgPoolInternals } from './pg-client.js';
 
-/** That of `pg`, which every ORM here takes over. */
+/** This is the default of `pg`, and every ORM here takes it over. */
 const DEFAULT_SIZE = 10;
 
-const pools = processWide('shared-pools', () => new WeakMap<object, SharedPool>());
+const sharedPools = processWide('shared-pools', () => new WeakMap<object, SharedPool>());
 
-/** One object for each owner of connections, however many stores of whatever kind draw on it. */
-export function sharedPool(owner: object, size: number = DEFAULT_SIZE): SharedPool {
-  const pool = pools.get(owner) ?? { size };
-  pools.set(owner, pool);
+/** Gives the same object to every store that takes its connections from `source`, so that they share them fairly. */
+export function sharedPool(source: object, size: number = DEFAULT_SIZE): SharedPool {
+  const pool = sharedPools.get(source) ?? { size };
+  sharedPools.set(source, pool);
   return pool;
 }
 
 const ignore = (): void => {};
-const listenedTo = new WeakSet<object>();
+const listenedTo = new WeakSet<PgPool | PgClient>();
 
-/** The members of a `pg` pool that keep count of its connections. A wrapper around a pool has none of them. */
-interface PoolInternals {
-  readonly _clients?: readonly PgClient[];
-  _remove?(client: PgClient): void;
-  _pulseQueue?(): void;
-}
-
-/** Keeps a connection of `pg` that dies from ending the process, as it would without a listener, or from blocking the pool. */
-export function outliveConnections(pool: { on?(event: 'error' | 'acquire', listener: PgListener): unknown }): void {
+/** Keeps a connection that dies from ending the process, as an error without a listener would, or from blocking the pool. */
+export function surviveDeadConnections(pool: PgPool): void {
   if (listenedTo.has(pool)) return;
   listenedTo.add(pool);
   pool.on?.('error', ignore);
@@ -34,15 +29,15 @@ export function outliveConnections(pool: { on?(event: 'error' | 'acquire', liste
     if (listenedTo.has(client)) return;
     listenedTo.add(client);
     client.on('error', ignore);
-    client.on('end', () => freePlaceOf(client, pool as PoolInternals));
+    client.on('end', () => removeFromPool(client, pool as PgPoolInternals));
   });
 }
 
 /**
  * Drizzle never releases a connection that dies in its BEGIN, nor Prisma 6 one that dies in a transaction, so the pool
- * would fill up with dead ones. This does not call `release`, since that would throw when the holder calls it after all.
+ * would fill up with dead ones. This does not call `release`, since a second call of that by the ORM would throw.
  */
-function freePlaceOf(client: PgClient, pool: PoolInternals): void {
+function removeFromPool(client: PgClient, pool: PgPoolInternals): void {
   if (!pool._clients?.includes(client)) return;
   pool._remove?.(client);
   pool._pulseQueue?.();

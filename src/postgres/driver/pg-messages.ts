@@ -1,0 +1,122 @@
+// Writes the messages of one round trip, in the formats of the PostgreSQL manual's "Message Formats". `pg` would make a
+// buffer for each message, and copy a large parameter several times while that buffer grows.
+import type { Parameter } from './driver.js';
+
+/** One run of a statement. */
+export interface Execution {
+  /** The name of the prepared statement. An empty name is the unnamed statement. */
+  readonly name: string;
+  /** This is left out if the server already has the statement under that name. */
+  readonly text: string | undefined;
+  readonly values: readonly Parameter[];
+}
+
+/** Bytes of this length or more go to the socket as they are, without being copied. */
+const LARGE_BYTES = 16_384;
+
+/** A message starts with a letter and its length. */
+const HEAD_BYTES = 5;
+/** The most that the four messages of an execution need, apart from its name, text and values. */
+const FIXED_BYTES = 4 * HEAD_BYTES + 19;
+/** Each value has a format code and a length. */
+const BYTES_PER_VALUE = 6;
+
+const [TEXT_FORMAT, BINARY_FORMAT] = [0, 1];
+const NULL_LENGTH = -1;
+
+const isLarge = (value: Parameter): boolean => value instanceof Uint8Array && value.length >= LARGE_BYTES;
+
+/** Gives the bytes that run each statement and then end with one Sync. */
+export function encodeRoundTrip(executions: readonly Execution[]): Uint8Array[] {
+  const out = new MessageWriter(executions.reduce((sum, execution) => sum + roomFor(execution), HEAD_BYTES));
+  for (const { name, text, values } of executions) {
+    if (text !== undefined) {
+      // Close comes first since the statement may exist, if it was parsed for a round trip that then failed.
+      if (name) out.start('C').cString(`S${name}`).end();
+      out.start('P').cString(name).cString(text).int16(0).end();
+    }
+    out.start('B').cString('').cString(name).int16(values.length);
+    for (const value of values) out.int16(value instanceof Uint8Array ? BINARY_FORMAT : TEXT_FORMAT);
+    out.int16(values.length);
+    for (const value of values) out.value(value);
+    out.int16(0).end();
+    out.start('E').cString('').int32(0).end();
+  }
+  out.start('S').end();
+  return out.finish();
+}
+
+function roomFor({ name, text = '', values }: Execution): number {
+  let bytes = FIXED_BYTES + 3 * name.length + Buffer.byteLength(text) + BYTES_PER_VALUE * values.length;
+  for (const value of values) if (value && !isLarge(value)) bytes += Buffer.byteLength(value);
+  return bytes;
+}
+
+class MessageWriter {
+  private readonly buffer: Buffer;
+  private readonly chunks: Uint8Array[] = [];
+  private at = 0;
+  private chunkStart = 0;
+  /** Where the length of the current message goes, and how many of its bytes are not in `buffer`. */
+  private lengthAt = 0;
+  private largeBytes = 0;
+
+  constructor(size: number) {
+    this.buffer = Buffer.allocUnsafe(size);
+  }
+
+  start(letter: string): this {
+    this.buffer[this.at] = letter.charCodeAt(0);
+    this.lengthAt = this.at + 1;
+    this.largeBytes = 0;
+    this.at += HEAD_BYTES;
+    return this;
+  }
+
+  end(): void {
+    this.buffer.writeInt32BE(this.at - this.lengthAt + this.largeBytes, this.lengthAt);
+  }
+
+  int16(value: number): this {
+    this.at = this.buffer.writeUInt16BE(value, this.at);
+    return this;
+  }
+
+  int32(value: number): this {
+    this.at = this.buffer.writeInt32BE(value, this.at);
+    return this;
+  }
+
+  cString(text: string): this {
+    if (text) this.at += this.buffer.write(text, this.at);
+    this.buffer[this.at++] = 0;
+    return this;
+  }
+
+  value(value: Parameter): void {
+    if (value === null || value === undefined) {
+      this.int32(NULL_LENGTH);
+    } else if (typeof value === 'string') {
+      const length = this.buffer.write(value, this.at + 4);
+      this.int32(length).at += length;
+    } else if (isLarge(value)) {
+      this.int32(value.length);
+      this.chunks.push(this.takeChunk(), value);
+      this.largeBytes += value.length;
+    } else {
+      this.int32(value.length);
+      this.buffer.set(value, this.at);
+      this.at += value.length;
+    }
+  }
+
+  finish(): Uint8Array[] {
+    return [...this.chunks, this.takeChunk()];
+  }
+
+  private takeChunk(): Uint8Array {
+    const chunk = this.buffer.subarray(this.chunkStart, this.at);
+    this.chunkStart = this.at;
+    return chunk;
+  }
+}
