@@ -1,11 +1,13 @@
 import { fstatSync, type Stats, statSync } from 'node:fs';
 import { type Command, InvalidArgumentError } from 'commander';
-import { createEtlClient, type EtlClient, EtlClientError } from '../client/index.js';
-import { MIN_BATCH_BYTES } from '../client/options.js';
+import { EtlClientError } from '../client/error.js';
+import { type EtlClientOptions, MIN_BATCH_BYTES } from '../client/options.js';
+import { Transport } from '../client/transport.js';
 import { defaultLimits, highestLimits } from '../json/parse.js';
 import { FileLoad } from '../loader/file-load.js';
+import { InputFile } from '../loader/input-file.js';
+import { nodeExchange } from '../loader/node-exchange.js';
 import { RejectsFile } from '../loader/rejects.js';
-import { Source } from '../loader/source.js';
 import { HEADERS_VARIABLE, headerOption, readHeaders, urlOption } from './connection.js';
 import { ExitCode, printable, type Terminal } from './terminal.js';
 
@@ -59,20 +61,20 @@ function aWholeNumber(min: number, max: number): (text: string) => number {
 
 async function runLoad(file: string, flags: Flags, command: Command, terminal: Terminal): Promise<void> {
   const { label = command.error(noLabel()), batchSize, batchBytes } = flags;
-  let client: EtlClient;
-  let source: Source;
+  let transport: Transport;
+  let input: InputFile;
   let rejects: RejectsFile | undefined;
   try {
-    client = clientFor(flags, terminal);
+    transport = new Transport(clientOptions(flags, terminal), nodeExchange);
     const stats = file === '-' ? stdinStats(terminal) : statSync(file);
     if (stats?.isDirectory()) throw new TypeError(`${file} is a folder`);
     if (flags.rejects !== undefined) rejects = await RejectsFile.open(flags.rejects, stats);
-    source = await Source.open(file === '-' ? terminal.process.stdin : file);
+    input = await InputFile.open(file === '-' ? terminal.process.stdin : file);
   } catch (error) {
     command.error(`error: ${printable((error as Error).message)}`);
   }
 
-  const load = new FileLoad(source, {
+  const load = new FileLoad(input, {
     label,
     batchSize,
     batchBytes,
@@ -81,7 +83,7 @@ async function runLoad(file: string, flags: Flags, command: Command, terminal: T
     onProgress: (phase, done, total) => terminal.showStatus(progressBar(phase, done, total)),
   });
   try {
-    await load.run(client);
+    await load.run(transport);
     if (load.progress.rejectedCount > 0) {
       terminal.warn(
         `These rejections are final for this label. Mend the cause, and load ${flags.rejects} under a new --label.`,
@@ -93,7 +95,7 @@ async function runLoad(file: string, flags: Flags, command: Command, terminal: T
     terminal.exitCode = ExitCode.Failed;
   } finally {
     await rejects?.close();
-    await source.close();
+    await input.close();
   }
   terminal.showStatus('');
   terminal.print([summarise(load)]);
@@ -111,9 +113,9 @@ function noLabel(): string {
   );
 }
 
-function clientFor({ url, header }: Flags, terminal: Terminal): EtlClient {
+function clientOptions({ url, header }: Flags, terminal: Terminal): EtlClientOptions {
   let headers = readHeaders(header, HEADERS_VARIABLE, terminal.process);
-  return createEtlClient({
+  return {
     baseUrl: url,
     headers({ refresh }) {
       // Another program may have put a new token into a header file.
@@ -121,7 +123,7 @@ function clientFor({ url, header }: Flags, terminal: Terminal): EtlClient {
       return headers;
     },
     onRetry: ({ error, delayMs }) => terminal.warn(`retrying in ${(delayMs / 1000).toFixed(1)} s: ${error.message}`),
-  });
+  };
 }
 
 function explain({ message, cause }: Error): string {

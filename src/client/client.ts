@@ -1,10 +1,11 @@
-import type { Deadline } from '../internal/deadline.js';
 import { checkOptions } from '../internal/options.js';
 import { stringify } from '../json/stringify.js';
 import { retryAfterMs } from '../problems/retry.js';
 import { isActive, type JobView } from '../store/job-status.js';
+import { fetchExchange } from './exchange.js';
+import { IterableSource } from './load/iterable-source.js';
 import { type LoadResult, load } from './load/load.js';
-import type { Post } from './load/sender.js';
+import { PendingRecords } from './load/pending.js';
 import {
   type BatchOptions,
   batchRules,
@@ -22,62 +23,58 @@ import {
   waitRules,
 } from './options.js';
 import {
+  type Call,
   type JobWithReceipt,
   type ProcessResult,
+  processCall,
   type Reader,
   readJob,
   readPage,
-  readProcessed,
   readSubmission,
   type SubmittedJob,
 } from './responses.js';
-import { type Call, pause, Transport } from './transport.js';
-import { within } from './within.js';
+import { pause, Transport } from './transport.js';
 
-/** The records, or the JSON text of their array, which is sent unchanged. */
+/** A batch is an array of records, or the JSON text of such an array, which is sent unchanged. */
 export type Records = readonly object[] | string;
 
-/** Its calls reject with an `EtlClientError`, or with a `TypeError` for misuse, before anything is sent. */
+/** A call that fails rejects with an `EtlClientError`. Misuse is a `TypeError`, and then nothing is sent. */
 export interface EtlClient {
-  /** Stores a batch, once. */
+  /** Stores a batch. Retries use the same key, so the batch is stored only once. */
   process(records: Records, options?: BatchOptions): Promise<ProcessResult>;
-  /** Stores any number of records in batches, each once. A record is an object, or the JSON text of one. */
+  /** Stores any number of records in batches, each record once. A record is an object, or the JSON text of one. */
   load<Item extends object | string>(
     records: Iterable<Item> | AsyncIterable<Item>,
     options: LoadOptions<Item>,
   ): Promise<LoadResult>;
-  /** Hands a batch over as a job, once. */
+  /** Submits a batch as a job, which a worker stores later. Retries make no second job. */
   submitJob(records: Records, options?: BatchOptions): Promise<SubmittedJob>;
+  /** Reads the current status of a job. */
   getJob(id: string, options?: CallOptions): Promise<JobWithReceipt>;
-  /** Resolves when the job has ended, also as `FAILED` or `CANCELLED`. */
+  /** Waits until a job has ended. It also resolves for a `FAILED` or `CANCELLED` job, so check `jobStatus`. */
   waitForJob(id: string, options?: WaitOptions): Promise<JobWithReceipt>;
-  /** The caller's jobs, newest first. Pages are fetched as they are needed, each with its own deadline. */
+  /** Lists the principal's jobs, newest first. Pages are fetched as they are needed, each with its own deadline. */
   listJobs(options?: ListOptions): AsyncGenerator<JobView, void, undefined>;
+  /** Cancels a job that has not ended, so that none of its records is stored. The server needs `jobCancellation`. */
   cancelJob(id: string, options?: KeyedOptions): Promise<JobView>;
 }
 
+/** Makes a client for any server that keeps the HTTP contract. It needs only `fetch`, so it also runs in a browser. */
 export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
   checkOptions('createEtlClient', clientOptions, clientRules, ['baseUrl']);
-  const transport = new Transport(clientOptions);
-
-  const timed = <T>({ timeoutMs, signal }: CallOptions, work: (deadline: Deadline) => Promise<T>): Promise<T> =>
-    within(timeoutMs ?? clientOptions.timeoutMs ?? 300_000, signal, work);
-  const send = <T>(call: Call<T>, options: CallOptions): Promise<T> =>
-    timed(options, (deadline) => transport.send(call, deadline));
+  const transport = new Transport(clientOptions, fetchExchange(clientOptions.fetch));
   const post = <T>(call: Call<T>, options: KeyedOptions): Promise<T> =>
-    send({ ...call, key: options.key ?? randomKey() }, options);
-
-  function store(body: Call<unknown>['body'], count: () => number, options: BatchOptions): Promise<ProcessResult> {
-    const path = options.onInvalid === 'skip' ? '/process?onInvalid=skip' : '/process?receipt=true';
-    return post({ path, body, read: (answer) => readProcessed(answer, count()) }, options);
-  }
+    transport.send({ ...call, key: options.key ?? randomKey() }, options);
 
   return {
     async process(records, options = {}) {
       checkOptions('process', options, batchRules);
       const body = serialise('process', records);
       const count = typeof records === 'string' ? undefined : records.length;
-      return store(body, () => count ?? countRecords(body), options);
+      return post(
+        processCall(body, () => count ?? countRecords(body), options.onInvalid),
+        options,
+      );
     },
 
     async load(records, options) {
@@ -85,10 +82,7 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
       if (typeof records !== 'object' || !records || !(Symbol.iterator in records || Symbol.asyncIterator in records)) {
         throw new TypeError('load: expected an iterable or async iterable of records');
       }
-      const { signal, timeoutMs } = options;
-      const postBatch: Post = (body, count, key, onInvalid) =>
-        store(body, () => count, { key, onInvalid, signal, timeoutMs });
-      return load(postBatch, records, options);
+      return load(transport, new PendingRecords(new IterableSource(records), options.batchBytes), options);
     },
 
     async submitJob(records, options = {}) {
@@ -99,7 +93,7 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
 
     async getJob(id, options = {}) {
       checkOptions('getJob', options, callRules);
-      return send({ path: `${jobPath('getJob', id)}?receipt=true`, read: readJob }, options);
+      return transport.send({ path: `${jobPath('getJob', id)}?receipt=true`, read: readJob }, options);
     },
 
     async waitForJob(id, options = {}) {
@@ -109,9 +103,9 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
         const job = readJob(answer);
         return job && { job, askedMs: retryAfterMs(answer.headers) };
       };
-      return timed(options, async (deadline) => {
+      return transport.withCallDeadline(options, async (deadline) => {
         for (;;) {
-          const { job, askedMs } = await transport.send({ path, read }, deadline);
+          const { job, askedMs } = await transport.sendWithin({ path, read }, deadline);
           if (!isActive(job.jobStatus)) return job;
           await pause(deadline, Math.max(askedMs, options.pollIntervalMs ?? 500));
         }
@@ -124,7 +118,7 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
       if (options.status) query.set('status', options.status);
       if (options.pageSize) query.set('limit', String(options.pageSize));
       for (;;) {
-        const { jobs, nextCursor } = await send({ path: `/jobs?${query}`, read: readPage }, options);
+        const { jobs, nextCursor } = await transport.send({ path: `/jobs?${query}`, read: readPage }, options);
         yield* jobs;
         if (!nextCursor) return;
         query.set('cursor', nextCursor);
@@ -138,14 +132,14 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
   };
 }
 
-function serialise(caller: string, records: Records): string {
+function serialise(method: string, records: Records): string {
   if (Array.isArray(records)) return stringify(records);
-  // fetch would replace an unpaired surrogate in silence.
+  // `fetch` would silently replace an unpaired surrogate with U+FFFD.
   if (typeof records === 'string' && records.isWellFormed()) return records;
-  throw new TypeError(`${caller}: expected an array of records, or its JSON text without unpaired surrogates`);
+  throw new TypeError(`${method}: expected an array of records, or its JSON text without unpaired surrogates`);
 }
 
-/** Gives -1 for text that no server of this contract accepts. */
+/** Returns -1 for text that no server of this contract accepts. */
 function countRecords(text: string): number {
   try {
     return JSON.parse(text.trim()).length ?? -1;
@@ -154,13 +148,13 @@ function countRecords(text: string): number {
   }
 }
 
-function jobPath(caller: string, id: string): string {
-  // Dots alone would step out of the path, encoded or not.
-  if (typeof id !== 'string' || /^\.*$/.test(id)) throw new TypeError(`${caller}: expected a job's jobRecordId`);
+function jobPath(method: string, id: string): string {
+  // An id such as `..` would lead to another path, even if it were percent-encoded.
+  if (typeof id !== 'string' || /^\.*$/.test(id)) throw new TypeError(`${method}: expected a job's jobRecordId`);
   return `/jobs/${encodeURIComponent(id)}`;
 }
 
-/** Browsers have `crypto.randomUUID` only on secure origins. */
+/** This does without `crypto.randomUUID`, which browsers offer only on https pages. */
 function randomKey(): string {
   return Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, '0')).join('');
 }

@@ -3,10 +3,10 @@ import type { JobRouteProblemCode, ProblemCode, RetryClass } from '../problems/c
 import type { ParsedProblem } from '../problems/parse.js';
 import type { InputError } from '../problems/problem.js';
 
-/** The codes of failures for which the server gave none. */
+/** The client gives one of these codes to a failure for which the server gave none. */
 export type LocalErrorCode = 'network_error' | 'timeout' | 'aborted' | 'headers_failed' | 'unexpected_response';
 
-/** Open to other strings, since a server may be newer or have problems of its own. */
+/** Any other string is possible too, because a server may be newer than the client, or have codes of its own. */
 export type ClientErrorCode = ProblemCode | JobRouteProblemCode | LocalErrorCode | (string & {});
 
 /** What went wrong in one attempt. */
@@ -23,27 +23,31 @@ export interface Failure {
   readonly cause?: unknown;
 }
 
-/** A call that did not succeed. To resume it, send the same records with its `key`. */
+/** The error of a call that failed. To try a write again without storing twice, send the same records with its `key`. */
 export class EtlClientError extends Error {
+  /** The name is `AbortError` if the call's signal aborted, and otherwise `EtlClientError`. */
   override readonly name: string;
+  /** The code of the server's problem, or a `LocalErrorCode` if the server gave none. */
   readonly errorCode: ClientErrorCode;
-  /** What to do about it, in the catalog's terms. */
+  /** What you should do about the error. Only `backoff` means that the same call may succeed later. */
   readonly action: RetryClass;
-  /** Absent where no whole response arrived. */
+  /** The HTTP status. It is `undefined` if no complete response arrived. */
   readonly status: number | undefined;
-  /** Absent for calls that only read. */
+  /** The idempotency key that the call was sent with. It is `undefined` for a call that only reads. */
   readonly key: string | undefined;
+  /** The id under which the server's operator can find the request in the logs. */
   readonly correlationId: string | undefined;
-  /** The seconds that the server asked to wait. */
+  /** How many seconds the server asked you to wait. */
   readonly retryAfter: number | undefined;
+  /** The parsed body of the response, if it was an RFC 9457 problem. */
   readonly problem: ParsedProblem | undefined;
-  /** The bad input that the server named. */
+  /** Where the input is bad, and which rule it broke. The server sends these only with `extendedProblems`. */
   readonly errors: readonly InputError[];
-  /** Whether there was more than it named. */
+  /** Whether the server found more errors than `errors` lists. */
   readonly errorsTruncated: boolean;
-  /** Where a syntax error is, in bytes from the start of the body. */
+  /** The place of a syntax error, in bytes from the start of the body. */
   readonly offset: number | undefined;
-  /** After `etl_idempotency_key_reused`, how many records the key's own batch had. */
+  /** After `etl_idempotency_key_reused`, this is the number of records that were first sent with the key. */
   readonly storedRecordCount: number | undefined;
 
   constructor(failure: Failure, key?: string) {
@@ -58,9 +62,8 @@ export class EtlClientError extends Error {
     this.retryAfter = failure.retryAfter;
     this.problem = failure.problem;
     this.errors = failure.errors ?? failure.problem?.errors ?? [];
-    const { errors_truncated, offset } = failure.problem?.members ?? {};
-    this.errorsTruncated = errors_truncated === true;
-    this.offset = typeof offset === 'number' ? offset : undefined;
+    this.errorsTruncated = failure.problem?.errorsTruncated ?? false;
+    this.offset = failure.problem?.offset;
     this.storedRecordCount = failure.storedRecordCount;
   }
 }

@@ -1,11 +1,12 @@
+// Describes each way in which an attempt can fail, with the message and the advice that the user gets.
 import type { Deadline } from '../internal/deadline.js';
 import { TimeLimitError } from '../internal/transient-error.js';
 import { type ParsedProblem, parseProblem } from '../problems/parse.js';
 import { retryAdvice, retryAfterMs } from '../problems/retry.js';
 import type { Failure } from './error.js';
-import type { Answer } from './responses.js';
+import { type Answer, isSuccess } from './responses.js';
 
-/** Describes a response that is no success. */
+/** Describes a response that is an error, a redirect, or a 2xx that is not the API's. */
 export function refused({ status, headers, text }: Answer): Failure {
   const problem = status >= 400 ? parseProblem(text) : undefined;
   const errorCode = problem?.errorCode ?? 'unexpected_response';
@@ -15,8 +16,7 @@ export function refused({ status, headers, text }: Answer): Failure {
 
   if (status < 400) {
     // A browser shows a redirect as status 0.
-    const what =
-      status >= 200 && status < 300 ? `a ${status} that is not the API's` : 'a redirect, which is not followed';
+    const what = isSuccess({ status }) ? `a ${status} that is not the API's` : 'a redirect, which is not followed';
     return { ...common, action: 'fix', message: `The answer was ${what}. Check the base URL and the credentials.` };
   }
 
@@ -35,11 +35,11 @@ export function refused({ status, headers, text }: Answer): Failure {
   };
 }
 
-function describeErrors({ errorCode, errors, members }: ParsedProblem): string {
+function describeErrors({ errorCode, errors, errorsTruncated, offset }: ParsedProblem): string {
   const [first] = errors;
   if (!first) return errorCode === 'etl_invalid_record' ? 'With extendedProblems on, the server would say where.' : '';
-  const place = first.pointer || (typeof members.offset === 'number' ? `byte ${members.offset}` : 'the body');
-  const others = `${members.errors_truncated ? 'over ' : ''}${errors.length - 1}`;
+  const place = first.pointer || (offset === undefined ? 'the body' : `byte ${offset}`);
+  const others = `${errorsTruncated ? 'over ' : ''}${errors.length - 1}`;
   return `At fault: ${place} (${first.rule})${others === '0' ? '' : `, and ${others} more`}.`;
 }
 
@@ -59,7 +59,7 @@ export function unanswered(cause: unknown, limit: Deadline, headers: Headers | u
   } as const;
   if (limit.reason) return { ...common, errorCode: 'timeout', message: `No answer came. ${limit.reason.message}.` };
 
-  // Node's fetch says only "fetch failed", and keeps the reason one level down.
+  // Node's fetch says only "fetch failed", and puts the reason into the error's `cause`.
   const reason = ((cause as Error | undefined)?.cause ?? cause) as { message?: string; code?: string } | undefined;
   return { ...common, errorCode: 'network_error', message: `The request failed: ${reason?.message || reason?.code}.` };
 }

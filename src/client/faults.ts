@@ -1,6 +1,6 @@
 import type { InputError } from '../problems/problem.js';
 
-/** The library's own rules. An owner's schema, transform or target may name others. */
+/** The words for each of the library's own rules. A host's schema, transform or target may name other rules. */
 const ruleWords: Readonly<Record<string, string>> = {
   syntax: 'it is not valid JSON',
   not_utf8: 'it is not UTF-8',
@@ -64,11 +64,11 @@ export function describeFault({ pointer, rule }: Partial<InputError>): string {
   return `${member ? `${member}: ` : ''}${words} (${rule})`;
 }
 
-/** The index of the record that a pointer into a batch leads to. */
+/** Returns the index of the record that the pointer leads to, such as 3 for `/3/qty`. */
 export function recordIndexOf({ pointer }: InputError): number | undefined {
   const digits = /^\/(\d+)(\/|$)/.exec(pointer)?.[1];
   return digits === undefined ? undefined : Number(digits);
 }
 
-/** Makes a pointer into a batch, or an empty one, lead into the record with this index. */
+/** Replaces the index at the start of a pointer, or adds one: with 1003, `/3/qty` becomes `/1003/qty`. */
 export const pointInto = (index: number, pointer: string): string => pointer.replace(/^(\/\d+)?/, `/${index}`);

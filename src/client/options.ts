@@ -9,74 +9,78 @@ import type { Rejection } from './responses.js';
 export type HeaderValues = Readonly<Record<string, string | undefined>> | Headers;
 
 export interface RetryEvent {
+  /** Why the last attempt failed. */
   readonly error: EtlClientError;
+  /** How long the client waits before the next attempt. */
   readonly delayMs: number;
 }
 
 export interface EtlClientOptions {
-  /** Ends in the API's base path, such as `https://example.com/api/etl`. In a browser it may be relative. */
+  /** The URL of the API with its base path, such as `https://example.com/api/etl`. In a browser it may be relative. */
   readonly baseUrl: string | URL;
-  /** A function is asked once for each call, and once more, with `refresh`, after a 401. */
+  /** Headers for every request, such as credentials. A function runs for each call, and with `refresh` after a 401. */
   readonly headers?: HeaderValues | ((context: { readonly refresh: boolean }) => HeaderValues | Promise<HeaderValues>);
-  /** Tries of a request, the first included. A 409 in progress uses up none. Default 5. */
+  /** How often a request is tried in all. A 409 for a key that is in progress does not count. The default is 5. */
   readonly attempts?: number;
-  /** The deadline of a whole call, waits included. Default 300,000. */
+  /** The time limit of a whole call, with its retries and waits. The default is 300,000 (five minutes). */
   readonly timeoutMs?: number;
-  /** The limit for one request and its response. Default 60,000. */
+  /** The time limit of one request and its response. The default is 60,000. */
   readonly attemptTimeoutMs?: number;
-  /** Told of each failure that is about to be retried. */
+  /** This is called for each failure that is about to be retried, before the wait. */
   readonly onRetry?: (event: RetryEvent) => void;
-  /** Default: the global one. */
+  /** A function to use instead of the global `fetch`, such as one with a proxy agent or tracing. */
   readonly fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
 
 export interface CallOptions {
+  /** Aborting this signal ends the call with an error named `AbortError`. A batch may have been stored by then. */
   readonly signal?: AbortSignal | undefined;
-  /** Replaces the client's deadline for this call. */
+  /** The time limit of this call, instead of the client's `timeoutMs`. In `load` it holds for each batch. */
   readonly timeoutMs?: number | undefined;
 }
 
 export interface KeyedOptions extends CallOptions {
-  /** Default: a new random key, kept for all attempts. */
+  /** The idempotency key. The default is random, so give your own if the call must be safe to repeat after a crash. */
   readonly key?: string | undefined;
 }
 
-/** Whether one bad record refuses its whole batch, or is left out of it. */
+/** With `refuse`, one bad record fails its whole batch. With `skip`, it is left out and the others are stored. */
 export type OnInvalid = 'refuse' | 'skip';
 
 export interface BatchOptions extends KeyedOptions {
-  /** Default `refuse`. */
+  /** With `skip`, bad records are left out and the others are stored. The default, `refuse`, fails the whole batch. */
   readonly onInvalid?: OnInvalid | undefined;
 }
 
-/** `timeoutMs` holds for each batch. A callback is waited for, and ends the load if it throws. */
+/** The load awaits its callbacks, and ends if one of them throws. */
 export interface LoadOptions<Item = unknown> extends CallOptions {
-  /** Names the load, such as `orders-2026-01-15`. The same label resumes, and a new one stores every record. */
+  /** The name of the load, such as `orders-2026-01-15`. The same label resumes, and a new one stores every record. */
   readonly label: string;
-  /** Default `refuse`: the load stops at the first bad record. */
+  /** With `skip`, bad records are left out. With the default, `refuse`, the load stops at the first one. */
   readonly onInvalid?: OnInvalid | undefined;
-  /** The most records in a request. Default 1,000. */
+  /** The most records in a request. The default is 1,000. */
   readonly batchSize?: number | undefined;
-  /** The most bytes in a request. Default 1,048,576. */
+  /** The most bytes in a request. The default is 1,048,576. */
   readonly batchBytes?: number | undefined;
-  /** Takes each skipped record, in order, instead of the result's `rejected`. */
+  /** This is called for each skipped record, in order. The result's `rejected` then stays empty. */
   readonly onRejected?: ((rejection: Rejection, record: Item) => unknown) | undefined;
-  /** Told after each batch. */
+  /** This is called after each batch, with the counts so far. */
   readonly onProgress?: ((progress: LoadProgress) => unknown) | undefined;
 }
 
 export interface WaitOptions extends CallOptions {
-  /** The wait between two looks, unless the server asks for a longer one. Default 500. */
+  /** The wait between two requests for the status, unless the server asks for a longer one. The default is 500. */
   readonly pollIntervalMs?: number | undefined;
 }
 
 export interface ListOptions extends CallOptions {
+  /** Only jobs with this status are listed. */
   readonly status?: JobStatus | undefined;
-  /** Jobs in each request, up to 100. */
+  /** How many jobs each request fetches, up to 100. */
   readonly pageSize?: number | undefined;
 }
 
-/** A longer timer would fire at once. */
+/** `setTimeout` fires at once for any longer delay. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export const MIN_BATCH_BYTES = '[{}]'.length;
 
@@ -111,7 +115,7 @@ export const loadRules = {
 export const waitRules = { ...callRules, pollIntervalMs: aDuration };
 export const listRules = { ...callRules, status: oneOf(...jobStatuses), pageSize: anInteger(1, 100) };
 
-/** The URL that paths are appended to. */
+/** Returns the absolute URL, without a final slash, to which the paths of the routes are appended. */
 export function resolveBaseUrl(baseUrl: string | URL): string {
   const page = (globalThis as { location?: { href: string } }).location?.href;
   const url = URL.canParse(String(baseUrl), page) ? new URL(baseUrl, page) : undefined;

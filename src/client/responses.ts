@@ -1,7 +1,9 @@
+// Reads the bodies of successful responses. They are checked, because a 200 may also be a gateway's login page.
 import { isObject } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { parseJsonValue } from '../json/parse.js';
 import type { JobStatus, JobView } from '../store/job-status.js';
+import type { IncomingResponse } from './exchange.js';
 
 /** A response that was read to its end. */
 export interface Answer {
@@ -10,20 +12,31 @@ export interface Answer {
   readonly text: string;
 }
 
-/** Gives `undefined` for a 2xx that is not the API's, such as a login page. Throws for one that was cut short. */
+/** Returns `undefined` for a 2xx that is not the API's. Throws for one that was cut short, which is then retried. */
 export type Reader<T> = (answer: Answer) => T | undefined;
 
-/** A record that was left out. `pointer` and `rule` are there where the cause is known. */
+/** One request to the API. It is a POST if it has a key and a GET if not, so it is always safe to repeat. */
+export interface Call<T> {
+  readonly path: string;
+  readonly key?: string;
+  readonly body?: string | Uint8Array<ArrayBuffer>;
+  readonly read: Reader<T>;
+}
+
+/** A record that was skipped. `describeFault` puts its cause into words. */
 export interface Rejection {
+  /** The record's place in the batch or the load, from 0. */
   readonly index: number;
+  /** A JSON pointer to the bad value, such as `/3/qty`. The server sends it only with `extendedProblems`. */
   readonly pointer?: string;
+  /** The rule that the record broke, such as `column_range`. It comes together with `pointer`. */
   readonly rule?: string;
 }
 
 export interface ProcessResult {
-  /** One for each accepted record, in order. */
+  /** The ids of the accepted records, in order. */
   readonly ids: string[];
-  /** The others, in order. */
+  /** The records that were skipped under `onInvalid: 'skip'`, in order. */
   readonly rejected: Rejection[];
   /** The target's receipt, if it gave one. A number that a double would change is an `ExactNumber`. */
   readonly result?: JsonObject;
@@ -31,47 +44,55 @@ export interface ProcessResult {
   readonly replayed: boolean;
 }
 
-/** With `rejected` and `result` once it has `SUCCEEDED`, on a server that gives receipts. */
+/** The status of a job. Once it has `SUCCEEDED`, a server that gives receipts adds `rejected` and `result`. */
 export type JobWithReceipt = JobView & Partial<Pick<ProcessResult, 'rejected' | 'result'>>;
 
 export interface SubmittedJob {
+  /** The job's id, for `getJob`, `waitForJob` and `cancelJob`. */
   readonly jobRecordId: string;
+  /** A new job is `PENDING`. A replay gives the job's current status. */
   readonly jobStatus: JobStatus;
+  /** The path at which the server gives the job's status. */
   readonly statusUrl: string;
+  /** Whether an earlier request with this key had already submitted the job. */
   readonly replayed: boolean;
 }
 
-export interface JobPage {
+interface JobPage {
   readonly jobs: JobView[];
   readonly nextCursor?: string | null;
 }
 
-/** Above the answer to the largest batch with the longest ids. */
+/** This is more than the answer to the largest batch with the longest ids. */
 const MAX_SUCCESS_BYTES = 128 * 2 ** 20;
 const MAX_ERROR_BYTES = 2 ** 20;
 const LINE_PREFIX = 'Processed: ';
 
-/** Reads a body, and takes one that is too long to be the API's for empty. */
-export async function receive({ status, headers, body, ok }: Response): Promise<Answer> {
-  const reader = body?.getReader();
+export const isSuccess = ({ status }: { readonly status: number }): boolean => status >= 200 && status < 300;
+
+/** Reads a response to its end. A body that is too long to come from the API counts as empty. */
+export async function receive({ status, headers, body }: IncomingResponse): Promise<Answer> {
   const decoder = new TextDecoder();
-  let room = ok ? MAX_SUCCESS_BYTES : MAX_ERROR_BYTES;
+  let room = isSuccess({ status }) ? MAX_SUCCESS_BYTES : MAX_ERROR_BYTES;
   let text = '';
-  for (let part = await reader?.read(); part && !part.done; part = await reader?.read()) {
-    room -= part.value.length;
-    if (room < 0) {
-      await reader?.cancel();
-      return { status, headers, text: '' };
-    }
-    text += decoder.decode(part.value, { stream: true });
+  for await (const chunk of body) {
+    room -= chunk.length;
+    if (room < 0) return { status, headers, text: '' };
+    text += decoder.decode(chunk, { stream: true });
   }
   return { status, headers, text: text + decoder.decode() };
 }
 
 const wasReplayed = ({ headers }: Answer): boolean => headers.get('idempotency-replayed') === 'true';
 
-/** Reads what became of each of `count` records. A server that ignores the query answers with lines of text. */
-export function readProcessed(answer: Answer, count: number): ProcessResult | undefined {
+/** The call that stores a batch. `count` returns the number of its records, against which the answer is checked. */
+export function processCall(body: Call<unknown>['body'], count: () => number, onInvalid?: string): Call<ProcessResult> {
+  const path = onInvalid === 'skip' ? '/process?onInvalid=skip' : '/process?receipt=true';
+  return { path, body, read: (answer) => readProcessed(answer, count()) };
+}
+
+/** A server that keeps only the three endpoints ignores the query, and answers with lines of text instead of JSON. */
+function readProcessed(answer: Answer, count: number): ProcessResult | undefined {
   if (answer.status !== 200 || /html/i.test(answer.headers.get('content-type') ?? '')) return undefined;
   const body = answer.text.startsWith('{') ? readJson(answer) : { ids: readLines(answer, count), rejected: [] };
   if (!isObject(body) || !Array.isArray(body.ids) || !Array.isArray(body.rejected)) return undefined;
@@ -88,7 +109,7 @@ function readLines({ text }: Answer, count: number): string[] | undefined {
   if (lines.length === count && lines.every((line) => line.startsWith(LINE_PREFIX))) {
     return lines.map((line) => line.slice(LINE_PREFIX.length));
   }
-  // Where only the connection's end marks the body's, fetch cannot tell that some is missing.
+  // A body without a length ends when the connection closes, so only the missing lines show that it was cut.
   if (lines.length <= count && text.startsWith(LINE_PREFIX)) throw new Error('the response was cut short');
   return undefined;
 }

@@ -1,35 +1,54 @@
+// Sends a call to the server, and tries it again for as long as `retryAdvice` and the call's deadline allow.
 import { formatIdempotencyKey } from '../idempotency/key.js';
-import type { Deadline } from '../internal/deadline.js';
+import { Deadline } from '../internal/deadline.js';
 import { retryAdvice } from '../problems/retry.js';
 import { EtlClientError, type Failure } from './error.js';
+import type { Exchange, IncomingResponse } from './exchange.js';
 import { interrupted, refused, unanswered } from './failures.js';
-import { type EtlClientOptions, resolveBaseUrl, toHeaders } from './options.js';
-import { type Reader, receive } from './responses.js';
+import { type CallOptions, type EtlClientOptions, resolveBaseUrl, toHeaders } from './options.js';
+import { type Call, isSuccess, receive } from './responses.js';
 
-/** A POST if it has a key and a GET if not, so every request is safe to repeat. */
-export interface Call<T> {
-  readonly path: string;
-  readonly key?: string;
-  readonly body?: string | Uint8Array<ArrayBuffer>;
-  readonly read: Reader<T>;
-}
-
-/** The backoff for a key in progress stops growing here, since the request that holds it may end at any moment. */
+/** The wait after a 409 stops doubling at this step, because the request that holds the key may end at any moment. */
 const LONGEST_POLL_STEP = 4;
 
-/** Ends early with the deadline, which the next request then reports. */
+/** Waits for `ms`, or until the deadline ends. In that case the next attempt reports it. */
 export const pause = (deadline: Deadline, ms: number): Promise<void> => deadline.sleep(ms).catch(() => {});
 
-/** Sends requests, and sends them again while that is advised. */
+/** Runs `work` under a deadline that ends after `ms`, or when the signal aborts. */
+export function withDeadline<T>(
+  ms: number,
+  signal: AbortSignal | undefined,
+  work: (deadline: Deadline) => Promise<T>,
+): Promise<T> {
+  return Deadline.within(ms, (deadline) => {
+    const abort = (): void => deadline.abort(new Error('The call was aborted', { cause: signal?.reason }));
+    if (signal?.aborted) abort();
+    signal?.addEventListener('abort', abort);
+    return work(deadline).finally(() => signal?.removeEventListener('abort', abort));
+  });
+}
+
 export class Transport {
   private readonly baseUrl: string;
 
-  constructor(private readonly options: EtlClientOptions) {
+  constructor(
+    private readonly options: EtlClientOptions,
+    private readonly exchange: Exchange,
+  ) {
     this.baseUrl = resolveBaseUrl(options.baseUrl);
+    // A bad header is a `TypeError` now, and not a failure of the first call.
     if (typeof options.headers === 'object') toHeaders(options.headers);
   }
 
-  async send<T>(call: Call<T>, deadline: Deadline): Promise<T> {
+  send<T>(call: Call<T>, options: CallOptions): Promise<T> {
+    return this.withCallDeadline(options, (deadline) => this.sendWithin(call, deadline));
+  }
+
+  withCallDeadline<T>({ timeoutMs, signal }: CallOptions, work: (deadline: Deadline) => Promise<T>): Promise<T> {
+    return withDeadline(timeoutMs ?? this.options.timeoutMs ?? 300_000, signal, work);
+  }
+
+  async sendWithin<T>(call: Call<T>, deadline: Deadline): Promise<T> {
     const { attempts = 5, onRetry } = this.options;
     let headers = await this.headersFor(call, deadline, false);
     let mayRefresh = typeof this.options.headers === 'function';
@@ -60,23 +79,14 @@ export class Transport {
   }
 
   private async attempt<T>(call: Call<T>, headers: Headers, deadline: Deadline): Promise<{ value: T } | Failure> {
-    const { fetch = globalThis.fetch, attemptTimeoutMs = 60_000 } = this.options;
-    const limit = deadline.child(attemptTimeoutMs);
-    let response: Response | undefined;
+    const limit = deadline.child(this.options.attemptTimeoutMs ?? 60_000);
+    let response: IncomingResponse | undefined;
     try {
       limit.check();
-      response = await limit.race(
-        fetch(this.baseUrl + call.path, {
-          method: call.key ? 'POST' : 'GET',
-          headers,
-          body: call.body,
-          // Following one could hand the credentials to another host, or turn the POST into a GET.
-          redirect: 'manual',
-          signal: limit.signal,
-        }),
-      );
+      const request = { method: call.key ? 'POST' : 'GET', headers, body: call.body, signal: limit.signal } as const;
+      response = await limit.race(this.exchange(this.baseUrl + call.path, request));
       const answer = await limit.race(receive(response));
-      const value = response.ok ? call.read(answer) : undefined;
+      const value = isSuccess(answer) ? call.read(answer) : undefined;
       return value === undefined ? refused(answer) : { value };
     } catch (cause) {
       return unanswered(cause, limit, response?.headers);

@@ -3,7 +3,7 @@ import { Byte } from '../json/byte.js';
 export const isSpace = (byte: number | undefined): boolean =>
   byte === Byte.Space || byte === Byte.Newline || byte === Byte.Tab || byte === Byte.Return;
 
-/** Thrown where the next step depends on bytes that have not been read yet. */
+/** The cursor throws this when it runs off its bytes before the file has ended. `Splitter` then waits for more. */
 export const NEEDS_MORE = new Error('More of the file is needed');
 
 /** Walks over a part of a file. It follows strings and brackets, and leaves all other syntax to a parser. */
@@ -13,8 +13,8 @@ export class Cursor {
   depth = 0;
   /** Whether the last walk ended inside a string. */
   inString = false;
-  /** Walks clear this at white space outside of strings, and at an escape that may be needless (`\u` or `\/`). */
-  isPlain = true;
+  /** `walk` sets this to false at white space outside strings, and at an escape that may be needless (`\u` or `\/`). */
+  isCompact = true;
 
   constructor(
     readonly bytes: Buffer,
@@ -22,20 +22,20 @@ export class Cursor {
     private readonly isEndOfFile: boolean,
   ) {}
 
-  /** Gives `undefined` at the end of the file. */
+  /** Returns `undefined` at the end of the file. */
   peek(ahead = 0): number | undefined {
     const byte = this.bytes[this.at + ahead];
     if (byte === undefined && !this.isEndOfFile) throw NEEDS_MORE;
     return byte;
   }
 
-  /** Moves to the next byte that is not white space, and gives it. */
+  /** Moves to the next byte that is not white space, and returns it. */
   skipSpace(): number | undefined {
     for (; isSpace(this.peek()); this.at++) if (this.bytes[this.at] === Byte.Newline) this.line++;
     return this.peek();
   }
 
-  /** Moves to the end of the line, and gives the first byte on the way that is not white space. */
+  /** Moves to the end of the line, and returns the first byte on the way that is not white space. */
   skipLine(): number | undefined {
     while (this.peek() !== Byte.Newline && isSpace(this.peek())) this.at++;
     const first = this.peek();
@@ -60,17 +60,17 @@ export class Cursor {
           if (byte === Byte.Quote || byte === Byte.Newline) break;
           if (byte !== Byte.Backslash || bytes[at + 1] === Byte.Newline) continue;
           byte = bytes[++at] as number;
-          if (byte === Byte.LetterU || byte === Byte.Slash) this.isPlain = false;
+          if (byte === Byte.LetterU || byte === Byte.Slash) this.isCompact = false;
         }
         inString = at >= length || byte !== Byte.Quote;
         if (inString) break;
       } else if (byte <= Byte.Space) {
         if (byte === Byte.Newline) break;
-        this.isPlain = false;
+        this.isCompact = false;
       } else if (byte === Byte.OpenObject || byte === Byte.OpenArray) {
         depth++;
       } else if (byte === Byte.CloseObject || byte === Byte.CloseArray) {
-        // At depth 0 the bracket is that of the array around a number or a word.
+        // At depth 0 the value is a number, a string or a word, and this bracket closes the array around it.
         if (depth === 0) break;
         if (--depth > 0) continue;
         at++;

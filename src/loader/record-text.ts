@@ -1,19 +1,19 @@
+// The text that is sent for a record of a file. It is the same for any layout of the file and any escaping of its
+// strings, and has the numbers as they were written. The server recognises a stored batch by its text, so this is a
+// stored format that must never change.
+import { isUtf8 } from 'node:buffer';
 import { Byte } from '../json/byte.js';
 import { isSpace } from './cursor.js';
-import type { Piece } from './splitter.js';
+import type { RawRecord } from './splitter.js';
 
-const utf8 = new TextDecoder('utf-8', { fatal: true });
+const utf8 = new TextDecoder();
 
-/**
- * The same for any layout of the file and any escaping of its strings, with numbers as they were written. Stored
- * batches are recognised by this text, so it must never change. Throws for bytes that are not UTF-8.
- */
-export function textOf({ bytes, isPlain }: Piece): string {
-  return isPlain ? utf8.decode(bytes) : withPlainEscapes(utf8.decode(withoutSpace(bytes)));
+/** Returns `undefined` for a record that has a fault of layout, or that is not UTF-8. */
+export function textOf({ bytes, fault }: RawRecord): string | undefined {
+  if (fault) return undefined;
+  const compact = withoutSpace(bytes);
+  return isUtf8(compact) ? withPlainEscapes(utf8.decode(compact)) : undefined;
 }
-
-/** The UTF-8 of `textOf`, for a piece that is known to be a sound record. */
-export const sentBytesOf = (piece: Piece): Buffer => (piece.isPlain ? piece.bytes : Buffer.from(textOf(piece)));
 
 const isPunctuation = new Uint8Array(256);
 for (const byte of Buffer.from('",:[]{}')) isPunctuation[byte] = 1;
@@ -25,7 +25,7 @@ function withoutSpace(bytes: Uint8Array): Uint8Array {
   for (let at = 0; at < bytes.length; at++) {
     const byte = bytes[at] as number;
     if (!inString && isSpace(byte)) {
-      // Dropping the space from `1 2` would turn bad syntax into another number.
+      // Dropping the space from `1 2` would change bad syntax into another number.
       if (isPunctuation[kept[length - 1] as number] || isPunctuation[bytes[at + 1] as number]) continue;
       if (isSpace(bytes[at + 1])) continue;
     }
@@ -36,10 +36,10 @@ function withoutSpace(bytes: Uint8Array): Uint8Array {
   return kept.subarray(0, length);
 }
 
-/** A surrogate pair, or any one escape. */
+/** This matches an escaped surrogate pair, or any one escape. */
 const ESCAPE = /\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\./g;
 
-/** Programs that save JSON differ in whether they escape `é` and `/`. */
+/** Escapes only what `JSON.stringify` does, because programs that save JSON differ in whether they escape `é` and `/`. */
 function withPlainEscapes(text: string): string {
   // Unescaping could make bad syntax good, as with an escaped digit outside a string.
   if (!text.includes('\\') || !/\\[u/]/.test(text) || syntaxErrorIn(text)) return text;
@@ -54,7 +54,7 @@ export function syntaxErrorIn(text: string): string | undefined {
     JSON.parse(text);
     return undefined;
   } catch (error) {
-    // The parser's position is in the text without white space, and would mislead.
+    // The position is left out: it counts in the text without white space, and not in the file.
     return (error as Error).message.replace(/( in JSON)? at position.*| is not valid JSON$/, '');
   }
 }

@@ -1,22 +1,23 @@
 import { constants, type Stats, writeFileSync } from 'node:fs';
 import { type FileHandle, open, writeFile } from 'node:fs/promises';
-import type { Piece } from './splitter.js';
+import type { RawRecord } from './splitter.js';
 import { openTemporaryFile } from './temporary-file.js';
 
 /**
- * The file of refused records. What it held before stays until a run has reached the end. Runs that overlap write the
- * same bytes to the same places, which is why none appends.
+ * The file that `--rejects` names. If it holds records already, this run writes to a temporary file, and replaces them
+ * only when it has reached the end. Every run writes from the start and none appends, so runs that overlap write the
+ * same bytes to the same places.
  */
 export class RejectsFile {
   private lines: string[] = [];
 
   private constructor(
     private readonly file: FileHandle,
-    /** Set where `file` is a temporary one. */
+    /** If `file` is a temporary one, `finish` copies it to this path. */
     private readonly finalPath?: string,
   ) {}
 
-  /** `input` is what `stat` says of the file to be loaded. */
+  /** `input` describes the file to be loaded, which this one must not overwrite. */
   static async open(path: string, input: Stats | undefined): Promise<RejectsFile> {
     const file = await open(path, constants.O_WRONLY | constants.O_CREAT);
     const stats = await file.stat();
@@ -28,7 +29,7 @@ export class RejectsFile {
     return new RejectsFile(await openTemporaryFile(), path);
   }
 
-  add({ bytes }: Piece): void {
+  add({ bytes }: RawRecord): void {
     // Latin-1 keeps every byte as it is, also of a record that is not UTF-8.
     const lines = bytes.toString('latin1').split('\n');
     this.lines.push(`${lines.length === 1 ? lines[0] : lines.map((line) => line.trim()).join(' ')}\n`);

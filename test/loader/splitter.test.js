@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sentBytesOf, textOf } from '../../src/loader/record-text.js';
-import { areSound } from '../../src/loader/records.js';
+import { areSound } from '../../src/loader/check.js';
 import { Splitter } from '../../src/loader/splitter.js';
 
 function split(bytes, chunkSize) {

@@ -2,17 +2,18 @@ import { brand } from '../../internal/brand.js';
 import { EtlClientError, type Failure } from '../error.js';
 import type { LoadProgress } from './progress.js';
 
-/** A load that stopped. The records that `progress` counts are settled, and the same label resumes after them. */
+/** The error of a load that stopped. Loading again under the same label resumes after the records in `progress`. */
 export class EtlLoadError extends EtlClientError {
-  /** That of the first record that it is about, from 0. */
+  /** The index, from 0, of the first record that the error is about. */
   readonly index: number;
-  /** The message without the indexes. */
+  /** The message without the indexes at its start. */
   readonly reason: string;
 
   constructor(
     failure: Failure & { readonly key?: string | undefined },
-    /** How many records it is about. */
+    /** How many records the error is about. */
     readonly count: number,
+    /** The counts of the records that were stored or skipped before the load stopped. */
     readonly progress: LoadProgress,
     index = progress.total,
   ) {

@@ -1,4 +1,4 @@
-// Unlike `crypto.subtle`, this is there on pages that are not served over https too.
+// The hash comes from a library, because browsers offer `crypto.subtle` only on https pages.
 import { sha256 } from '@noble/hashes/sha2';
 import { bytesToHex } from '@noble/hashes/utils';
 
@@ -6,6 +6,6 @@ export const digestOf = (text: string | Uint8Array): string => bytesToHex(sha256
 
 const keyOf = (...parts: readonly (string | number)[]): string => `load:${digestOf(JSON.stringify(parts))}`;
 
-/** Loads of earlier releases are found by these keys, so what goes into them must never change. */
+/** A rerun finds the batches of earlier runs and releases by these keys, so what goes into them must never change. */
 export const batchKey = (label: string, firstIndex: number): string =>
   keyOf('batch', keyOf('label', label), firstIndex);

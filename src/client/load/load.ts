@@ -1,34 +1,35 @@
+// The loop of a load, for `client.load` and for the `load` command: read a batch, have the server store it, and report.
 import { defaultLimits } from '../../json/parse.js';
 import { interrupted } from '../failures.js';
 import { pointInto } from '../faults.js';
 import { LONGEST_TIMER_MS, type LoadOptions } from '../options.js';
 import type { Rejection } from '../responses.js';
-import { within } from '../within.js';
-import { Backlog, type Entry } from './backlog.js';
+import { type Transport, withDeadline } from '../transport.js';
+import type { Entry } from './entries.js';
 import { EtlLoadError } from './error.js';
-import { advance, type LoadProgress, noProgress } from './progress.js';
-import { type Post, Sender } from './sender.js';
+import type { PendingRecords } from './pending.js';
+import { addBatch, type LoadProgress, noProgress } from './progress.js';
+import { Uploader } from './uploader.js';
 
 export interface LoadResult extends LoadProgress {
-  /** In order, those of earlier runs included. It stays empty where `onRejected` takes them. */
+  /** The skipped records in order, including those of earlier runs. It stays empty if you give `onRejected`. */
   readonly rejected: Rejection[];
 }
 
 export async function load<Item>(
-  post: Post,
-  records: Iterable<Item> | AsyncIterable<Item>,
+  transport: Transport,
+  pending: PendingRecords<Item>,
   options: LoadOptions<Item>,
 ): Promise<LoadResult> {
   const rejected: Rejection[] = [];
-  const { label, onInvalid = 'refuse', onRejected = (each) => rejected.push(each), onProgress, signal } = options;
-  const { batchSize = defaultLimits.maxBatchRecords, batchBytes = defaultLimits.maxPayloadBytes } = options;
-  const backlog = new Backlog(records, batchBytes);
-  const sender = new Sender(post, backlog, label, onInvalid, { records: batchSize, bytes: batchBytes });
+  const { onRejected = (each) => rejected.push(each), onProgress, signal } = options;
+  const { batchSize = defaultLimits.maxBatchRecords } = options;
+  const uploader = new Uploader(transport, pending, options, { records: batchSize, bytes: pending.maxBatchBytes });
   let progress = noProgress;
 
-  // The source of the records may take as long as it likes, unless the signal aborts.
+  // Reading the records has no time limit. Only the signal ends the wait.
   const unlessAborted = <T>(step: Promise<T>): Promise<T> =>
-    within(LONGEST_TIMER_MS, signal, (deadline) =>
+    withDeadline(LONGEST_TIMER_MS, signal, (deadline) =>
       deadline.race(step).catch((error) => {
         throw deadline.reason ? new EtlLoadError(interrupted(deadline.reason), 1, progress) : error;
       }),
@@ -36,26 +37,26 @@ export async function load<Item>(
 
   try {
     for (;;) {
-      await unlessAborted(backlog.fill(sender.limits));
-      if (backlog.length === 0) return { ...progress, rejected };
-      const outcome = await unlessAborted(sender.sendNext());
+      await unlessAborted(pending.fill(uploader.limits));
+      if (pending.entries.length === 0) return { ...progress, rejected };
+      const outcome = await unlessAborted(uploader.sendNext());
       if ('failure' in outcome) throw new EtlLoadError(outcome.failure, outcome.count, progress, outcome.index);
 
-      const entries = backlog.take(outcome.ids.length + outcome.rejected.length);
+      const entries = pending.take(outcome.ids.length + outcome.rejected.length);
       for (const rejection of outcome.rejected) {
-        const entry = entries[rejection.index] as Entry;
-        await onRejected(placeInLoad(rejection, entry, progress.total), entry.record as Item);
+        const entry = entries[rejection.index] as Entry<Item>;
+        await onRejected(rejectionInLoad(rejection, entry, progress.total), entry.record);
       }
-      progress = advance(progress, outcome);
+      progress = addBatch(progress, outcome);
       await onProgress?.(progress);
     }
   } finally {
-    backlog.close();
+    pending.close();
   }
 }
 
-/** Counts from the start of the load and not of the batch. A placeholder gets the fault of the record it stood for. */
-function placeInLoad(rejection: Rejection, { fault }: Entry, firstIndex: number): Rejection {
+/** Counts the index from the start of the load. For a placeholder, it gives the fault of the record behind it. */
+function rejectionInLoad(rejection: Rejection, { fault }: Entry, firstIndex: number): Rejection {
   const index = firstIndex + rejection.index;
   const { pointer = '', rule } = fault ?? rejection;
   return rule === undefined ? { index } : { index, pointer: pointInto(index, pointer), rule };

@@ -1,16 +1,20 @@
 import type { ProcessResult } from '../responses.js';
 
-/** What has become of the records so far. `accepted`, `alreadyStored` and `rejectedCount` add up to `total`. */
+/** What has become of the records of a load so far. */
 export interface LoadProgress {
+  /** The sum of `accepted`, `alreadyStored` and `rejectedCount`. */
   readonly total: number;
-  /** Committed by this call. */
+  /** The number of records that this call has stored. */
   readonly accepted: number;
-  /** These three divide up `accepted`, where the target's receipt does, as that of `tableTarget`. Otherwise 0. */
+  /** How many accepted records became new rows. It is 0 unless the target's receipt counts them, as `tableTarget` does. */
   readonly inserted: number;
+  /** How many accepted records changed a row. Like `inserted`, it comes from the target's receipt. */
   readonly updated: number;
+  /** How many accepted records left their row as it was. Like `inserted`, it comes from the target's receipt. */
   readonly unchanged: number;
-  /** Committed by an earlier request. That may be an attempt of this call whose answer was lost. */
+  /** How many records an earlier request had stored. That may be an attempt of this call whose answer was lost. */
   readonly alreadyStored: number;
+  /** How many records were skipped, in this run or an earlier one. */
   readonly rejectedCount: number;
 }
 
@@ -26,14 +30,14 @@ export const noProgress: LoadProgress = {
 
 const OUTCOMES = ['inserted', 'updated', 'unchanged'] as const;
 
-export function advance(before: LoadProgress, { ids, rejected, replayed, result }: ProcessResult): LoadProgress {
+export function addBatch(before: LoadProgress, { ids, rejected, replayed, result }: ProcessResult): LoadProgress {
   const after = { ...before };
   after.total += ids.length + rejected.length;
   after.rejectedCount += rejected.length;
   after[replayed ? 'alreadyStored' : 'accepted'] += ids.length;
 
   const countOf = (name: string): number => (typeof result?.[name] === 'number' ? result[name] : 0);
-  // An owner's receipt may use these names for something else, such as the rows of a second table.
+  // The receipt of a hand-written target may use these names for something else, such as the rows of a second table.
   const countsRecords = OUTCOMES.reduce((sum, name) => sum + countOf(name), 0) === ids.length;
   if (countsRecords && !replayed) for (const name of OUTCOMES) after[name] += countOf(name);
   return after;

@@ -2,15 +2,21 @@ import { hash } from 'node:crypto';
 import { type FileHandle, open, writeFile } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { BadFile } from './errors.js';
+import { BadFile } from './bad-file.js';
 import { openTemporaryFile } from './temporary-file.js';
 
 const CHUNK_BYTES = 256 * 1024;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
-/** A file that is read more than once, and gives the same bytes each time or stops. */
-export class Source {
-  /** How much of the file, as it is saved, the present pass has read. */
+const looksLikeUtf16 = ([first, second]: Uint8Array): boolean =>
+  first === 0xff || first === 0xfe || (first === 0) !== (second === 0);
+
+/**
+ * The file to load, which is read more than once. The first pass keeps a hash of each chunk, and a later pass throws
+ * at a chunk that has changed, so that nothing unchecked is sent.
+ */
+export class InputFile {
+  /** How many bytes the current pass has read. In a gzip file these are the compressed bytes. */
   offset = 0;
   private readonly digests: string[] = [];
 
@@ -20,26 +26,37 @@ export class Source {
   ) {}
 
   /** Takes a path or a stream. What can be read only once is first copied to a temporary file. */
-  static async open(input: string | AsyncIterable<Uint8Array>): Promise<Source> {
-    if (typeof input !== 'string') return Source.spool(input);
+  static async open(input: string | AsyncIterable<Uint8Array>): Promise<InputFile> {
+    if (typeof input !== 'string') return InputFile.copyOf(input);
     const file = await open(input);
     const stats = await file.stat();
-    return stats.isFile() ? new Source(file, stats.size) : Source.spool(file.createReadStream());
+    return stats.isFile() ? new InputFile(file, stats.size) : InputFile.copyOf(file.createReadStream());
   }
 
-  private static async spool(stream: AsyncIterable<Uint8Array>): Promise<Source> {
+  private static async copyOf(stream: AsyncIterable<Uint8Array>): Promise<InputFile> {
     const file = await openTemporaryFile();
     try {
       await writeFile(file, stream);
-      return new Source(file, (await file.stat()).size);
+      return new InputFile(file, (await file.stat()).size);
     } catch (error) {
       await file.close();
       throw error;
     }
   }
 
-  /** The content of the file, unpacked if it is gzip. */
-  async *chunks(): AsyncGenerator<Buffer> {
+  /** Starts a pass over the content of the file, which is unpacked if it is gzip. */
+  async *chunks(): AsyncGenerator<Buffer, undefined> {
+    let isFirst = true;
+    for await (const chunk of this.unpackedChunks()) {
+      if (isFirst && looksLikeUtf16(chunk)) {
+        throw new BadFile('The file is not UTF-8; it looks like UTF-16. Save it as UTF-8.');
+      }
+      isFirst = false;
+      yield chunk;
+    }
+  }
+
+  private async *unpackedChunks(): AsyncGenerator<Buffer> {
     const { buffer: start } = await this.file.read(Buffer.alloc(GZIP_MAGIC.length), 0, GZIP_MAGIC.length, 0);
     if (!start.equals(GZIP_MAGIC)) return yield* this.savedChunks();
 
@@ -50,7 +67,7 @@ export class Source {
       const { code, message } = error as NodeJS.ErrnoException;
       throw code?.startsWith('Z_') ? new BadFile(`The gzip data is damaged or cut short (${message}).`) : error;
     }
-    // zlib ends without a word at some of what can follow its data.
+    // zlib silently ignores some bytes after the end of its data.
     if (gunzip.bytesWritten < this.size) throw new BadFile('The file goes on after the end of its gzip data.');
   }
 
