@@ -3,8 +3,8 @@ import { EtlProblem, receipt } from 'etl-contract';
 import { createEtlClient, describeFault, EtlClientError, EtlLoadError } from 'etl-contract/client';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { numbered } from '../loader/loading.js';
 import { dropAnswer, gatewayTo } from '../support/gateway.js';
-import { numbered } from '../support/loader.js';
 import { gate, newKey, serve } from '../support/serve.js';
 
 const label = 'orders-2026-01-15';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { tableTarget } from 'etl-contract/postgres';
 import { expect, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
-import { jsonLines, save, startLoading } from '../support/loader.js';
+import { jsonLines, save, startLoading } from './loading.js';
 
 const db = useDatabase();
 

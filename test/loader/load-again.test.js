@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { withoutQuery } from '../support/gateway.js';
-import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
+import { jsonLines, numbered, save, startLoading } from './loading.js';
 
 const RECORDS = numbered(50);
 const BY_TEN = ['--batch-size', 10];
@@ -125,11 +125,11 @@ test('a server that ignores the query resumes the same batches, and stops at oth
 test('a file that changes after its check stops the load before the changed part', async () => {
   const records = numbered(3_000).map((record) => ({ ...record, text: 'x'.repeat(500) }));
   const file = save(records);
-  const { launch, rows } = await startLoading({}, ({ forward, number }) => {
+  const { run, rows } = await startLoading({}, ({ forward, number }) => {
     if (number === 1) writeFileSync(file, jsonLines(records.with(2_999, { id: 'xyz' })), { flag: 'r+' });
     return forward();
   });
-  expect(await launch([file, '--batch-size', 500]).result).toMatchObject(stopped(/file changed/));
+  expect(await run([file, '--batch-size', 500])).toMatchObject(stopped(/file changed/));
   expect(rows).toEqual(records.slice(0, 2_500));
 });
 

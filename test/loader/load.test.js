@@ -2,8 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { receipt } from 'etl-contract';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
+import { laidOutFile } from './layouts.js';
+import { jsonLines, numbered, save, startLoading } from './loading.js';
 
 describe('a load', () => {
   test('fills batches up to both limits', async () => {
@@ -50,6 +52,22 @@ describe('a load', () => {
     expect(rows).toHaveLength(2);
   });
 
+  test('sends the same records for any layout, wherever a read of the file ends', async () => {
+    const answer = ({ body }) => ({
+      status: 200,
+      body: JSON.stringify({ ids: JSON.parse(body).map(() => 'id'), rejected: [] }),
+    });
+    const { load, requests } = await startLoading({}, answer);
+    const READ_BYTES = 256 * 1024;
+    const property = fc.asyncProperty(laidOutFile, fc.nat(), async ({ list, bytes }, place) => {
+      const blankLines = Buffer.alloc(READ_BYTES - (place % (bytes.length + 1)), '\n');
+      requests.length = 0;
+      expect((await load(Buffer.concat([blankLines, bytes]))).code).toBe(0);
+      expect(requests.map(({ body }) => body)).toEqual(list.length > 0 ? [JSON.stringify(list)] : []);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 30 });
+  });
+
   test.each(['', '\uFEFF\n', '[ ]'])('of %j sends nothing', async (text) => {
     const { load, requests } = await startLoading();
     expect(await load(text)).toMatchObject({ code: 0, stdout: expect.stringContaining('no records') });
@@ -77,8 +95,8 @@ describe('a load', () => {
   });
 
   test('takes headers from an option or a file', async () => {
-    const { launch } = await startLoading();
-    const run = (...args) => launch([save(numbered(1)), ...args], { headers: '' }).result;
+    const loading = await startLoading();
+    const run = (...args) => loading.run([save(numbered(1)), ...args], { headers: '' });
     expect(await run()).toMatchObject({ code: 1, stderr: expect.stringMatching(/401.*Correlation-Id/) });
     expect((await run('--header', 'X-Tenant: b')).stdout).toContain('1 stored');
     expect((await run('--header', `@${save('X-Tenant: b\r\n')}`)).stdout).toContain('1 already stored');
@@ -105,20 +123,19 @@ describe('a load', () => {
   });
 
   test('needs a label, and shows one with a date', async () => {
-    const { launch, requests } = await startLoading();
-    const { code, stderr } = await launch([save(numbered(1))], { label: [] }).result;
+    const { run, requests } = await startLoading();
+    const { code, stderr } = await run([save(numbered(1))], { label: [] });
     expect([code, stderr, requests]).toEqual([2, expect.stringMatching(/--label \w+-\d{4}-\d\d-\d\d/), []]);
   });
 
   test('draws a bar on a terminal', async () => {
-    const { launch } = await startLoading();
-    const nodeArgs = ['--import', 'data:text/javascript,process.stderr.isTTY=true'];
-    const { stderr } = await launch([save(numbered(4)), '--batch-size', 2], { nodeArgs }).result;
+    const { run } = await startLoading();
+    const { stderr } = await run([save(numbered(4)), '--batch-size', 2], { isTTY: true });
     expect(stderr).toContain('loading [############------------] 50% 2/4');
   });
 
   test('exits with 2 on misuse', async () => {
-    const { launch } = await startLoading();
+    const { run, launch } = await startLoading();
     const file = save(numbered(1));
     const misuses = [
       [`${file}.missing`],
@@ -128,7 +145,8 @@ describe('a load', () => {
       [file, '--header=x'],
       [file, '--rejects', dirname(file)],
     ];
-    for (const args of misuses) expect((await launch(args).result).code).toBe(2);
+    for (const args of misuses) expect((await run(args)).code).toBe(2);
+    expect((await launch(misuses[0]).result).code).toBe(2);
   });
 });
 
@@ -158,7 +176,6 @@ describe('a bad file is named before anything is sent', () => {
     ['a record that is no object', `${GOOD}7\n`, /line 2 \(index 1\).*JSON object/],
     ['cut gzip', gzipSync(GOOD).subarray(0, -4), /gzip data is damaged or cut short/],
     ['text after gzip', Buffer.concat([gzipSync(GOOD), Buffer.from(`\0${GOOD}`)]), /after the end of its gzip/],
-    ['an endless string', gzipSync(`{"id":"${'x'.repeat(70_000_000)}`), /line 1: .*64 MiB/],
     ['a large record', `[${GOOD},{"id":"${'x'.repeat(3_000_000)}"}]`, /line 2 \(index 1\).*--batch-bytes/],
   ])('%s', async (_, content, message) => {
     const { load, requests } = await startLoading();
@@ -166,6 +183,17 @@ describe('a bad file is named before anything is sent', () => {
       code: 1,
       stdout: 'Nothing was sent.\n',
       stderr: expect.stringMatching(message),
+    });
+    expect(requests).toEqual([]);
+  });
+
+  // The built command walks over 64 MiB many times faster than the source does under the test runner.
+  test('an endless string', async () => {
+    const { launch, requests } = await startLoading();
+    expect(await launch([save(gzipSync(`{"id":"${'x'.repeat(70_000_000)}`))]).result).toEqual({
+      code: 1,
+      stdout: 'Nothing was sent.\n',
+      stderr: expect.stringMatching(/line 1: .*64 MiB/),
     });
     expect(requests).toEqual([]);
   });

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { withoutQuery } from '../support/gateway.js';
-import { jsonLines, numbered, save, startLoading } from '../support/loader.js';
 import { gate } from '../support/serve.js';
+import { jsonLines, numbered, save, startLoading } from './loading.js';
 
 const schema = { type: 'object', properties: { qty: { type: 'integer' } } };
 
@@ -104,13 +104,14 @@ describe('--rejects', () => {
     'has each record once after runs that overlap (%j before)',
     async (before) => {
       const allIn = gate();
-      const { skipping, path, rejects } = await start({}, ({ number, forward }) => {
+      const { launch, path, rejects } = await start({}, ({ number, forward }) => {
         if (number === 3) allIn.open();
         return allIn.opened.then(() => forward());
       });
       writeFileSync(path, before);
       const records = [{ id: 'a', qty: 'x' }, { id: 'b' }, { id: 'c', qty: 'y' }];
-      const runs = await Promise.all([1, 2, 3].map(() => skipping(records, '--batch-size', 2)));
+      const args = [save(records), '--rejects', path, '--batch-size', 2];
+      const runs = await Promise.all([1, 2, 3].map(() => launch(args).result));
       expect([runs.map(({ code }) => code), rejects()]).toEqual([[3, 3, 3], jsonLines([records[0], records[2]])]);
     },
   );
@@ -151,9 +152,9 @@ describe('--rejects', () => {
   });
 
   test('refuses to overwrite the file that it loads', async () => {
-    const { launch, path, rejects } = await start();
+    const { run, path, rejects } = await start();
     writeFileSync(path, '{"id":"mended"}\n');
-    expect((await launch([path, '--rejects', path]).result).code).toBe(2);
+    expect((await run([path, '--rejects', path])).code).toBe(2);
     expect(rejects()).toBe('{"id":"mended"}\n');
   });
 });

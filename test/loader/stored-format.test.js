@@ -1,6 +1,6 @@
 // A rerun finds its batches by their keys and text. These values are what release 0.1.0 sent, and must never change.
 import { expect, test } from 'vitest';
-import { startLoading } from '../support/loader.js';
+import { startLoading } from './loading.js';
 
 const LABEL = 'März "2026"/01';
 
