@@ -1,6 +1,4 @@
 // The examples that do more than serve the table `orders`.
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { hasPostgres, useDatabase } from '../support/database.js';
 import { startProgram } from '../support/program.js';
@@ -33,22 +31,6 @@ describe.runIf(hasPostgres)('the example', () => {
     const headers = { 'content-type': 'application/problem+json' };
     expect(refused).toMatchObject([422, 400, 401].map((status) => ({ status, headers })));
     expect(await db.count('payments')).toBe(1);
-  });
-
-  test('consumer.js stores each message once', async () => {
-    const env = { ...process.env, DATABASE_URL: db.url };
-    const { stdout } = await promisify(execFile)(process.execPath, ['examples/consumer.js'], { env });
-    expect(
-      stdout
-        .trim()
-        .split('\n')
-        .map((line) => JSON.parse(line)),
-    ).toMatchObject([
-      { replayed: false, inserted: 2, deadLetters: [2] },
-      { replayed: true, inserted: 2, deadLetters: [2] },
-      { replayed: false, inserted: 2, unchanged: 1, deadLetters: [2] },
-    ]);
-    expect(await db.query('SELECT sum(units)::int FROM usage')).toEqual([{ sum: 17 }]);
   });
 
   test('row-level-security.js writes requests and jobs under the policy of their tenant', async () => {

@@ -40,7 +40,7 @@ describe.runIf(hasPostgres)('the example', () => {
     expect([await db.count('shop_orders'), await db.count('shop_line_items')]).toEqual([1, 2]);
   });
 
-  const others = ['common.js', 'demo.js', 'consumer.js', 'payments.js', 'row-level-security.js'];
+  const others = ['common.js', 'demo.js', 'payments.js', 'row-level-security.js'];
   const servers = readdirSync('examples').filter((file) => file.endsWith('.js') && !others.includes(file));
 
   test.each(servers)('%s stores a batch and a job once, with every digit', async (file) => {

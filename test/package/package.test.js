@@ -117,8 +117,8 @@ describe.runIf(hasPostgres)('the code in the README', () => {
       expect(output).toContain(`idempotency-replayed: ${replayed}`);
       await server.stop('SIGKILL');
     }
-    expect(await db.query('SELECT data::text FROM orders')).toEqual([
-      { data: '{"id": "order-1", "ref": 1533947986218845197}' },
+    expect(await db.query('SELECT * FROM orders')).toEqual([
+      { tenant: 'tenant-1', id: 'order-1', ref: '1533947986218845197', total: '19.99' },
     ]);
   });
 });
