@@ -193,35 +193,34 @@ describe.each(engines)('on %s', (engine) => {
       expect(await db.count(`${table}_log`)).toBe(299);
     });
   });
-});
 
-describe('on PostgreSQL 18', () => {
-  const db = useDatabase('pglite');
+  if (engine !== 'pglite') return;
+  describe('what is new in PostgreSQL 18', () => {
+    test('RESTRICT names the record that changes what other rows point to', async () => {
+      const after = [
+        `INSERT INTO % VALUES ('a', 1)`,
+        'CREATE TABLE %_child (v int REFERENCES % (v) ON UPDATE RESTRICT)',
+        'INSERT INTO %_child VALUES (1)',
+      ];
+      const options = { columns: ['id', 'v'], onConflict: upsertBy('id'), after };
+      const { skip } = await serveTable(db, 'id text PRIMARY KEY, v int UNIQUE', options);
+      expect(
+        await skip([
+          { id: 'b', v: 3 },
+          { id: 'a', v: 2 },
+        ]),
+      ).toBe('/1/v constraint_foreign_key');
+    });
 
-  test('RESTRICT names the record that changes what other rows point to', async () => {
-    const after = [
-      `INSERT INTO % VALUES ('a', 1)`,
-      'CREATE TABLE %_child (v int REFERENCES % (v) ON UPDATE RESTRICT)',
-      'INSERT INTO %_child VALUES (1)',
-    ];
-    const options = { columns: ['id', 'v'], onConflict: upsertBy('id'), after };
-    const { skip } = await serveTable(db, 'id text PRIMARY KEY, v int UNIQUE', options);
-    expect(
-      await skip([
-        { id: 'b', v: 3 },
-        { id: 'a', v: 2 },
-      ]),
-    ).toBe('/1/v constraint_foreign_key');
-  });
-
-  test('WITHOUT OVERLAPS names the record that overlaps, and is no key for onConflict', async () => {
-    const definition = 'id text, room int4range, days daterange, PRIMARY KEY (room, days WITHOUT OVERLAPS)';
-    const options = { columns: ['id', 'room', 'days'] };
-    const records = ['01', '05'].map((day) => ({ id: 'a', room: '[1,2)', days: `[2026-01-${day},2026-02-01)` }));
-    expect(await (await serveTable(db, definition, options)).skip(records)).toBe('/1 constraint_exclusion');
-    const upsert = await serveTable(db, definition, { ...options, onConflict: upsertBy(['room', 'days']) });
-    expect(await upsert.write(records)).toBe('etl_target_failure');
-    expect(upsert.reports[0].cause.message).toMatch(/no unique index on exactly/);
+    test('WITHOUT OVERLAPS names the record that overlaps, and is no key for onConflict', async () => {
+      const definition = 'id text, room int4range, days daterange, PRIMARY KEY (room, days WITHOUT OVERLAPS)';
+      const options = { columns: ['id', 'room', 'days'] };
+      const records = ['01', '05'].map((day) => ({ id: 'a', room: '[1,2)', days: `[2026-01-${day},2026-02-01)` }));
+      expect(await (await serveTable(db, definition, options)).skip(records)).toBe('/1 constraint_exclusion');
+      const upsert = await serveTable(db, definition, { ...options, onConflict: upsertBy(['room', 'days']) });
+      expect(await upsert.write(records)).toBe('etl_target_failure');
+      expect(upsert.reports[0].cause.message).toMatch(/no unique index on exactly/);
+    });
   });
 });
 
@@ -260,7 +259,16 @@ describe.runIf(hasPostgres)('the cost on PostgreSQL', () => {
     const options = { principal: 'p', key: newKey(), onInvalid: 'skip' };
     const { jobRecordId } = await api.submitJob([{ id: 'a', v: 0 }, { id: 'b' }], options);
     const running = runJob(api, jobRecordId);
-    await rival.query('SELECT pg_sleep(0.7); COMMIT');
+    // Each time that the search's limit on waiting runs out, it starts a new wait.
+    const waits = new Set();
+    async function countWaits() {
+      const sql = `SELECT waitstart::text FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE datname = current_database() AND waitstart IS NOT NULL`;
+      for (const { waitstart } of await db.query(sql)) waits.add(waitstart);
+      return waits.size;
+    }
+    await expect.poll(countWaits).toBeGreaterThan(2);
+    await rival.query('COMMIT');
     expect(await running).toBe('succeeded');
   });
 

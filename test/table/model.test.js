@@ -1,8 +1,8 @@
 // The rule of tableTarget: a batch leaves the table as its records would, sent one at a time in order through
 // INSERT … ON CONFLICT, where a missing member is left alone.
 import { tableTarget } from 'etl-contract/postgres';
-import { beforeAll, expect, test } from 'vitest';
-import { uniqueName, useDatabase } from '../support/database.js';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { hasPostgres, uniqueName, useDatabase } from '../support/database.js';
 import { seededRandom } from '../support/random.js';
 import { serve, times } from '../support/serve.js';
 import { sendAnyWay } from '../support/tables.js';
@@ -61,6 +61,13 @@ beforeAll(async () => {
     );
 });
 
+/** The model keeps one connection, since a pool would replace its own after each record that the table refuses. */
+let connection;
+beforeAll(async () => {
+  connection = hasPostgres ? await db.client.connect() : db.client;
+});
+afterAll(() => connection.release?.());
+
 async function createTable(key, action, definition) {
   const table = uniqueName('t');
   await db.query(`CREATE TABLE ${table} (${definition}) ${key.isPartitioned ? 'PARTITION BY HASH (k)' : ''}`);
@@ -78,7 +85,7 @@ async function createTable(key, action, definition) {
 const rowsOf = async (table) =>
   (await db.query(`SELECT whole::text AS row FROM ${table} whole`)).map(({ row }) => row).sort();
 
-/** Writes one record, and gives what became of it. */
+/** Writes one record, and gives whether the table took it. */
 async function writeOne(table, { key, action, newerBy }, record) {
   const sent = { ...record, ...(record.j != null && { j: JSON.stringify(record.j) }) };
   delete sent.id;
@@ -95,19 +102,33 @@ async function writeOne(table, { key, action, newerBy }, record) {
       : 'WHERE false'
     : '';
   const resolution = action === 'update' && changes.length > 0 ? `UPDATE SET ${changes} ${isNewer}` : 'NOTHING';
-  const before = await rowsOf(table);
   try {
-    await db.query(
+    await connection.query(
       `INSERT INTO ${table} AS s (${names}) VALUES (${names.map((_, at) => `$${at + 1}`)})
       ${action ? `ON CONFLICT ${key.on} ${key.where ?? ''} DO ${resolution}` : ''}`,
       Object.values(row),
     );
   } catch (error) {
     if (!/^23/.test(error.code)) throw error;
-    return 'rejected';
+    return false;
   }
-  const after = await rowsOf(table);
-  return after.length > before.length ? 'inserted' : after.join() === before.join() ? 'unchanged' : 'updated';
+  return true;
+}
+
+/** Writes the records one at a time, and gives what became of each. */
+async function writeEach(table, plan, records) {
+  const outcomes = [];
+  let before = await rowsOf(table);
+  for (const record of records) {
+    if (await writeOne(table, plan, record)) {
+      const after = await rowsOf(table);
+      outcomes.push(
+        after.length > before.length ? 'inserted' : after.join() === before.join() ? 'unchanged' : 'updated',
+      );
+      before = after;
+    } else outcomes.push('rejected');
+  }
+  return outcomes;
 }
 
 test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time (seed %i)', async (seed, { skip }) => {
@@ -143,8 +164,7 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
       k: isLong && random(2) ? key.values[0] : pick(key.values),
       ...Object.fromEntries(members()),
     }));
-    const outcomes = [];
-    for (const record of records) outcomes.push(await writeOne(model, plan, record));
+    const outcomes = await writeEach(model, plan, records);
 
     const count = (outcome) => outcomes.filter((each) => each === outcome).length;
     const bad = outcomes.flatMap((outcome, index) => (outcome === 'rejected' ? index : []));
