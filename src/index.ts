@@ -1,9 +1,9 @@
 export { createEtlApi, type EtlApi } from './http/create-api.js';
 export type { BodySink, EtlRequest, EtlResponse } from './http/messages.js';
 export type { Route, RouteDefinition } from './http/routes.js';
+export type { SubmittedJob } from './ingest/batch.js';
 export type { JobEvent, RequestEvent, RouteName } from './ingest/events.js';
 export type { BatchCalls, BatchInput, BatchOptions, ProcessedBatch } from './ingest/from-code.js';
-export type { SubmittedJob } from './ingest/operations.js';
 export type { Principal } from './ingest/principal.js';
 export type { ErrorReport } from './ingest/report.js';
 export type { RetryOptions } from './ingest/retry.js';

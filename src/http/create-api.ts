@@ -5,10 +5,10 @@ import { createJobLookup, type JobLookup } from '../jobs/admin/job-lookup.js';
 import { createMaintenance, type Maintenance } from '../jobs/admin/maintenance.js';
 import type { JsonObject } from '../json/exact-number.js';
 import type { AnyContext, AsDelivered, OutputOf, RecordOf } from '../records/types.js';
+import { BodyBudget } from './body/budget.js';
 import { handle } from './handle.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 import { createMatcher, type Route, type RouteDefinition, routesOf } from './routes.js';
-import { Uploads } from './uploads.js';
 
 /** `Context` is what its principals must come with. */
 // biome-ignore lint/suspicious/noExplicitAny: the plain `EtlApi` stands for an API of any context
@@ -35,12 +35,12 @@ export function createEtlApi<Tx, const Schema extends object = never, Out extend
 ): EtlApi<Context> {
   const settings = resolveSettings(options as unknown as EtlApiOptions);
   const engine = createEngine(settings);
-  const uploads = new Uploads(settings.maxPayloadBytes);
+  const budget = new BodyBudget(settings.maxPayloadBytes);
   return {
     settings,
     routes: routesOf(settings),
     match: createMatcher(settings),
-    handle: (route, request) => handle(engine, uploads, route, request),
+    handle: (route, request) => handle(engine, budget, route, request),
     ...createBatchCalls<Context>(engine),
     ...createJobLookup(settings),
     ...createMaintenance(settings),

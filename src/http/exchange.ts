@@ -1,18 +1,17 @@
 import type { Call } from '../ingest/call.js';
 import { type Identity, toIdentity } from '../ingest/principal.js';
 import type { EtlRequest } from './messages.js';
-import type { Uploads } from './uploads.js';
 
-/** One HTTP request on its way through a route. */
+/** What a route is given for one HTTP request. */
 export interface Exchange {
   readonly call: Call;
   readonly request: EtlRequest;
-  /** The variable segment of the path. */
+  /** The variable segment of the path, such as a job's id. */
   readonly parameter: string;
-  readonly uploads: Uploads;
 }
 
-export async function identify({ request, call }: Exchange): Promise<Identity> {
+/** Asks the host for the request's principal. */
+export function identify({ request, call }: Exchange): Identity | Promise<Identity> {
   const answer = request.principal();
-  return toIdentity(typeof answer === 'object' ? await call.deadline.race(answer) : answer);
+  return typeof answer === 'object' ? call.deadline.race(answer).then(toIdentity) : toIdentity(answer);
 }

@@ -1,54 +1,111 @@
-import { type Engine, endCall, startCall } from '../ingest/call.js';
-import { OVERLOADED } from '../ingest/limits/admission.js';
-import { KeyReused } from '../ingest/operations.js';
+// Answers one HTTP request that an adapter has matched to a route. The two routes that take a batch are here, and
+// follow the steps that ingest/batch.ts lists. The routes that look at jobs are in job-routes.ts.
+import { randomUUID } from 'node:crypto';
+import { parseIdempotencyKey } from '../idempotency/key.js';
+import {
+  identifyBatch,
+  KeyReusedProblem,
+  type Processed,
+  processBatch,
+  type SubmittedJob,
+  submitBatch,
+} from '../ingest/batch.js';
+import { Call, type Engine } from '../ingest/call.js';
+import { CORRELATION_ID } from '../ingest/events.js';
 import { report, toProblem } from '../ingest/report.js';
+import type { Endpoint } from '../ingest/request.js';
+import { splitIds } from '../ingest/stored/stored-ids.js';
 import { renderProblem } from '../problems/render.js';
-import { postJob, postProcess } from './batch-routes.js';
-import { correlationIdOf } from './correlation.js';
-import type { Exchange } from './exchange.js';
+import type { BodyBudget } from './body/budget.js';
+import { BodyReader } from './body/reader.js';
+import { type Exchange, identify } from './exchange.js';
 import { cancelJob, getJob, listJobs } from './job-routes.js';
 import { type EtlRequest, type EtlResponse, jsonResponse, pathReference } from './messages.js';
 import { paceRefusal } from './pace.js';
-import { receiptQuery } from './receipts.js';
+import { receiptQuery, withResult } from './receipts.js';
 import type { Route, RouteName } from './routes.js';
-import type { Uploads } from './uploads.js';
 
-const operations: Record<RouteName, (exchange: Exchange) => Promise<EtlResponse>> = {
-  process: postProcess,
-  submitJob: postJob,
+// W3C Trace Context §3.2: version ff and ids of all zeros are invalid, and only later versions may have more fields.
+const TRACEPARENT = /^(?!ff|00-.{52}-)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:-|$)/;
+
+const routes: Record<RouteName, (exchange: Exchange, budget: BodyBudget) => EtlResponse | Promise<EtlResponse>> = {
+  process: (exchange, budget) => postBatch(exchange, budget, 'process'),
+  submitJob: (exchange, budget) => postBatch(exchange, budget, 'jobs'),
   getJob,
   listJobs,
   cancelJob,
-  describeProblem: async ({ call, parameter }) => jsonResponse(200, call.engine.settings.problems.get(parameter) ?? {}),
+  describeProblem: ({ call, parameter }) => jsonResponse(200, call.engine.settings.problems.get(parameter) ?? {}),
 };
 
 export async function handle(
   engine: Engine,
-  uploads: Uploads,
+  budget: BodyBudget,
   route: Route,
   request: EtlRequest,
 ): Promise<EtlResponse> {
-  const call = startCall(engine, correlationIdOf(request));
-  const exchange: Exchange = { call, request, parameter: route.parameter, uploads };
+  const call = new Call(engine, route.name, correlationIdOf(request));
+  const exchange: Exchange = { call, request, parameter: route.parameter };
 
   let response: EtlResponse;
   let errorCode: string | undefined;
   try {
-    response = await operations[route.name](exchange);
+    response = await routes[route.name](exchange, budget);
   } catch (error) {
-    ({ response, errorCode } = answerFailure(exchange, error));
-    if (error === OVERLOADED) await paceRefusal();
+    ({ response, errorCode } = renderFailure(exchange, error));
+    if (response.status === 503) await paceRefusal();
   }
 
   const { status, headers } = response;
   headers['cache-control'] = 'no-store';
   headers['x-content-type-options'] = 'nosniff';
   headers['correlation-id'] = call.correlationId;
-  endCall(call, { route: route.name, status, errorCode, replayed: headers['idempotency-replayed'] === 'true' });
+  call.end(status, errorCode, headers['idempotency-replayed'] === 'true');
   return response;
 }
 
-function answerFailure(exchange: Exchange, error: unknown): { response: EtlResponse; errorCode: string } {
+function correlationIdOf(request: EtlRequest): string {
+  const given = request.header('correlation-id');
+  if (given !== undefined && CORRELATION_ID.test(given)) return given;
+  return request.header('traceparent')?.match(TRACEPARENT)?.[1] ?? randomUUID();
+}
+
+/** `POST /process` and `POST /jobs` */
+async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpoint): Promise<EtlResponse> {
+  const { call, request } = exchange;
+  const identity = await identify(exchange);
+  const keyHash = identifyBatch(call, endpoint, identity, request.header('idempotency-key'), parseIdempotencyKey);
+
+  const reader = new BodyReader(request, identity.principal, call.engine.settings.maxPayloadBytes, budget);
+  try {
+    const body = reader.describe(await reader.read(call.deadline));
+    const { onInvalid } = receiptQuery(request);
+    const batch = { endpoint, identity, keyHash, body, onInvalid, correlationId: call.correlationId };
+    if (endpoint === 'jobs') return renderJob(request, await submitBatch(call, batch));
+    return renderProcessed(exchange, await processBatch(call, batch), keyHash !== undefined);
+  } finally {
+    reader.release();
+  }
+}
+
+function renderProcessed({ call, request }: Exchange, processed: Processed, hasKey: boolean): EtlResponse {
+  const { idLines, replayed } = processed;
+  const headers: Record<string, string> = hasKey ? { 'idempotency-replayed': String(replayed) } : {};
+  if (receiptQuery(request).wantsReceipt) {
+    const response = jsonResponse(200, { ids: splitIds(idLines) }, headers);
+    return withResult(response, processed, call.engine.settings.extendedProblems);
+  }
+  headers['content-type'] = 'text/plain; charset=utf-8';
+  return { status: 200, headers, body: idLines && `Processed: ${idLines.replaceAll('\n', '\nProcessed: ')}` };
+}
+
+function renderJob(request: EtlRequest, { jobRecordId, jobStatus, replayed }: SubmittedJob): EtlResponse {
+  const statusUrl = `${pathReference(request.path).replace(/\/$/, '')}/${jobRecordId}`;
+  const headers = { location: statusUrl, 'idempotency-replayed': String(replayed) };
+  return jsonResponse(202, { jobRecordId, jobStatus, statusUrl }, headers);
+}
+
+/** Renders the problem for an error, and reports it to `onError`. */
+function renderFailure(exchange: Exchange, error: unknown): { response: EtlResponse; errorCode: string } {
   const { engine, correlationId } = exchange.call;
   const { extendedProblems: extended, wwwAuthenticate } = engine.settings;
   const instance = pathReference(exchange.request.path);
@@ -57,12 +114,13 @@ function answerFailure(exchange: Exchange, error: unknown): { response: EtlRespo
   let response: EtlResponse;
   try {
     response = renderProblem(problem, { instance, correlationId, extended, detailed, wwwAuthenticate });
-  } catch (unprintable) {
-    // The owner's problem has an extension that is not JSON.
-    return answerFailure(exchange, new TypeError('A problem could not be rendered', { cause: unprintable }));
+  } catch (cause) {
+    // The host has thrown a problem with an extension that is not JSON.
+    return renderFailure(exchange, new TypeError('A problem could not be rendered', { cause }));
   }
-  if (detailed && problem instanceof KeyReused)
+  if (detailed && problem instanceof KeyReusedProblem) {
     response.headers['stored-record-count'] = String(problem.storedRecordCount);
+  }
   report(engine.settings, problem, { correlationId });
   return { response, errorCode: problem.errorCode };
 }

@@ -1,10 +1,9 @@
 import { hash } from 'node:crypto';
 import { hashOwner } from '../idempotency/digest.js';
-import { accessOf } from '../ingest/call.js';
 import { requirePrincipal } from '../ingest/principal.js';
 import { jobStoreOf } from '../ingest/settings.js';
-import { useStore } from '../ingest/store-access.js';
 import { parseResult } from '../ingest/stored/result.js';
+import { useStore } from '../ingest/use-store.js';
 import type { Deadline } from '../internal/deadline.js';
 import { formatCursor, parseCursor } from '../jobs/admin/job-cursor.js';
 import { DEFAULT_PAGE_SIZE, viewOf } from '../jobs/admin/job-view.js';
@@ -97,15 +96,15 @@ const isStatus = (value: string): boolean => jobStatuses.includes(value as JobSt
 
 async function ownJobs(exchange: Exchange): Promise<OwnJobs> {
   const { call } = exchange;
-  const { admission, settings } = call.engine;
+  const { requests, settings } = call.engine;
   const principal = requirePrincipal(await identify(exchange));
   return {
     owner: hashOwner(settings.name, principal),
     async use(operation) {
-      admission.checkLoad(principal);
-      const turn = await admission.enter(principal, call.deadline);
+      requests.checkLoad(principal);
+      const slot = await requests.take(principal, call.deadline);
       const jobs = jobStoreOf(settings, 'handle');
-      return useStore(accessOf(call, principal), () => operation(jobs, call.deadline)).finally(turn.leave);
+      return useStore(settings, principal, call.deadline, () => operation(jobs, call.deadline)).finally(slot.release);
     },
   };
 }

@@ -1,68 +1,53 @@
 import { Deadline } from '../internal/deadline.js';
 import type { RecordRules } from '../records/batch.js';
 import { compileSchema } from '../records/schema.js';
-import { type RequestEvent, requestEvents } from './events.js';
-import { Admission } from './limits/admission.js';
-import type { Identity } from './principal.js';
-import { RunningKeys } from './running-keys.js';
+import { type RequestEvent, type RouteName, requestEvents } from './events.js';
+import { RequestLimiter } from './limits/requests.js';
+import type { RunningKey } from './limits/running-key.js';
 import type { Settings } from './settings.js';
-import type { Access } from './store-access.js';
 
 /** What the requests of one API share. */
 export interface Engine {
   readonly settings: Settings;
   readonly recordRules: RecordRules;
-  readonly admission: Admission;
-  readonly runningKeys: RunningKeys;
+  readonly requests: RequestLimiter;
+  /** The keys that this API is working on, by their hashes. */
+  readonly runningKeys: Map<string | undefined, RunningKey>;
 }
 
 export function createEngine(settings: Settings): Engine {
-  // A parsed batch takes several times its size, so far fewer bytes may be worked on than may be held.
-  const maxBytes = Math.max(12 * 1_048_576, 4 * settings.maxPayloadBytes);
-  const admission = new Admission(settings.maxConcurrentRequests, maxBytes);
   const recordRules = { ...settings, ...compileSchema(settings.schema) };
-  return { settings, recordRules, admission, runningKeys: new RunningKeys() };
+  return { settings, recordRules, requests: new RequestLimiter(settings), runningKeys: new Map() };
 }
 
 /** One request, over HTTP or from code, from its arrival to its event. */
-export interface Call {
-  readonly engine: Engine;
-  readonly correlationId: string;
+export class Call {
   readonly deadline: Deadline;
-  readonly startedAt: number;
-  recordCount: number;
-}
+  /** This is set once the batch has been checked. */
+  recordCount = 0;
+  private readonly startedAt = performance.now();
 
-export function startCall(engine: Engine, correlationId: string): Call {
-  const deadline = Deadline.after(engine.settings.timeoutMs);
-  return { engine, correlationId, deadline, startedAt: performance.now(), recordCount: 0 };
-}
+  constructor(
+    readonly engine: Engine,
+    private readonly route: RouteName,
+    readonly correlationId: string,
+  ) {
+    this.deadline = Deadline.after(engine.settings.timeoutMs);
+  }
 
-export function endCall(
-  { engine, correlationId, deadline, startedAt, recordCount }: Call,
-  {
-    route,
-    status,
-    errorCode,
-    replayed,
-  }: Pick<RequestEvent, 'route' | 'status'> & { errorCode?: string; replayed?: boolean },
-): void {
-  deadline.dispose();
-  if (!requestEvents.hasSubscribers) return;
-  const outcome = status >= 500 ? 'failed' : status >= 400 ? 'refused' : replayed ? 'replayed' : 'succeeded';
-  const facts = { route, status, errorCode, durationMs: performance.now() - startedAt, recordCount, correlationId };
-  requestEvents.publish({ api: engine.settings.name, outcome, ...facts } satisfies RequestEvent);
-}
-
-export function accessOf({ engine: { settings }, deadline }: Call, principal: string | undefined): Access {
-  return { store: settings.store, retry: settings.retry, principal, deadline };
-}
-
-/** Throws if a batch should be refused before it is read. */
-export function checkLoad(
-  { admission, runningKeys }: Engine,
-  { principal }: Identity,
-  keyHash: string | undefined,
-): void {
-  if (!runningKeys.get(keyHash)) admission.checkLoad(principal);
+  /** Stops the deadline's timer and publishes the event. */
+  end(status: number, errorCode: string | undefined, isReplay: boolean): void {
+    this.deadline.dispose();
+    if (!requestEvents.hasSubscribers) return;
+    requestEvents.publish({
+      api: this.engine.settings.name,
+      outcome: status >= 500 ? 'failed' : status >= 400 ? 'refused' : isReplay ? 'replayed' : 'succeeded',
+      route: this.route,
+      status,
+      errorCode,
+      durationMs: performance.now() - this.startedAt,
+      recordCount: this.recordCount,
+      correlationId: this.correlationId,
+    } satisfies RequestEvent);
+  }
 }

@@ -5,15 +5,15 @@ import type { JsonObject, JsonValue } from '../json/exact-number.js';
 import { stringify } from '../json/stringify.js';
 import { EtlProblem, refusal } from '../problems/problem.js';
 import type { AnyContext, OnInvalid, Rejection } from '../records/types.js';
-import { type Call, checkLoad, type Engine, endCall, startCall } from './call.js';
+import { identifyBatch, processBatch, type SubmittedJob, submitBatch } from './batch.js';
+import { Call, type Engine } from './call.js';
 import { CORRELATION_ID } from './events.js';
-import { processBatch, type SubmittedJob, submitBatch } from './operations.js';
 import { toIdentity } from './principal.js';
 import { report, toProblem } from './report.js';
-import { type BatchRequest, type Body, identifyKey } from './request.js';
+import type { BatchRequest, Body } from './request.js';
 import { jobStoreOf } from './settings.js';
+import { parseValue } from './stored/result.js';
 import { splitIds } from './stored/stored-ids.js';
-import { parseValue } from './stored/stored-json.js';
 
 /** Records, or a JSON array as text or as UTF-8. */
 export type BatchInput = readonly unknown[] | string | Uint8Array;
@@ -62,20 +62,19 @@ export function createBatchCalls<Context>(engine: Engine): BatchCalls<Context> {
     checkOptions(route, options, rules);
     const { principal: id, context, key, onInvalid = 'refuse', correlationId = randomUUID() } = options;
     const endpoint = route === 'process' ? route : 'jobs';
-    const call = startCall(engine, correlationId);
+    const call = new Call(engine, route, correlationId);
     try {
       const identity = toIdentity({ id, context });
-      const keyHash = identifyKey(settings, endpoint, identity, key, checkKey);
-      checkLoad(engine, identity, keyHash);
+      const keyHash = identifyBatch(call, endpoint, identity, key, checkKey);
       const body = toBody(batch);
       if (body.bytes.length > settings.maxPayloadBytes) throw new EtlProblem('etl_payload_too_large');
       const answer = await operation(call, { endpoint, identity, keyHash, body, onInvalid, correlationId });
-      endCall(call, { route, status: route === 'process' ? 200 : 202, replayed: answer.replayed });
+      call.end(route === 'process' ? 200 : 202, undefined, answer.replayed);
       return answer;
     } catch (error) {
       const problem = toProblem(error);
       report(settings, problem, { correlationId });
-      endCall(call, { route, status: problem.status, errorCode: problem.errorCode });
+      call.end(problem.status, problem.errorCode, false);
       throw problem;
     }
   }

@@ -1,9 +1,10 @@
 import { isObject } from '../internal/options.js';
 import { UsageError } from '../internal/usage-error.js';
 import type { JsonValue } from '../json/exact-number.js';
+import { stringifyElement } from '../json/stringify.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { AnyContext, Caller } from '../records/types.js';
-import { parseValue, printValue } from './stored/stored-json.js';
+import { parseValue } from './stored/result.js';
 
 type PrincipalId = string | null | undefined;
 
@@ -36,7 +37,7 @@ export function toIdentity(answer: unknown): Identity {
 
 function printContext(context: unknown): string {
   try {
-    return printValue(context);
+    return stringifyElement(context);
   } catch (cause) {
     throw new UsageError('The context that principal gave is not JSON', { cause });
   }

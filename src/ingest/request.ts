@@ -1,48 +1,36 @@
-import { hashKey } from '../idempotency/digest.js';
+// What goes into the way of a batch (batch.ts), and what the ledger answers there.
 import type { ArrayText } from '../json/array-text.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { StoredKey } from '../store/key-store.js';
-import { type Identity, requirePrincipal } from './principal.js';
-import type { Settings } from './settings.js';
-import type { Sender } from './target/delivery.js';
+import type { BatchOrigin } from './target/delivery.js';
 
+/** `process` writes a batch now, and `jobs` stores it as a job. Each has its own keys. */
 export type Endpoint = 'process' | 'jobs';
 
 export interface Body {
-  /** As sent, and within the byte limit. */
+  /** The bytes as they were sent. They are within the byte limit. */
   readonly bytes: Uint8Array;
-  /** Set where the bytes are not yet the JSON text. */
+  /** Gives the JSON text of a compressed body. */
   readonly decode?: (() => Promise<Uint8Array>) | undefined;
-  /** Refuses the body, unless it is the text of a committed key. */
+  /** A reason to refuse the body that is known before it is parsed. A committed key still outranks it. */
   readonly fault?: EtlProblem | undefined;
 }
 
-export interface BatchRequest extends Sender {
+export interface BatchRequest extends BatchOrigin {
   readonly endpoint: Endpoint;
   readonly keyHash: string | undefined;
   readonly body: Body;
 }
 
-/** What is committed under the request's key. */
+/** What is committed under the request's key, by this request or by an earlier one. */
 export interface Committed {
   readonly stored: StoredKey;
+  /** Whether the key was committed with another text than this request's. */
   readonly isOtherText: boolean;
-  /** The request's records. Only for the key's own text, which is known to be a valid batch. */
-  readSent(): ArrayText;
+  /** The request's JSON text. */
+  readonly bytes: Uint8Array;
+  /** The records of that text, unless the key was found before they were read. */
+  readonly sent: ArrayText | undefined;
 }
 
 export type Intake = Committed | 'in_progress';
-
-/** Checks the principal and then the key, and gives the hash that names the key in the ledger. */
-export function identifyKey<Given>(
-  { name, allowAnonymous }: Settings,
-  endpoint: Endpoint,
-  identity: Identity,
-  given: Given | undefined,
-  readKey: (given: Given | undefined) => string,
-): string | undefined {
-  const isUnkeyed = given === undefined && endpoint === 'process';
-  if (isUnkeyed && allowAnonymous) return undefined;
-  const principal = requirePrincipal(identity);
-  return isUnkeyed ? undefined : hashKey(name, principal, endpoint, readKey(given));
-}

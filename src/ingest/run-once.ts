@@ -10,14 +10,13 @@ import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
 import { aStore, type Store } from '../store/store.js';
-import { newMark, settleKey } from './once.js';
 import { requirePrincipal, toIdentity } from './principal.js';
 import { toProblem } from './report.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
 import { aName, DEFAULT_TIMEOUT_MS } from './settings.js';
-import { printReceipt } from './stored/result.js';
-import { parseValue } from './stored/stored-json.js';
-import { anAge, type Owner, sweep } from './sweep.js';
+import { parseValue, printReceipt } from './stored/result.js';
+import { anAge, sweep } from './sweep.js';
+import { newMark, retryIfStillHeld, type StoreSettings, useStore } from './use-store.js';
 
 interface ScopeOptions {
   /** Names the operation, as `name` does an API. */
@@ -28,7 +27,7 @@ interface ScopeOptions {
 }
 
 /** Whose key it is. One of the two options must say so, since a key that is shared by mistake gives away a result. */
-type KeyOwner =
+type KeyScope =
   | {
       /** The caller who owns the key. A missing value is a 401. */
       readonly principal: string | null | undefined;
@@ -40,7 +39,7 @@ type KeyOwner =
       readonly principal?: never;
     };
 
-export type RunOnceOptions = OnceOptions & KeyOwner;
+export type RunOnceOptions = OnceOptions & KeyScope;
 
 interface OnceOptions extends ScopeOptions {
   /** Any string of 1 to 512 code points. */
@@ -55,13 +54,17 @@ export interface PruneOnceOptions extends ScopeOptions {
 
 const scopeRules = { store: aStore, scope: aName, timeoutMs: aDuration, retry: anObject };
 
-function ownerOf(caller: string, store: Store, { scope, timeoutMs = DEFAULT_TIMEOUT_MS, retry }: ScopeOptions): Owner {
+function settingsOf(
+  caller: string,
+  store: Store,
+  { scope, timeoutMs = DEFAULT_TIMEOUT_MS, retry }: ScopeOptions,
+): StoreSettings {
   // No API can have a tab in its name, so neither ever prunes the other's keys.
   return { name: `once\t${scope}`, store, timeoutMs, retry: resolveRetry(caller, retry) };
 }
 
 /** Gives `undefined` for a shared key. */
-function principalOf(options: KeyOwner): string | undefined {
+function principalOf(options: KeyScope): string | undefined {
   const isShared = options.shared === true;
   if (isShared === 'principal' in options) {
     throw new TypeError(
@@ -85,11 +88,11 @@ export async function runOnce<Tx, Result>(
   checkOptions('runOnce', { ...options, store }, rules, ['store', 'scope']);
   const { scope, input } = options;
   if (input === undefined) throw new TypeError('runOnce: option "input" must be bytes, text or a JSON value');
-  const { name: api, retry, timeoutMs } = ownerOf('runOnce', store, options);
+  const settings = settingsOf('runOnce', store, options);
   const principal = principalOf(options);
   const hash = hashOnceKey(scope, principal, checkKey(options.key));
   const digest = digestPayload(typeof input === 'string' || input instanceof Uint8Array ? input : stringify(input));
-  const key = { api, hash, digest, mark: newMark(), response: '' };
+  const key = { api: settings.name, hash, digest, mark: newMark(), response: '' };
 
   /** What the last attempt threw, unless that came from the database. */
   let ownError: unknown;
@@ -105,8 +108,10 @@ export async function runOnce<Tx, Result>(
       }
     };
   }
-  const outcome = await Deadline.within(timeoutMs, (deadline) =>
-    settleKey({ store, retry, principal, deadline }, (attempt) => store.once(key, workOf(attempt), deadline)),
+  const outcome = await Deadline.within(settings.timeoutMs, (deadline) =>
+    useStore(settings, principal, deadline, async (attempt) =>
+      retryIfStillHeld(await store.once(key, workOf(attempt), deadline), attempt),
+    ),
   ).catch((error) => {
     // Work may catch the database's refusal, and throw its own in place of it.
     if (error instanceof TargetFailureError) throw ownError ?? toProblem(error);
@@ -122,6 +127,6 @@ export async function runOnce<Tx, Result>(
 export async function pruneOnce(store: Store, options: PruneOnceOptions): Promise<{ keys: number }> {
   const rules = { ...scopeRules, olderThanMs: anAge };
   checkOptions('pruneOnce', { ...options, store }, rules, ['store', 'scope', 'olderThanMs']);
-  const owner = ownerOf('pruneOnce', store, options);
-  return { keys: await sweep(owner, options.olderThanMs, (step, deadline) => store.pruneKeys(step, deadline)) };
+  const settings = settingsOf('pruneOnce', store, options);
+  return { keys: await sweep(settings, options.olderThanMs, (step, deadline) => store.pruneKeys(step, deadline)) };
 }

@@ -8,6 +8,11 @@ export interface Deadline {
   readonly reason: Error | undefined;
   readonly remainingMs: number;
   readonly signal: AbortSignal;
+  /**
+   * A store sets this if the deadline has ended an operation whose connection is still busy. It resolves when the
+   * connection is back in the pool, and until then the connection counts toward its principal's share.
+   */
+  cleanUp?: Promise<unknown> | undefined;
   /** Throws if it has ended, also when a busy event loop has not run its timer yet. */
   check(): void;
   /** Settles like `promise`, or rejects when the deadline ends first. */

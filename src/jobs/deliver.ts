@@ -2,7 +2,7 @@
 
 import type { Settings } from '../ingest/settings.js';
 import { parseResult, parseTypeNotes, printResult } from '../ingest/stored/result.js';
-import { Delivery, type Sender } from '../ingest/target/delivery.js';
+import { type BatchOrigin, Delivery } from '../ingest/target/delivery.js';
 import type { Remainder } from '../ingest/target/remainder.js';
 import type { Deadline } from '../internal/deadline.js';
 import { TextRecords } from '../records/forms.js';
@@ -74,7 +74,7 @@ function batchOf({ payload, result }: ClaimedJob): Remainder {
   return { records, rejected: parseResult(result).rejected };
 }
 
-function senderOf({ id, principal, context, correlationId, skipsInvalid }: ClaimedJob): Sender {
+function senderOf({ id, principal, context, correlationId, skipsInvalid }: ClaimedJob): BatchOrigin {
   const identity = { principal, contextJson: context };
   return { identity, correlationId, jobId: id, onInvalid: skipsInvalid ? 'skip' : 'refuse' };
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { announceDue } from '../ingest/announce-due.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
-import { asOwner } from '../ingest/sweep.js';
+import { asHost } from '../ingest/use-store.js';
 import { backoffMs } from '../internal/backoff.js';
 import { isActive } from '../store/job-status.js';
 import type { Job } from '../store/job-store.js';
@@ -42,7 +42,7 @@ async function workUpTo(settings: Settings, runner: Runner, jobId: string): Prom
   const jobs = jobStoreOf(settings, 'runJob');
   await runner.poll();
   for (let waits = 0, waitingSince = performance.now(), isLate = false; ; ) {
-    const own = await asOwner(settings, (deadline) => jobs.findJob({ api, id: jobId }, deadline));
+    const own = await asHost(settings, (deadline) => jobs.findJob({ api, id: jobId }, deadline));
     if (!own || !isActive(own.status)) return own?.status === 'CANCELLED' ? 'lost' : 'skipped';
 
     const isPending = own.status === 'PENDING';
@@ -68,5 +68,5 @@ function attempt(runner: Runner, jobId: string, isAlone: boolean, hooks?: RunHoo
 
 function firstInLine(settings: Settings, id: string): Promise<{ job: Job; isDue: boolean } | undefined> {
   const jobs = jobStoreOf(settings, 'runJob');
-  return asOwner(settings, (deadline) => jobs.findFirstInLine({ api: settings.name, id }, deadline));
+  return asHost(settings, (deadline) => jobs.findFirstInLine({ api: settings.name, id }, deadline));
 }

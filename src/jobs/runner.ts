@@ -67,24 +67,25 @@ export class Runner {
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, hooks: RunHooks = {}): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
-    const connection = await this.shutdown.wait((deadline) => connectionsOf(settings.store).enterForJob(deadline));
-    if (!connection) return undefined;
+    const connections = connectionsOf(settings.store);
+    const slot = await this.shutdown.wait((deadline) => connections.takeForJob(deadline));
+    if (!slot) return undefined;
     try {
       const group = wanted.jobId ? undefined : groupFor(settings);
       // A job that runs alone has stopped all others of the process, which must not then wait for its principal.
-      const full = wanted.isAlone ? [] : connection.fullPrincipals;
+      const full = wanted.isAlone ? [] : slot.fullPrincipals;
       const exceptOwners = full.map((principal) => hashOwner(settings.name, principal));
       const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
       const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
       if (!claim) {
-        if (full.length > 0) void connection.roomMade.then(hooks.onRoom);
+        for (const principal of full) void connections.waitForRoom(principal).then(hooks.onRoom);
         return undefined;
       }
-      connection.assignTo((claim.jobs[0] as ClaimedJob).principal);
+      slot.assignTo((claim.jobs[0] as ClaimedJob).principal);
       hooks.onClaim?.();
       return await this.runTurn(claim, !wanted.jobId);
     } finally {
-      connection.leave();
+      slot.release();
     }
   }
 

@@ -7,7 +7,6 @@ import { BEGIN, COMMIT, ROLLBACK } from '../postgres/transaction/connection.js';
 import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
-import { lingering } from '../store/lingering.js';
 import { type RunStatements, registerGuard } from '../store/tx-lookup.js';
 import type { Transact } from './orm.js';
 import { OrmTransaction } from './transaction.js';
@@ -84,7 +83,7 @@ export class OrmSession<Tx> implements Session<Tx> {
     const rolledBack = this.end()?.rollBack();
     if (!rolledBack || !this.deadline.reason) return;
     const limit = sleep(this.statementLimitMs, undefined, { ref: false });
-    lingering.set(this.deadline, Promise.race([rolledBack, limit]));
+    this.deadline.cleanUp = Promise.race([rolledBack, limit]);
   }
 
   private async execute(statement: Statement): Promise<Reply> {

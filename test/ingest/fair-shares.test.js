@@ -13,7 +13,7 @@ async function start(options) {
 }
 
 test.each([
-  ['turns', { maxConcurrentRequests: 10 }],
+  ['slots', { maxConcurrentRequests: 10 }],
   ['connections', { store: { ...memoryStore(), pool: { size: 10 } } }],
 ])('busy principals leave a fifth of the %s to newcomers', async (_, options) => {
   const { running, finish, send } = await start(options);
@@ -100,7 +100,7 @@ test('beside a principal that is stuck, the jobs of many others do not wait for 
   expect(await Promise.all(busy)).toHaveLength(8);
 });
 
-test('beside a principal that is stuck, one whose requests end gets all the kept connections', async () => {
+test('beside a principal that is stuck, another gets all the kept connections but the last', async () => {
   const finish = gate();
   let [running, most] = [0, 0];
   async function target(_, { principal }) {
@@ -109,12 +109,11 @@ test('beside a principal that is stuck, one whose requests end gets all the kept
     await sleep(20);
     running--;
   }
-  const { api } = await serve({ store: { ...memoryStore(), pool: { size: 10 } }, target });
-  const send = (principal) => times(10, () => api.process([], { principal, key: newKey() }));
+  const { api } = await serve({ store: { ...memoryStore(), pool: { size: 20 } }, target });
+  const send = (principal) => times(20, () => api.process([], { principal, key: newKey() }));
   const busy = send('stuck');
-  await sleep(100);
   await Promise.all(send('quiet')).finally(finish.open);
-  expect(most).toBe(2);
+  expect(most).toBe(3);
   await Promise.all(busy);
 });
 

@@ -1,128 +1,120 @@
+// Limits the use of a pool's connections. All APIs and workers on one pool share one limiter, and a principal's
+// requests and jobs count toward one share.
+//
+// A worker needs a connection to find out whose job is next. So it takes a slot that belongs to no principal, leaves
+// the principals that have their full share out of its claim, and then assigns the slot to the job's principal.
 import type { Deadline } from '../../internal/deadline.js';
-import { FairQueue, type Share, type Turn } from '../../internal/fair-queue.js';
+import { Limiter, type Share, type Slot } from '../../internal/limiter.js';
 import { processWide } from '../../internal/process-wide.js';
 import type { Store } from '../../store/store.js';
 
-/** Workers wait as one caller, since only a claim tells whose job a connection is for. */
-const WORKERS = Symbol('workers');
+/** The holder of a worker's slot until the claim returns. */
+const CLAIMING = Symbol('claiming');
 
-/** How long a connection is kept from a principal's requests, for its jobs that were passed over. */
+/** How long a slot that `waitForRoom` has got is kept for a worker. */
 const KEEP_MS = 100;
 
-interface JobTurn extends Turn {
-  /** Those that have their whole share, so that no job of theirs may be claimed in this turn. */
+export interface JobSlot {
+  /** The principals that have their full share. The claim must leave their jobs out. */
   readonly fullPrincipals: readonly string[];
-  /** Resolves when one of them has given up a connection. */
-  readonly roomMade: Promise<void>;
-  /** Counts the turn toward the share of the principal whose job was claimed. */
+  /** Counts the slot toward the share of the principal whose job was claimed. */
   assignTo(principal: string): void;
+  release(): void;
 }
 
-/** The turns at a store's connections. A principal's requests and jobs have one share. */
-class Connections extends FairQueue {
-  /** The principal of each running job. */
-  private readonly jobs: string[] = [];
+export class ConnectionLimiter extends Limiter {
+  /** The principal of each slot that runs jobs. */
+  private readonly jobPrincipals: string[] = [];
+  private readonly roomWaits = new Map<string, Promise<void>>();
+  /** The slots that `waitForRoom` has got, each with its principal. */
+  private readonly keptSlots = new Map<Slot, string>();
 
-  /** The principals whose jobs a claim has had to leave out, and whom to tell when that may end. */
-  private readonly passedOver = new Set<string>();
-  private room = newSignal();
-  /** The principals that have just made room. Under a flood, their requests would otherwise always take it first. */
-  private readonly keptFor = new Set<unknown>();
-  private keepTimer: NodeJS.Timeout | undefined;
+  async takeForJob(deadline: Deadline): Promise<JobSlot> {
+    const [[kept, keptFor] = []] = this.jobSlotCount < this.largestShare ? this.keptSlots : [];
+    if (kept) this.keptSlots.delete(kept);
+    let slot = kept ? this.handOver(kept, CLAIMING) : await this.take(CLAIMING, deadline);
 
-  enterForJob(deadline: Deadline): JobTurn | Promise<JobTurn> {
-    return this.enter(WORKERS, deadline) as JobTurn | Promise<JobTurn>;
-  }
-
-  protected override take(share: Share, bytes: number): Turn | JobTurn {
-    if (share.caller !== WORKERS) return super.take(share, bytes);
-    const fullPrincipals = this.fullPrincipals();
-    for (const principal of fullPrincipals) this.passedOver.add(principal);
-    this.keptFor.clear();
-    const turn = super.take(share, bytes);
     let assigned: string | undefined;
     return {
-      reweigh: turn.reweigh,
-      fullPrincipals,
-      roomMade: this.room.given,
+      fullPrincipals: this.fullPrincipals().filter((principal) => principal !== keptFor),
       assignTo: (principal) => {
         assigned = principal;
-        this.jobs.push(principal);
-        this.moveOn();
+        this.jobPrincipals.push(principal);
+        slot = this.handOver(slot, principal);
       },
-      leave: () => {
-        if (assigned !== undefined) this.jobs.splice(this.jobs.indexOf(assigned), 1);
-        turn.leave();
+      release: () => {
+        if (assigned !== undefined) this.jobPrincipals.splice(this.jobPrincipals.indexOf(assigned), 1);
+        slot.release();
       },
     };
   }
 
-  protected override moveOn(changed?: Share): void {
-    for (const principal of this.passedOver) if (this.heldBy(principal) < this.openTurns) this.keepRoomOf(principal);
-    super.moveOn(changed);
+  /**
+   * Resolves when a worker should try again for a principal that its claim left out. This waits among the principal's
+   * requests, and keeps the slot that it gets for the next worker. Otherwise a flood of requests would take every slot
+   * of the principal that comes free, and its jobs would never run.
+   */
+  waitForRoom(principal: string): Promise<void> {
+    const room = this.roomWaits.get(principal) ?? this.keepSlotOf(principal);
+    this.roomWaits.set(principal, room);
+    return room;
   }
 
-  protected override hasTurnFor(share: Share | undefined): boolean {
-    if (share?.caller === WORKERS) return this.hasTurnForJob(share);
-    if (!share || !super.hasTurnFor(share)) return false;
-    if (this.keptFor.has(share.caller)) return this.heldBy(share.caller) + 1 < this.openTurns;
-    // Its own jobs, which may run for minutes, must not keep a principal from asking after them.
-    return share.turns === 0 || this.heldBy(share.caller) < this.openTurns;
+  protected override mayTake(share: Share, amount: number): boolean {
+    if (share.holder === CLAIMING) return this.mayStartJob();
+    // Jobs may run for minutes, and must not keep their principal from asking for their status.
+    const holdsOnlyJobs = this.free > 0 && share.held === this.jobPrincipals.filter((id) => id === share.holder).length;
+    return holdsOnlyJobs || super.mayTake(share, amount);
   }
 
-  private hasTurnForJob({ turns }: Share): boolean {
-    const free = this.maxTurns - this.turns;
-    if (free === 0 || turns >= this.openTurns) return false;
-    if (free > 1) return true;
-    // The last connection is for a request, unless no job could otherwise run beside those of a full principal.
-    const [full] = this.fullPrincipals();
-    return this.jobs.filter((principal) => principal === full).length === turns;
-  }
-
-  private keepRoomOf(principal: string): void {
-    this.passedOver.delete(principal);
-    this.keptFor.add(principal);
-    clearTimeout(this.keepTimer);
-    this.keepTimer = setTimeout(() => {
-      this.keptFor.clear();
-      this.moveOn();
-    }, KEEP_MS).unref();
-    this.room.give();
-    this.room = newSignal();
-  }
-
-  /** A turn whose claim is still under way may become anyone's. */
-  private heldBy(caller: unknown): number {
-    const othersJobs = this.jobs.filter((principal) => principal !== caller).length;
-    return (this.shares.get(caller)?.turns ?? 0) + (this.shares.get(WORKERS)?.turns ?? 0) - othersJobs;
-  }
-
-  private fullPrincipals(): string[] {
-    if (this.turns < this.openTurns) return [];
-    const requesting = [...this.shares.values()].flatMap(({ caller, turns }) => (turns > 0 ? [caller] : []));
-    return [...new Set([...requesting, ...this.jobs])].filter(
-      (caller): caller is string => typeof caller === 'string' && this.heldBy(caller) >= this.openTurns,
+  /** All jobs together get no more than one principal would. */
+  private mayStartJob(): boolean {
+    if (this.free <= 0 || this.jobSlotCount >= this.largestShare) return false;
+    if (this.free > 1) return true;
+    // The last connection is left to requests, unless no job runs but those of a principal that has its full share.
+    return (
+      !this.shares.get(CLAIMING)?.held && this.jobPrincipals.every((id) => this.shareOf(id).held >= this.largestShare)
     );
   }
-}
 
-function newSignal(): { readonly given: Promise<void>; give(): void } {
-  let give!: () => void;
-  const given = new Promise<void>((resolve) => {
-    give = resolve;
-  });
-  return { given, give };
-}
-
-const queues = processWide('connection-queues', () => new WeakMap<object, Connections>());
-
-/** All APIs and workers on a store's pool share them. */
-export function connectionsOf(store: Store): Pick<Connections, 'enter' | 'enterForJob'> {
-  const shared = store.pool ?? store;
-  let queue = queues.get(shared);
-  if (!queue) {
-    queue = new Connections(store.pool?.size ?? Infinity);
-    queues.set(shared, queue);
+  private get jobSlotCount(): number {
+    return this.jobPrincipals.length + this.shareOf(CLAIMING).held;
   }
-  return queue;
+
+  /** Until another worker's claim returns we do not know whose job it will run, so count it against every principal. */
+  private fullPrincipals(): string[] {
+    const otherClaims = this.shareOf(CLAIMING).held - 1;
+    const full: string[] = [];
+    for (const { holder, held } of this.shares.values()) {
+      if (typeof holder === 'string' && held > 0 && held + otherClaims >= this.largestShare) full.push(holder);
+    }
+    return full;
+  }
+
+  private async keepSlotOf(principal: string): Promise<void> {
+    const slot = await this.take(principal, undefined);
+    this.roomWaits.delete(principal);
+    this.keptSlots.set(slot, principal);
+    setTimeout(() => this.keptSlots.delete(slot) && slot.release(), KEEP_MS);
+  }
+
+  /** The new slot is made first, so that the connection is never free for a waiter in between. */
+  private handOver(slot: Slot, holder: unknown): Slot {
+    const next = this.grant(this.shareOf(holder), 1);
+    slot.release();
+    return next;
+  }
+}
+
+/** The ESM and CommonJS builds may both use one pool, so they share this map. */
+const limiters = processWide('connection-limiters', () => new WeakMap<object, ConnectionLimiter>());
+
+export function connectionsOf(store: Store): ConnectionLimiter {
+  const pool = store.pool ?? store;
+  let limiter = limiters.get(pool);
+  if (!limiter) {
+    limiter = new ConnectionLimiter(store.pool?.size ?? Infinity);
+    limiters.set(pool, limiter);
+  }
+  return limiter;
 }

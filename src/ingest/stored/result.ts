@@ -1,7 +1,9 @@
 import { UsageError } from '../../internal/usage-error.js';
+import type { JsonValue } from '../../json/exact-number.js';
+import { parseJsonValue } from '../../json/parse.js';
+import { stringifyElement } from '../../json/stringify.js';
 import type { TypeNotes } from '../../records/type-notes.js';
 import type { Rejection } from '../../records/types.js';
-import { printValue } from './stored-json.js';
 
 const MAX_RECEIPT_BYTES = 1_048_576;
 
@@ -41,7 +43,7 @@ export function printReceipt(value: unknown): string {
   let json: string;
   try {
     // An answer has it one level deeper, where a client must still be able to read it.
-    json = printValue([value]).slice(1, -1);
+    json = stringifyElement([value]).slice(1, -1);
   } catch (cause) {
     throw new UsageError('A receipt or result must be JSON', { cause });
   }
@@ -49,4 +51,9 @@ export function printReceipt(value: unknown): string {
     throw new UsageError(`A receipt or result may have at most ${MAX_RECEIPT_BYTES} bytes as JSON`);
   }
   return json;
+}
+
+/** Reads a stored receipt or context, if there is one. */
+export function parseValue(json: string | undefined): JsonValue | undefined {
+  return json === undefined ? undefined : parseJsonValue(json);
 }

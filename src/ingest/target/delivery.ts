@@ -10,7 +10,7 @@ import { isRefusal, pointIntoRequest } from './pointers.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
 
 /** Who sent a batch, and how. */
-export interface Sender {
+export interface BatchOrigin {
   readonly identity: Identity;
   readonly correlationId: string;
   readonly onInvalid: OnInvalid;
@@ -21,7 +21,7 @@ export interface Sender {
 export class Delivery {
   constructor(
     public left: Remainder,
-    private readonly sender: Sender,
+    private readonly origin: BatchOrigin,
     private readonly writer: Writer,
   ) {}
 
@@ -31,7 +31,7 @@ export class Delivery {
     const work: Work<unknown> = (tx, deadline, shortcutError) =>
       this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
     // A shortcut's result is the receipt alone.
-    if (shortcut && this.left.rejected.length === 0) work.shortcut = (sender) => shortcut(this.input(), sender);
+    if (shortcut && this.left.rejected.length === 0) work.shortcut = (store) => shortcut(this.input(), store);
     return work;
   }
 
@@ -57,7 +57,7 @@ export class Delivery {
 
   /** Leaves out the records that a failure of the work points to, and gives whether to try again. */
   private skipRefused(error: unknown): boolean {
-    if (this.sender.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
+    if (this.origin.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
     const left = without(this.left, error.errors);
     if (left) this.left = left;
     return left !== undefined;
@@ -81,12 +81,12 @@ export class Delivery {
   }
 
   private input(shortcutError?: unknown): WriterInput {
-    const { identity, onInvalid } = this.sender;
+    const { identity, onInvalid } = this.origin;
     return { records: this.left.records, principal: identity.principal, onInvalid, shortcutError };
   }
 
   private context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
-    const { identity, correlationId, jobId, onInvalid } = this.sender;
+    const { identity, correlationId, jobId, onInvalid } = this.origin;
     const { records } = this.left;
     const { principal, context } = callerOf(identity);
     return {

@@ -1,8 +1,7 @@
 import { hashOwner } from '../../idempotency/digest.js';
 import { jobStoreOf, type Settings } from '../../ingest/settings.js';
-import { parseResult } from '../../ingest/stored/result.js';
-import { parseValue } from '../../ingest/stored/stored-json.js';
-import { asOwner } from '../../ingest/sweep.js';
+import { parseResult, parseValue } from '../../ingest/stored/result.js';
+import { asHost } from '../../ingest/use-store.js';
 import { anInteger, aText, checkOptions, oneOf } from '../../internal/options.js';
 import type { JsonObject } from '../../json/exact-number.js';
 import type { Rejection } from '../../records/types.js';
@@ -45,7 +44,7 @@ export function createJobLookup(settings: Settings): JobLookup {
     async getJob(jobId) {
       const jobs = jobStoreOf(settings, 'getJob');
       const ref = { api, id: checkJobId('getJob', jobId) };
-      return asOwner(settings, async (deadline) => {
+      return asHost(settings, async (deadline) => {
         const job = await jobs.findJob(ref, deadline);
         if (job?.status !== 'SUCCEEDED') return job && detailsOf(job);
         const text = await jobs.findResult(ref, deadline);
@@ -63,7 +62,7 @@ export function createJobLookup(settings: Settings): JobLookup {
       const scope = principal === undefined ? { api } : { owner: hashOwner(api, principal) };
       const before = cursor === undefined ? undefined : parseCursor(cursor, status);
       const query = { ...scope, status, before, limit: limit + 1 };
-      const found = await asOwner(settings, (deadline) => jobs.listJobs(query, deadline));
+      const found = await asHost(settings, (deadline) => jobs.listJobs(query, deadline));
       const nextCursor = found.length > limit ? formatCursor(found[limit - 1] as Job, status) : undefined;
       return { jobs: found.slice(0, limit).map(detailsOf), nextCursor };
     },

@@ -2,7 +2,8 @@ import { announceDue } from '../../ingest/announce-due.js';
 import { wakeUps } from '../../ingest/events.js';
 import { report } from '../../ingest/report.js';
 import { jobStoreOf, type Settings } from '../../ingest/settings.js';
-import { anAge, asOwner, sweep } from '../../ingest/sweep.js';
+import { anAge, sweep } from '../../ingest/sweep.js';
+import { asHost } from '../../ingest/use-store.js';
 import { aBoolean, checkOptions } from '../../internal/options.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { EtlProblem } from '../../problems/problem.js';
@@ -68,7 +69,7 @@ export function createMaintenance(settings: Settings): Maintenance {
     },
     async queueStats() {
       const jobs = jobStoreOf(settings, 'queueStats');
-      return asOwner(settings, (deadline) => jobs.queueStats(api, deadline));
+      return asHost(settings, (deadline) => jobs.queueStats(api, deadline));
     },
   };
 }
@@ -82,7 +83,7 @@ async function requeue(caller: string, settings: Settings, options: RequeueOptio
   let step: RequeueOutcome[] = [];
   do {
     const request = { api: settings.name, jobId, after: step.at(-1), limit: REQUEUE_STEP_SIZE, evenIfOvertaken };
-    step = await asOwner(settings, (deadline) => jobs.requeueJobs(request, deadline));
+    step = await asHost(settings, (deadline) => jobs.requeueJobs(request, deadline));
     const overtaken = step.filter((job) => job.isOvertaken);
     for (const { id, correlationId } of overtaken) {
       const problem = new EtlProblem('etl_internal_error', { cause: new UsageError(OVERTAKEN) });

@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
-import { EtlProblem, refusal } from '../problems/problem.js';
+import { EtlProblem, refusal } from '../../problems/problem.js';
 
 type Decoder = (bytes: Uint8Array, options: { maxOutputLength: number; info: true }) => Promise<unknown>;
 

@@ -1,0 +1,51 @@
+// Every use of a store but a worker's goes through here, to wait for a connection and to retry transient failures.
+import { randomUUID } from 'node:crypto';
+import { Deadline } from '../internal/deadline.js';
+import { TransientError } from '../internal/transient-error.js';
+import type { KeyOutcome } from '../store/key-store.js';
+import { connectionsOf } from './limits/connections.js';
+import { withRetry } from './retry.js';
+import type { Settings } from './settings.js';
+
+/** The settings that say how a store is used. `runOnce` has them too, though it has no API. */
+export type StoreSettings = Pick<Settings, 'name' | 'store' | 'retry' | 'timeoutMs'>;
+
+/** Runs one operation of the store within the principal's share of the connections, and again after a transient failure. */
+export function useStore<T>(
+  { store, retry }: StoreSettings,
+  principal: string | undefined,
+  deadline: Deadline,
+  operation: (attempt: number) => Promise<T>,
+): Promise<T> {
+  return withRetry(retry, deadline, async (attempt) => {
+    const slot = await connectionsOf(store).take(principal, deadline);
+    try {
+      return await operation(attempt);
+    } finally {
+      if (deadline.cleanUp) void deadline.cleanUp.then(slot.release);
+      else slot.release();
+    }
+  });
+}
+
+/** Runs an operation that the host has asked for. It belongs to no principal, and has a time limit of its own. */
+export function asHost<T>(settings: StoreSettings, operation: (deadline: Deadline) => Promise<T>): Promise<T> {
+  return Deadline.within(settings.timeoutMs, (deadline) =>
+    useStore(settings, undefined, deadline, () => operation(deadline)),
+  );
+}
+
+/**
+ * A random text that a request stores with its key. If the ledger then shows this mark, the commit was the request's
+ * own, even if it only learns so on a second attempt. Any other mark means a replay.
+ */
+export const newMark = (): string => randomUUID().slice(-12);
+
+/**
+ * Passes on the outcome of a keyed operation, but makes `useStore` try again if a later attempt finds the key held.
+ * The holder is then most likely the earlier attempt's transaction, which is still ending after a lost connection.
+ */
+export function retryIfStillHeld(outcome: KeyOutcome, attempt: number): KeyOutcome {
+  if (outcome === 'in_progress' && attempt > 1) throw new TransientError('The key is still held');
+  return outcome;
+}
