@@ -60,12 +60,9 @@ describe('the row of a key', () => {
     const [batch, key] = [times(1000, () => ({ id: newKey() })), newKey()];
     const expected = batch.map(({ id }, index) => `Processed: ${recordId === false ? index : id}`).join('\n');
     expect([(await process(batch, { key })).text, (await process(batch, { key })).text]).toEqual([expected, expected]);
-    const [{ size, hash }] = await db.query(
-      `SELECT length(k::text) AS size, encode(hash, 'hex') AS hash FROM etl_contract.keys k WHERE api = $1`,
-      [api.settings.name],
-    );
+    const [{ size }] = await db.query(`SELECT length(k::text) AS size FROM etl_contract.keys k WHERE api = $1`, [
+      api.settings.name,
+    ]);
     expect(size).toBeLessThan(1000);
-    // This is how a server of version 2 reads a key. It tries again after this error, and then answers 503.
-    await expect(db.query('SELECT etl_contract.read_key($1, false)', [hash])).rejects.toMatchObject({ code: '55006' });
   });
 });

@@ -72,7 +72,7 @@ describe.runIf(hasPostgres)('on postgres.js', () => {
     }
     const prepared = await client`SELECT statement FROM pg_prepared_statements`;
     expect(prepared.length).toBeLessThan(70);
-    expect(prepared.map(({ statement }) => statement)).toContainEqual(expect.stringContaining('insert_key'));
+    expect(prepared.map(({ statement }) => statement)).toContainEqual(expect.stringContaining('add_key'));
   });
 
   test.each([

@@ -1,44 +1,51 @@
+// Taking an idempotency key, and finding out who has it if that fails.
 import type { Deadline } from '../../internal/deadline.js';
-import { sqlStateOf } from '../../store/error-facts.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../../store/key-store.js';
-import type { Statement } from '../driver/driver.js';
-import { KEY_TAKEN } from '../sql/codes.js';
-import { OWN_ROLE } from '../transaction/after-work.js';
+import type { Parameter } from '../driver/driver.js';
 import type { Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
-/** Limits the transaction's time, and locks and inserts the key. If the key is taken, it fails and so skips the rest. */
-export function takeKey(db: Database, key: NewKey, namesJob: boolean, deadline: Deadline, result?: string): Statement {
-  const { hash, digest, api, mark, response } = key;
+/** What a transaction has committed with its key, or that it has stored nothing because the key was not free. */
+export type Commit = { readonly result: string | undefined } | 'key_taken';
+
+interface AddKeyOptions {
+  /** Set unless an earlier statement has limited the transaction's time. */
+  readonly timeoutMs?: number;
+  readonly namesJob?: boolean;
+  /** The work's result, where that is known before the work runs. */
+  readonly result?: string | undefined;
+}
+
+/** An SQL expression that inserts the key, and is false if the key is not free. It takes a statement's first eight parameters. */
+export function addKey(
+  db: Database,
+  { hash, digest, api, mark, response }: NewKey,
+  { timeoutMs, namesJob = false, result }: AddKeyOptions,
+): { sql: string; values: Parameter[] } {
   return {
-    text: `SELECT ${OWN_ROLE}, ${db.schema}.insert_key($1::text::integer, $2, $3, $4, $5, $6, $7::text::boolean, $8)`,
-    values: [String(deadline.remainingMs), hash, digest, api, mark, response, String(namesJob), result],
-    isHot: true,
+    sql: `${db.schema}.add_key($1::text::integer, $2, $3, $4, $5, $6, $7::text::boolean, $8)`,
+    values: [timeoutMs?.toString(), hash, digest, api, mark, response, String(namesJob), result],
   };
 }
 
-/** Runs a transaction that starts with `takeKey` and gives its result, or finds out who has the key. */
+/** Runs a transaction that starts with `addKey`. If the key is not free, the ledger tells whether it is committed. */
 export function underKey<Tx>(
   db: Database<Tx>,
   { hash, digest, mark, response }: NewKey,
   deadline: Deadline,
-  transaction: (connection: Connection<Tx>) => Promise<string | undefined>,
+  transaction: (connection: Connection<Tx>) => Promise<Commit>,
 ): Promise<KeyOutcome> {
   return db.use(deadline, async (connection) => {
     for (;;) {
-      try {
-        return { digest, mark, response, result: await transaction(connection) };
-      } catch (error) {
-        if (sqlStateOf(error) !== KEY_TAKEN) throw error;
-      }
-      // A replay can lose the lock to another replay, so only the ledger can tell which this is.
+      const commit = await transaction(connection);
+      if (commit !== 'key_taken') return { digest, mark, response, result: commit.result };
       const { stored, hasEvicted } = await readKey(db, connection, hash, true, deadline);
       if (!hasEvicted) return stored ?? 'in_progress';
     }
   });
 }
 
-/** With `mayEvict`, a session that holds the key past its time limit is ended. */
+/** With `mayEvict`, a session that holds the key past its time limit is ended, which frees the key. */
 export async function readKey(
   db: Database,
   connection: Connection,

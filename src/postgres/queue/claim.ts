@@ -5,7 +5,7 @@ import type { Work } from '../../store/key-store.js';
 import type { Statement } from '../driver/driver.js';
 import { CLAIM_LOST } from '../sql/codes.js';
 import { timeAt } from '../times.js';
-import { afterWork } from '../transaction/after-work.js';
+import { RELEASE, restoreSettings } from '../transaction/after-work.js';
 import { COMMIT } from '../transaction/connection.js';
 import { commitAndHold, type Held, type Holder, holdAnew } from './hold.js';
 import { arrayOf, CLAIMED_JOB } from './job-rows.js';
@@ -29,7 +29,7 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
 
   async complete(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion = {}): Promise<boolean> {
     const { holder, held } = this;
-    const { db, connection } = holder;
+    const { connection } = holder;
     if (this.hasRun && !(await this.undoWork(deadline))) {
       await connection.close(deadline);
       return false;
@@ -39,8 +39,7 @@ export class PostgresClaim<Tx> implements Claim<Tx> {
     try {
       const result = await connection.run(work, deadline);
       this.hasAskedForNext = held.turnStart !== undefined && wantsNext?.() === true;
-      const open = { db, connection, role: held.role, hasSavepoint: true };
-      await afterWork(open, deadline, (first) => this.commit(first, results ?? [result], deadline));
+      await this.commit([RELEASE, restoreSettings(held.role)], results ?? [result], deadline);
     } catch (error) {
       if (sqlStateOf(error) !== CLAIM_LOST) throw error;
       isDone = false;

@@ -1,7 +1,7 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { NewJob } from '../../store/job-store.js';
 import type { KeyOutcome } from '../../store/key-store.js';
-import { takeKey, underKey } from '../keys/take-key.js';
+import { addKey, underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
@@ -11,23 +11,28 @@ const SMALL_JOB_BYTES = 65_536;
 export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome> {
   const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;
   const facts = [recordCount, payload.length <= SMALL_JOB_BYTES, skipsInvalid].map(String);
-  const insert = {
-    text: `INSERT INTO ${db.schema}.jobs
-      (id, api, owner, key_hash, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
-      VALUES ($1::text::uuid, $2::text, decode($3::text, 'hex'), decode($4::text, 'hex'), $5::text, $6::text, $7::text,
-        $8::text, $9::text, $10::text::integer, $11::text::boolean, $12::text::boolean)`,
-    values: [id, key.api, owner, key.hash, correlationId, principal, context, payload, result, ...facts],
-    isHot: true,
-  };
+  const columns = [id, owner, correlationId, principal, context, payload, result, ...facts];
+
   return underKey(db, key, deadline, async (connection) => {
+    const limit = db.limitTime(deadline.remainingMs);
+    const { sql, values } = addKey(db, key, { namesJob: true });
+    const insert = {
+      text: `INSERT INTO ${db.schema}.jobs
+        (key_hash, api, id, owner, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
+        SELECT decode($2::text, 'hex'), $4::text, $9::text::uuid, decode($10::text, 'hex'), $11::text, $12::text, $13::text,
+          $14::text, $15::text, $16::text::integer, $17::text::boolean, $18::text::boolean
+        WHERE ${sql} RETURNING true AS is_added`,
+      values: [...values, ...columns],
+      isHot: true,
+    };
     // The job is inserted before the check runs, so nothing that the check sets can affect it.
-    const take = takeKey(db, key, true, deadline);
-    const opening = [BEGIN, check ? db.beforeWork(take) : take, insert];
+    const statements = check ? [BEGIN, db.beforeWork(limit), insert] : [BEGIN, limit, insert, COMMIT];
+    const [, , inserted] = await connection.send(statements, deadline);
+    if (!inserted?.rows.length) return 'key_taken';
     if (check) {
-      await connection.send(opening, deadline);
       await connection.run(check, deadline);
+      await connection.send([COMMIT], deadline);
     }
-    await connection.send(check ? [COMMIT] : [...opening, COMMIT], deadline);
-    return undefined;
+    return { result: undefined };
   });
 }

@@ -8,14 +8,21 @@ CREATE TABLE etl_contract.migrations (
   PRIMARY KEY (version)
 );
 
+-- The ledger: one row for each committed idempotency key. The row is inserted in the transaction that writes the batch.
 CREATE TABLE etl_contract.keys (
   created_at timestamp with time zone NOT NULL DEFAULT now(),
+  -- SHA-256 of the API's name, the principal, the endpoint and the key.
   hash bytea NOT NULL,
+  -- SHA-256 of the batch's text, which tells a replay from a reused key.
   digest bytea NOT NULL,
+  -- Whether the key belongs to a job. Such a key is pruned with its job.
   names_job boolean NOT NULL,
   api text COLLATE "C" NOT NULL,
+  -- The id of the job, or what is needed to give the ids of the batch again.
   response text NOT NULL,
+  -- Random for each request, which can then tell its own commit from an earlier one. Keys of version 1 have none.
   mark text,
+  -- The target's receipt, and the records that were rejected.
   result text,
   PRIMARY KEY (hash)
 );
@@ -114,7 +121,8 @@ CREATE TYPE etl_contract.listed_job AS (
   failure text
 );
 
-CREATE FUNCTION etl_contract.limit_time_with_care(timeout_ms integer)
+-- Does the work of limit_time where the host has changed the settings. A stricter limit of the host stays.
+CREATE FUNCTION etl_contract.tighten_time_limits(timeout_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
   ms text := greatest(timeout_ms, 1);
@@ -264,34 +272,20 @@ BEGIN
   END IF;
 END $$;
 
-CREATE FUNCTION etl_contract.insert_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_mark text, key_response text, key_names_job boolean, key_result text)
-RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-  IF (CASE WHEN CASE
-    WHEN concat(current_setting('statement_timeout'), current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'), current_setting('synchronous_commit')) = '000on'
-      AND timeout_ms > 0 AND etl_contract.can_watch_clients()
-    THEN concat(set_config('statement_timeout', timeout_ms::text, true), set_config('lock_timeout', timeout_ms::text, true), set_config('idle_in_transaction_session_timeout', timeout_ms::text, true),
-      set_config('client_connection_check_interval', '500', true), pg_try_advisory_xact_lock_shared(1702128640, timeout_ms))
-    ELSE etl_contract.limit_time_with_care(timeout_ms) END IS NOT NULL THEN pg_try_advisory_xact_lock(etl_contract.lock_id(key_hash)) END) THEN
-    INSERT INTO etl_contract.keys (hash, digest, api, mark, response, names_job, result)
-    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job, key_result)
-    ON CONFLICT DO NOTHING;
-    IF FOUND THEN RETURN key_mark; END IF;
-  END IF;
-  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
-END $$;
-
+-- Stores a result with the key that this transaction has added, and gives that result.
+-- Its plan is kept for the whole session, so it must use the index even if it is made while the table is small.
 CREATE FUNCTION etl_contract.save_result(key_hash text, key_result text)
 RETURNS text LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+SET enable_seqscan=off AS $$
 BEGIN
-  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
-    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  IF current_setting('transaction_read_only') = 'on' THEN
+    RAISE 'etl-contract: the target has made its transaction read-only, and will run again' USING ERRCODE = 'ET003';
   END IF;
   UPDATE etl_contract.keys SET result = key_result WHERE hash = decode(key_hash, 'hex');
-  RETURN NULL;
+  RETURN key_result;
 END $$;
 
+-- Gives what is committed under a key. If nothing is, may_evict ends a session that holds the key past its time limit.
 CREATE FUNCTION etl_contract.look_up_key(key_hash text, may_evict boolean, OUT key_digest text, OUT key_mark text, OUT key_response text, OUT key_result text, OUT evicted boolean)
 RETURNS record LANGUAGE plpgsql
 SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
@@ -568,30 +562,56 @@ BEGIN
   RETURN FOUND;
 END $$;
 
-CREATE FUNCTION etl_contract.read_key(key_hash text, may_evict boolean, OUT key_digest text, OUT key_mark text, OUT key_response text, OUT key_result text, OUT evicted boolean)
-RETURNS record LANGUAGE plpgsql AS $$
-BEGIN
-  SELECT * INTO key_digest, key_mark, key_response, key_result, evicted FROM etl_contract.look_up_key(key_hash, may_evict);
-  IF ascii(key_response) = 9 THEN
-    RAISE 'etl-contract: a newer release has stored this key' USING ERRCODE = 'object_in_use';
-  END IF;
-END $$;
-
+-- Whether this platform can notice a dead client during a statement. It is immutable so that it runs only when a plan is made.
 CREATE FUNCTION etl_contract.can_watch_clients()
 RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN version() LIKE ANY ('{%linux%,%darwin%,%freebsd%}');
 END $$;
 
+-- Bounds the open transaction on the server's side, and makes its commit durable. Every transaction starts with it.
+-- A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
 CREATE FUNCTION etl_contract.limit_time(timeout_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
+  -- PL/pgSQL sets up each expression anew in every transaction, which costs more than running it. So one expression does
+  -- all the work in the usual case, where the host has left these settings at PostgreSQL's defaults.
   RETURN CASE
-    WHEN concat(current_setting('statement_timeout'), current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'), current_setting('synchronous_commit')) = '000on'
-      AND timeout_ms > 0 AND etl_contract.can_watch_clients()
-    THEN concat(set_config('statement_timeout', timeout_ms::text, true), set_config('lock_timeout', timeout_ms::text, true), set_config('idle_in_transaction_session_timeout', timeout_ms::text, true),
-      set_config('client_connection_check_interval', '500', true), pg_try_advisory_xact_lock_shared(1702128640, timeout_ms))
-    ELSE etl_contract.limit_time_with_care(timeout_ms) END;
+    WHEN concat(
+        current_setting('statement_timeout'), current_setting('lock_timeout'),
+        current_setting('idle_in_transaction_session_timeout'), current_setting('synchronous_commit')
+      ) = '000on' AND timeout_ms > 0 AND etl_contract.can_watch_clients()
+    THEN concat(
+      set_config('statement_timeout', timeout_ms::text, true),
+      set_config('lock_timeout', timeout_ms::text, true),
+      set_config('idle_in_transaction_session_timeout', timeout_ms::text, true),
+      set_config('client_connection_check_interval', '500', true),
+      pg_try_advisory_xact_lock_shared(1702128640, timeout_ms))
+    ELSE etl_contract.tighten_time_limits(timeout_ms) END;
+END $$;
+
+-- Inserts the key. It gives false, without waiting, if the key is committed or in progress.
+-- With timeout_ms it first calls limit_time, which saves a statement.
+CREATE FUNCTION etl_contract.add_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_mark text, key_response text, key_names_job boolean, key_result text)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  -- The lock keeps the INSERT from waiting for a rival that has inserted the same key and not yet committed.
+  IF (timeout_ms IS NULL OR etl_contract.limit_time(timeout_ms) IS NOT NULL)
+    AND pg_try_advisory_xact_lock(etl_contract.lock_id(key_hash))
+  THEN
+    INSERT INTO etl_contract.keys (hash, digest, api, mark, response, names_job, result)
+    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job, key_result)
+    ON CONFLICT DO NOTHING;
+    RETURN FOUND;
+  END IF;
+  RETURN false;
+END $$;
+
+-- Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.
+CREATE FUNCTION etl_contract.refuse_taken_key()
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
 END $$;
 
 CREATE FUNCTION etl_contract.overtaken_until(line bytea)

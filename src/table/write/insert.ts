@@ -54,12 +54,10 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   const { table } = source;
   if (insertsAll(table)) return { source, text: plainInsert(source), isHot: mayPrepare };
   const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}', ${COUNTS}, ${source.count} - count(*))`;
-  const save = savingSchema
-    ? `, ${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts}) AS saved`
-    : '';
+  const saved = savingSchema ? `${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts})` : counts;
   // A plan that was kept from when the table was small would read all of it for each record.
   const readsTable = keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
-  return { source, text: countingInsert(source, `${counts} AS counts${save}`), isHot: mayPrepare && !readsTable };
+  return { source, text: countingInsert(source, `${saved} AS counts`), isHot: mayPrepare && !readsTable };
 }
 
 /** For `countingInsert`: how many rows were inserted, and how many updated. */
