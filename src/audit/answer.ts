@@ -1,26 +1,27 @@
 import { isObject } from '../internal/options.js';
 import { type ProblemCode, problemCatalog } from '../problems/catalog.js';
-import { type AuditCheck, Breach } from './check.js';
+import { type AuditCheck, CheckFailed } from './check.js';
 import type { Secrets } from './secrets.js';
 import type { Reply } from './transport.js';
 
-export type Caller = 'owner' | 'other' | 'nobody';
+/** Whose credentials a request has: those of `headers`, those of `otherHeaders`, or none. */
+export type Credentials = 'first' | 'second' | 'nobody';
 
-export interface Question {
+export interface AuditRequest {
   readonly method: 'GET' | 'POST';
-  /** Below the base URL. */
+  /** The path below the base URL. */
   readonly path: string;
-  /** Tells this request from others in a message, as in "with a short key". */
+  /** Words that identify the request in a message, such as "with a short key". */
   readonly what?: string;
-  /** That of the check that asks. */
+  /** The level of the check that sends the request. */
   readonly level: AuditCheck['level'];
-  readonly as?: Caller;
+  readonly as?: Credentials;
   readonly key?: string | undefined;
   readonly body?: string | Uint8Array<ArrayBuffer>;
   readonly headers?: Readonly<Record<string, string>>;
 }
 
-/** A response, with the ways to hold it to the contract. Each throws a `Breach` that names the request. */
+/** A response, with assertions on it. One that does not hold throws a `CheckFailed` that names the request. */
 export class Answer {
   readonly status: number;
   readonly text: string;
@@ -28,7 +29,7 @@ export class Answer {
   readonly json: Readonly<Record<string, unknown>>;
 
   constructor(
-    readonly question: Question,
+    readonly request: AuditRequest,
     private readonly reply: Reply,
     private readonly secrets: Secrets,
   ) {
@@ -45,23 +46,23 @@ export class Answer {
     return this.header('content-type')?.split(';')[0]?.trim().toLowerCase();
   }
 
-  /** Such as `409 "etl_job_submission_in_progress"`. */
+  /** The status and the code, such as `409 "etl_job_submission_in_progress"`. */
   get summary(): string {
     const { errorCode } = this.json;
     return errorCode === undefined ? String(this.status) : `${this.status} ${this.secrets.quote(errorCode)}`;
   }
 
-  breach(message: string): Breach {
-    return new Breach(`${describeQuestion(this.question)}: ${message}`);
+  failure(message: string): CheckFailed {
+    return new CheckFailed(`${describeRequest(this.request)}: ${message}`);
   }
 
   expect(holds: unknown, expected: string, found: unknown): this {
-    if (!holds) throw this.breach(`expected ${expected}, got ${this.secrets.quote(found)}`);
+    if (!holds) throw this.failure(`expected ${expected}, got ${this.secrets.quote(found)}`);
     return this;
   }
 
   expectStatus(status: number): this {
-    if (this.status !== status) throw this.breach(`expected ${status}, got ${this.summary}`);
+    if (this.status !== status) throw this.failure(`expected ${status}, got ${this.summary}`);
     return this;
   }
 
@@ -74,9 +75,9 @@ export class Answer {
     return this.expect(this.header(name) === value, expected, this.header(name));
   }
 
-  /** A keyed success, of the execution that committed or of a replay. */
+  /** Expects the success of a request with a key: a replay, or else the first execution. */
   expectKeyed(replayed: boolean): this {
-    this.expectStatus(this.question.path.startsWith('/jobs') ? 202 : 200);
+    this.expectStatus(this.request.path.startsWith('/jobs') ? 202 : 200);
     return this.expectHeader('Idempotency-Replayed', String(replayed));
   }
 
@@ -84,15 +85,15 @@ export class Answer {
     return this.status === problemCatalog[code].status && this.json.errorCode === code;
   }
 
-  /** Only the status and the code: the `problem` checks judge the form of every refusal. */
+  /** Checks only the status and the code. The `problem.*` checks later examine the form of every refusal. */
   expectProblem(code: ProblemCode): this {
-    if (!this.is(code)) throw this.breach(`expected ${problemCatalog[code].status} "${code}", got ${this.summary}`);
+    if (!this.is(code)) throw this.failure(`expected ${problemCatalog[code].status} "${code}", got ${this.summary}`);
     return this;
   }
 }
 
-/** A job's id comes from the server, so it is left out. */
-export function describeQuestion({ method, path, what }: Question): string {
+/** A job's id is left out of the message, because it is text from the server. */
+export function describeRequest({ method, path, what }: AuditRequest): string {
   return [method, path.replace(/^\/jobs\/.*/, '/jobs/{id}'), what].filter(Boolean).join(' ');
 }
 

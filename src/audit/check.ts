@@ -1,20 +1,17 @@
 export interface AuditCheck {
-  /** Stable between releases. */
+  /** The id, such as `key.replay`, stays the same between releases. */
   readonly id: string;
-  /** `required` is what mightyETL itself promises. A `recommended` check never fails the audit. */
+  /** A `required` check tests what the mightyETL API itself promises. A `recommended` check never fails the audit. */
   readonly level: 'required' | 'recommended';
+  /** What the check expects, in one line. */
   readonly title: string;
 }
 
-/** The server broke the rule. */
-export class Breach extends Error {}
+/** The server broke the rule that the check tests. */
+export class CheckFailed extends Error {}
 
-/** The rule cannot be judged on this server with these options. */
-export class NotJudged extends Error {}
+/** The rule cannot be tested on this server with these options. */
+export class CheckSkipped extends Error {}
 
-/** No further check can tell anything. */
-export class Halt extends Error {}
-
-export function ensure(holds: unknown, message: string): asserts holds {
-  if (!holds) throw new Breach(message);
-}
+/** No further check could show anything, for example because the server is unreachable. */
+export class AuditStopped extends Error {}

@@ -6,19 +6,19 @@ import type { AuditCheck } from './check.js';
 type HeaderValues = Readonly<Record<string, string>>;
 
 export interface AuditOptions {
-  /** Ends in the API's base path. */
+  /** The URL of the API with its base path, such as `https://example.com/api/etl`. */
   readonly baseUrl: string;
-  /** The credentials of a principal. */
+  /** The headers that carry the credentials of a principal. */
   readonly headers: HeaderValues;
-  /** Those of a second principal. Without them the checks of owner scope are skipped. */
+  /** The headers of a second principal. Without them, the `owner.*` checks are skipped. */
   readonly otherHeaders?: HeaderValues | undefined;
   /** The JSON text of a small batch that the server accepts. It turns on the `write` checks, and is stored once. */
   readonly write?: string | undefined;
-  /** The server's byte limit, where it is above the default of 1 MiB. */
+  /** Give the server's byte limit here if it is above the default of 1 MiB. */
   readonly maxPayloadBytes?: number | undefined;
-  /** Ids of checks to leave out, or groups such as `job`. */
+  /** The ids of checks to leave out, or the names of groups such as `job`. */
   readonly skip?: readonly string[] | undefined;
-  /** For each request. Default 10,000. */
+  /** The time limit of each request. The default is 10,000. */
   readonly timeoutMs?: number | undefined;
 }
 
@@ -28,7 +28,7 @@ function isBaseUrl(text: unknown): boolean {
   return /^https?:$/.test(protocol) && !(username || password || search || hash);
 }
 
-// Checked here because fetch would quote a bad value, which is a credential, in its error.
+// Headers are checked here, because `fetch` would quote a bad value, which is a credential, in its error.
 const isHeader = ([name, value]: [string, unknown]): boolean =>
   /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value === 'string' && /^[\t -~]*$/.test(value);
 

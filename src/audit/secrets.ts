@@ -8,7 +8,7 @@ export class Secrets {
 
   constructor({ headers, otherHeaders }: AuditOptions) {
     const whole = [headers, otherHeaders ?? {}].flatMap((each) => Object.values(each)).map((value) => value.trim());
-    // The token of "Bearer token", and each value of a cookie.
+    // A server may also echo only the token of "Bearer token", or one value of a cookie.
     const tokens = whole
       .flatMap((value) => value.split(/;\s*/))
       .map((part) => part.replace(/^[\w-]+( +|=(?=[^=]))/, ''));
@@ -16,12 +16,12 @@ export class Secrets {
     this.values = forms.filter((value) => value !== '').sort((a, b) => b.length - a.length);
   }
 
-  /** A short value may be in any text by chance, and one that is in the URL, as a tenant's name may be, is no secret. */
+  /** This ignores short values, which may be in any text by chance, and values in the URL, which are no secret. */
   appearIn(text: string, url: string): boolean {
     return this.values.some((value) => value.length >= 12 && text.includes(value) && !url.includes(value));
   }
 
-  /** Makes a value from the server fit to print. */
+  /** Quotes a value from the server for a message, shortened and with the credentials hidden. */
   quote(value: unknown): string {
     if (value === undefined || value === null) return 'none';
     if (typeof value === 'object') return Array.isArray(value) ? 'an array' : 'an object';

@@ -1,7 +1,7 @@
-import { Breach } from './check.js';
+import { CheckFailed } from './check.js';
 
 /** The request got no complete answer. */
-export class NoAnswer extends Breach {}
+export class NoAnswer extends CheckFailed {}
 
 export interface Reply {
   readonly status: number;
@@ -11,7 +11,7 @@ export interface Reply {
 
 const MAX_RESPONSE_BYTES = 1_048_576;
 
-/** Sends one request. A redirect is an answer like any other, so credentials go nowhere but to `url`. */
+/** Sends one request. It follows no redirect, so that the credentials go nowhere but to `url`. */
 export async function transmit(url: string, init: RequestInit, timeoutMs: number): Promise<Reply> {
   const signal = AbortSignal.timeout(timeoutMs);
   try {

@@ -7,11 +7,11 @@ import {
 } from '../problems/catalog.js';
 import { FIRST_DELAY_MS, LONGEST_DELAY_MS, retryAdvice, retryByStatus, retryClassOf } from '../problems/retry.js';
 
-/** What `retryAdvice` knows beyond the class of each code and status. */
+/** The further rules of `retryAdvice` as data, so that a client in another language can follow them. */
 export interface RetryRules {
-  /** For a status that `retryByStatus` does not list. */
+  /** The retry class of a status that `retryByStatus` does not list. */
   readonly byStatusClass: Readonly<Record<'4xx' | '5xx' | 'other', RetryClass>>;
-  /** For a request that got no answer. */
+  /** The retry class of a request that got no answer. */
   readonly networkError: RetryClass;
   /** A request that may write and has no key keeps `backoff` only for these codes and statuses. */
   readonly unkeyed: {
@@ -19,15 +19,19 @@ export interface RetryRules {
     readonly retryStatuses: readonly number[];
     readonly otherwise: RetryClass;
   };
-  /** `jitter` is the share of each delay that is left to chance. */
+  /** How the delay grows from one attempt to the next. `jitter` is the share of each delay that is random. */
   readonly backoff: Readonly<Record<'firstDelayMs' | 'factor' | 'longestDelayMs' | 'jitter', number>>;
 }
 
 /** The content of `catalog.json`. */
 export interface CatalogData {
+  /** The problems of the three endpoints. */
   readonly problems: readonly ProblemDefinition[];
+  /** The problems of the optional routes that list and cancel jobs. */
   readonly jobRouteProblems: readonly ProblemDefinition[];
+  /** The built-in codes that a `FAILED` job can have as its `failureCode`. */
   readonly jobFailureCodes: readonly string[];
+  /** The retry class of a response that has no known code, by its status. */
   readonly retryByStatus: Readonly<Record<number, RetryClass>>;
   readonly retryRules: RetryRules;
 }

@@ -1,34 +1,34 @@
-import { batch, record } from './batch-schemas.js';
 import { type CatalogData, catalogData } from './catalog-data.js';
-import { acceptedJob, job, jobPage } from './job-schemas.js';
-import { NamedSchemas, type Reference, type Schema } from './named-schemas.js';
+import { anyServer, type DescribedApi } from './described-api.js';
+import { mapSubschemas } from './json-schema/subschemas.js';
 import { documentOf, type OpenApiDocument } from './openapi.js';
-import { problemDescription, problemSchema } from './problem-schemas.js';
-import { receipt } from './receipt-schemas.js';
-import { anyServer, type Subject } from './subject.js';
-import { mapSubschemas } from './subschemas.js';
+import { batch, record } from './schemas/batch.js';
+import { acceptedJob, job, jobPage } from './schemas/job.js';
+import { NamedSchemas, type Reference, type Schema } from './schemas/named.js';
+import { problemDescription, problemSchema } from './schemas/problem.js';
+import { receipt } from './schemas/receipt.js';
 
-/** The data files of the package, by their path below it. */
+/** The data files of the package, by their path within it. */
 export interface ContractFiles {
   'catalog.json': CatalogData;
   'openapi.json': OpenApiDocument;
   [schema: `schemas/v1/${string}.json`]: Schema;
 }
 
-type Body = (subject: Subject, named: NamedSchemas) => Reference;
+type Body = (api: DescribedApi, named: NamedSchemas) => Reference;
 
-const problem: Body = (subject, named) =>
+const problem: Body = (api, named) =>
   named.refer('Problem', () => ({
     description: 'An RFC 9457 problem with one of the codes in catalog.json.',
     type: 'object',
-    oneOf: [...subject.settings.problems.values()].map((definition) => problemSchema(definition, subject, named)),
+    oneOf: [...api.settings.problems.values()].map((definition) => problemSchema(definition, api, named)),
   }));
 
-/** A published schema never changes, so what a query adds to a body has a file of its own. */
+/** A published schema never changes, so the members that `receipt` and `onInvalid` add are in separate files. */
 const withoutReceipts =
   (body: Body): Body =>
-  (subject, named) =>
-    body({ ...subject, isWithoutReceipts: true }, named);
+  (api, named) =>
+    body({ ...api, isWithoutReceipts: true }, named);
 
 const bodies: Record<string, Body> = {
   batch,
@@ -43,14 +43,14 @@ const bodies: Record<string, Body> = {
   'receipt-problem': problem,
 };
 
-/** The contract that every server keeps, whatever its options. The build writes these files. */
+/** Returns the contract that every server keeps, whatever its options. The build writes these files. */
 export function contractFiles(): ContractFiles {
-  const subject = anyServer();
+  const api = anyServer();
   const schemas = Object.entries(bodies).map(([name, body]) => {
     const path = `schemas/v1/${name}.json`;
-    return [path, standalone(path, body, subject)];
+    return [path, standalone(path, body, api)];
   });
-  const openApi = documentOf([subject], {
+  const openApi = documentOf([api], {
     license: { name: 'MIT', identifier: 'MIT' },
     securityScheme: { type: 'http', scheme: 'bearer', description: 'The host authenticates, and may use another way.' },
   });
@@ -59,10 +59,10 @@ export function contractFiles(): ContractFiles {
   );
 }
 
-/** A file that holds all it refers to, so that it loads alone. */
-function standalone(path: string, body: Body, subject: Subject): Schema {
+/** Makes a schema file that holds everything it refers to, so that it can be loaded alone. */
+function standalone(path: string, body: Body, api: DescribedApi): Schema {
   const named = new NamedSchemas('#/$defs/');
-  const title = body(subject, named).$ref.split('/').pop() as string;
+  const title = body(api, named).$ref.split('/').pop() as string;
   const { [title]: root, ...$defs } = Object.fromEntries(named.byName);
   return withoutFormats({
     $schema: 'https://json-schema.org/draft/2020-12/schema',
@@ -73,7 +73,7 @@ function standalone(path: string, body: Body, subject: Subject): Schema {
   });
 }
 
-/** Formats are hints for generators. A strict validator refuses them without a plug-in, and patterns do the checking. */
+/** Removes `format`, which a strict validator refuses without a plug-in. The patterns check the same. */
 function withoutFormats({ format: _, ...schema }: Schema): Schema {
   return mapSubschemas(schema, withoutFormats);
 }

@@ -1,6 +1,6 @@
 import { KEY_PROFILE } from '../idempotency/key.js';
 import { CORRELATION_ID } from '../ingest/events.js';
-import type { Schema } from './named-schemas.js';
+import type { Schema } from './schemas/named.js';
 
 /** An OpenAPI Header Object. */
 export interface Header {
@@ -16,10 +16,11 @@ export const delaySeconds: Schema = { type: 'integer', minimum: 0 };
 const key = KEY_PROFILE.source.slice(1, -1);
 export const idempotencyKey: Schema = { ...text, pattern: `^(${key}|"${key}"(;.*)?)$` };
 
+/** `always` describes a required header or parameter, and `sometimes` an optional one. */
 export const always = (description: string, schema: Schema): Header => ({ description, required: true, schema });
 export const sometimes = (description: string, schema: Schema): Header => ({ description, required: false, schema });
 
-/** On every response. */
+/** These headers are on every response. */
 export const commonHeaders: Readonly<Record<string, Header>> = {
   'Cache-Control': always('No response may be cached.', { ...text, const: 'no-store' }),
   'X-Content-Type-Options': always('The media type is as labelled.', { ...text, const: 'nosniff' }),
@@ -35,7 +36,7 @@ export function parameter(place: 'header' | 'path' | 'query', name: string, deta
   return { name, in: place, ...details };
 }
 
-/** Of every request. A value that does not fit is ignored, so their schemas refuse nothing. */
+/** Every request may have these. The server ignores a value that does not fit, so their schemas allow any text. */
 export const commonParameters: Readonly<Record<string, object>> = {
   CorrelationId: parameter(
     'header',

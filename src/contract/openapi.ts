@@ -1,26 +1,26 @@
 import type { EtlApi } from '../http/create-api.js';
 import { aText, checkOptions, isObject, rule } from '../internal/options.js';
+import type { DescribedApi } from './described-api.js';
 import { commonHeaders, commonParameters } from './headers.js';
-import { NamedSchemas, pascalCase, type Schema } from './named-schemas.js';
-import { pathsOf, SECURITY_SCHEME } from './paths.js';
-import type { Subject } from './subject.js';
+import { pathsOf, SECURITY_SCHEME } from './operations/paths.js';
+import { NamedSchemas, pascalCase, type Schema } from './schemas/named.js';
 
 type Members = { readonly [member: string]: unknown };
 
 export interface OpenApiOptions {
-  /** Default: the API's `name`. */
+  /** The title of the document. The default is the API's `name`. */
   readonly title?: string;
-  /** The version of your API. Default `1.0.0`. */
+  /** The version of your API. The default is `1.0.0`. */
   readonly version?: string;
-  /** Where the API is mounted, with the host's prefix and without `basePath`. Default `[{ url: '/' }]`. */
+  /** Where the API is mounted, with your own prefix and without `basePath`. The default is `[{ url: '/' }]`. */
   readonly servers?: readonly ({ readonly url: string } & Members)[];
-  /** An OpenAPI Security Scheme Object. Default: the HTTP scheme that `wwwAuthenticate` names. */
+  /** An OpenAPI Security Scheme Object. The default is the HTTP scheme that `wwwAuthenticate` names. */
   readonly securityScheme?: { readonly type: keyof typeof schemeMembers } & Members;
-  /** An OpenAPI License Object. */
+  /** An OpenAPI License Object, for the document's `info`. */
   readonly license?: { readonly name: string } & Members;
 }
 
-/** Plain JSON that shares nothing with the API, so it is yours to change. */
+/** The document is plain JSON and shares no object with the API, so you may change it. */
 export interface OpenApiDocument {
   openapi: string;
   info: { title: string; version: string; [member: string]: unknown };
@@ -62,29 +62,29 @@ const DESCRIPTION =
   'Retry-safe batch ingestion: a batch with an Idempotency-Key is stored exactly once. A failure is an RFC 9457 ' +
   'problem. Retry only those of the class `backoff`, with the same key and body.';
 
-/** The OpenAPI 3.1 document of one API, or of an array of them: routes, limits, record schemas and problems. */
+/** Returns the OpenAPI 3.1 document of one API or several, with their routes, limits, record schemas and problems. */
 export function openApiFor(apis: EtlApi | readonly EtlApi[], options: OpenApiOptions = {}): OpenApiDocument {
   const all = [apis].flat();
   if (all.length === 0 || !all.every((api) => Array.isArray(api?.routes))) {
     throw new TypeError('openApiFor: the first argument must come from createEtlApi, or be an array of such');
   }
   checkOptions('openApiFor', options, rules);
-  const subjects = all.map(({ settings, routes }) => ({ settings, routes, isGeneric: false }));
-  return documentOf(Array.isArray(apis) ? labelled(subjects) : subjects, options);
+  const described = all.map(({ settings, routes }) => ({ settings, routes, isGeneric: false }));
+  return documentOf(Array.isArray(apis) ? labelled(described) : described, options);
 }
 
-export function documentOf(subjects: readonly Subject[], options: OpenApiOptions): OpenApiDocument {
+export function documentOf(described: readonly DescribedApi[], options: OpenApiOptions): OpenApiDocument {
   const {
-    title = subjects.map(({ settings }) => settings.name).join(', '),
+    title = described.map(({ settings }) => settings.name).join(', '),
     version = '1.0.0',
     servers = [{ url: '/' }],
-    securityScheme = { type: 'http', scheme: sharedScheme(subjects) },
+    securityScheme = { type: 'http', scheme: sharedScheme(described) },
     license,
   } = options;
   const schemas = new Map<string, Schema>();
   const paths: Record<string, object> = {};
-  for (const subject of subjects) {
-    const own = pathsOf(subject, new NamedSchemas('#/components/schemas/', subject.label, schemas));
+  for (const api of described) {
+    const own = pathsOf(api, new NamedSchemas('#/components/schemas/', api.label, schemas));
     const taken = Object.keys(own).find((path) => path in paths);
     if (taken) throw new TypeError(`openApiFor: two APIs have the path ${taken}; give each its own "basePath"`);
     Object.assign(paths, own);
@@ -104,19 +104,21 @@ export function documentOf(subjects: readonly Subject[], options: OpenApiOptions
   return JSON.parse(JSON.stringify(document));
 }
 
-function labelled(subjects: readonly Subject[]): Subject[] {
+function labelled(described: readonly DescribedApi[]): DescribedApi[] {
   const labels = new Set<string>();
-  return subjects.map((subject) => {
-    const wanted = pascalCase(subject.settings.name).replace(/^(?![a-z])/i, 'Api');
+  return described.map((api) => {
+    const wanted = pascalCase(api.settings.name).replace(/^(?![a-z])/i, 'Api');
     let label = wanted;
     for (let count = 2; labels.has(label); count++) label = `${wanted}${count}`;
     labels.add(label);
-    return { ...subject, label };
+    return { ...api, label };
   });
 }
 
-function sharedScheme(subjects: readonly Subject[]): string | undefined {
-  const schemes = new Set(subjects.map(({ settings }) => settings.wwwAuthenticate.replace(/[ ,].*/, '').toLowerCase()));
+function sharedScheme(described: readonly DescribedApi[]): string | undefined {
+  const schemes = new Set(
+    described.map(({ settings }) => settings.wwwAuthenticate.replace(/[ ,].*/, '').toLowerCase()),
+  );
   if (schemes.size > 1)
     throw new TypeError('openApiFor: the APIs differ in "wwwAuthenticate"; give a "securityScheme"');
   return [...schemes][0];

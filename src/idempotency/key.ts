@@ -4,7 +4,7 @@ import { EtlProblem } from '../problems/problem.js';
 export const KEY_PROFILE = /^[A-Za-z0-9._:-]{16,128}$/;
 
 /**
- * Reads an `Idempotency-Key` header: an RFC 9651 String, or the same characters bare.
+ * Reads an `Idempotency-Key` header: a string in quotes (RFC 9651), or the same characters without them.
  * Throws `etl_invalid_idempotency_key`, also for an absent, empty or repeated header.
  */
 export function parseIdempotencyKey(header: string | readonly string[] | null | undefined): string {
@@ -20,14 +20,14 @@ export function formatIdempotencyKey(key: string): string {
   return serializeItem(key);
 }
 
-/** A key that comes from code has no header to fit into. Throws `etl_invalid_idempotency_key`. */
+/** Checks a key that is given in code. It need not fit into a header, so any text of 1 to 512 characters will do. */
 export function checkKey(key: unknown): string {
   if (typeof key !== 'string' || !/^\P{Cs}{1,512}$/u.test(key)) throw new EtlProblem('etl_invalid_idempotency_key');
   return key;
 }
 
 function unquote(line: string): unknown {
-  // Nearly every key is only that, with no escape and no parameter.
+  // Nearly every key has no escape and no parameter, and needs no parser.
   if (/^"[\w.:-]*"$/.test(line)) return line.slice(1, -1);
   try {
     return parseItem(line)[0];

@@ -1,9 +1,9 @@
-import type { References } from './references.js';
+import type { References } from './reading/references.js';
+import type { SchemaReader } from './reading/schema-reader.js';
+import type { Validator } from './reading/validator.js';
 import type { Report } from './rules.js';
-import type { SchemaReader } from './schema-reader.js';
-import type { Validator } from './validator.js';
 
-/** What the rules of one run share. */
+/** What the checks of one run share. */
 export interface Context {
   readonly report: Report;
   readonly references: References;

@@ -1,35 +1,38 @@
-import { checkBaseline, checkCatalog, type Entry, readCatalog } from './catalog.js';
+// The lint reads the files that describe an API into `FileNode`s (reading/), and runs the checks in checks/ on them. Each
+// check reports its findings under the id of a rule in rules.ts.
+import { checkBaseline, checkCatalog, type Entry, readCatalog } from './checks/catalog.js';
+import { checkExampleFile } from './checks/example-files.js';
+import { checkCoverage, checkResponses } from './checks/openapi.js';
+import { readResponses } from './checks/responses.js';
+import { checkSchemaFolder } from './checks/schema-folder.js';
 import type { Context } from './context.js';
-import { checkExampleFile } from './example-files.js';
-import { Files } from './files.js';
-import { checkCoverage, checkResponses } from './openapi.js';
-import { References } from './references.js';
-import { readResponses } from './responses.js';
+import { Files } from './reading/files.js';
+import { References } from './reading/references.js';
+import { SchemaReader } from './reading/schema-reader.js';
+import { Validator } from './reading/validator.js';
 import { type Finding, isNamedBy, type Report } from './rules.js';
-import { checkSchemaFolder } from './schema-folder.js';
-import { SchemaReader } from './schema-reader.js';
-import { Validator } from './validator.js';
 
+/** Each option but `skip` is the path of a file or folder, as `etl-contract lint --help` describes it. */
 export interface LintOptions {
   readonly catalog?: string;
   readonly openapi?: string;
   readonly schemaDir?: string;
   readonly examples?: string;
   readonly baseline?: string;
-  /** Ids of rules to turn off, or groups such as `leak`. */
+  /** The ids of rules to turn off, or the names of groups such as `leak`. */
   readonly skip?: readonly string[];
 }
 
 export interface LintResult {
   readonly ok: boolean;
   readonly checked: { readonly files: number; readonly codes: number; readonly responses: number };
-  /** By file and line. */
+  /** The findings are sorted by file and line. */
   readonly findings: readonly Finding[];
 }
 
 /** Checks the files that describe an RFC 9457 API, each by itself and against the others. */
 export function lintContract(options: LintOptions): LintResult {
-  // What many operations share is reported once.
+  // A finding in a response that many operations share is reported only once.
   const found = new Map<string, Finding>();
   const report: Report = (rule, { file, line, place }, message) =>
     void found.set(JSON.stringify([rule, file, place, message]), { rule, file, line, place, message });

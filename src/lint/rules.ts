@@ -1,4 +1,4 @@
-/** Every rule of the lint. The ids are stable between releases. */
+/** Every rule of the lint, with the case in which it fails. The ids stay the same between releases. */
 export const lintRules = {
   'file.unreadable': 'a file is not JSON or YAML in UTF-8',
   'file.repeated-key': 'an object has a key twice',
@@ -36,7 +36,7 @@ export const isNamedBy = (id: string, name: string): boolean => id === name || i
 export interface Location {
   readonly file: string;
   readonly line: number;
-  /** An RFC 6901 pointer into the file; empty for the file as a whole. */
+  /** An RFC 6901 pointer into the file. It is empty for the file as a whole. */
   readonly place: string;
 }
 

@@ -1,18 +1,38 @@
-/** What a caller should do about a problem. Only `backoff` is ever retried by a program. */
+// The catalog of built-in problems. Types, responses, catalog.json, the schemas and the OpenAPI document all come from
+// these entries. docs/development.md has the steps for adding one.
+
+/**
+ * What a client should do about a problem. A program should retry only `backoff`.
+ *
+ * - `fix`: correct the request.
+ * - `authenticate`: get valid credentials.
+ * - `backoff`: wait, and send the same key and body again.
+ * - `conflict`: send the key's original body, or use a new key for a new batch.
+ * - `never`: give up, since the answer will not change.
+ * - `operator`: tell whoever runs the server.
+ */
 export type RetryClass = 'fix' | 'authenticate' | 'backoff' | 'conflict' | 'never' | 'operator';
 
+/** The JSON type of a further member in the body of one of your own problems. */
 export type ExtensionType = 'string' | 'number' | 'integer' | 'boolean' | 'array' | 'object';
 
+/** One entry of a catalog. */
 export interface ProblemDefinition<Code extends string = string> {
+  /** The code that clients branch on. */
   readonly errorCode: Code;
+  /** The URI that identifies the problem (RFC 9457 §3.1.1). */
   readonly type: string;
+  /** The HTTP status of the response, from 400 to 599. */
   readonly status: number;
+  /** A short name of the problem, for people. */
   readonly title: string;
+  /** What a person should check. It is the same in every response. */
   readonly detail: string;
+  /** What a client should do about the problem. */
   readonly retry: RetryClass;
-  /** The body member that carries the code, where it is not `errorCode`. */
+  /** The body member that carries the code, if that is not `errorCode`. */
   readonly codeMember?: string;
-  /** Further body members that this problem may carry. */
+  /** The further members that the body may have, each with its type. */
   readonly extensions?: Readonly<Record<string, ExtensionType>>;
 }
 

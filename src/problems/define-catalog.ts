@@ -13,24 +13,31 @@ import { type ExtensionType, findDefinition, type ProblemDefinition, type RetryC
 import { EtlProblem, type ProblemOptions } from './problem.js';
 import { retryClassOf } from './retry.js';
 
+/** One of your own problems, as you give it to `defineCatalog`. */
 export interface ProblemSpec {
+  /** The code that clients branch on. It has 1 to 128 letters, digits, `_`, `.` or `-`. */
   readonly errorCode: string;
+  /** The HTTP status of the response, from 400 to 599. */
   readonly status: number;
+  /** A short name of the problem, for people. */
   readonly title: string;
+  /** What a person should check. It is the same in every response. */
   readonly detail: string;
-  /** Default: `typePrefix` and the code with hyphens. */
+  /** The URI that identifies the problem. The default is `typePrefix` and then the code, with `-` for each `_`. */
   readonly type?: string;
-  /** Default: by status. */
+  /** What a client should do about the problem. The default follows from the status, as in `retryByStatus`. */
   readonly retry?: RetryClass;
+  /** The further members that the body may have, each with its type, such as `{ limit: 'integer' }`. */
   readonly extensions?: Readonly<Record<string, ExtensionType>>;
 }
 
 export interface CatalogOptions<Specs extends readonly ProblemSpec[]> {
+  /** The start of each problem's `type`, such as `https://example.com/problems/`. */
   readonly typePrefix: string;
   readonly problems: Specs;
-  /** Default `errorCode`. */
+  /** The body member that carries the code. The default is `errorCode`. */
   readonly codeMember?: 'errorCode' | 'code';
-  /** A relative `type` resolves differently under each request path, so RFC 9457 §3.1.1 advises against it. */
+  /** Allows a relative `type`. RFC 9457 §3.1.1 advises against one, since it resolves differently under each path. */
   readonly allowRelativeType?: boolean;
 }
 
@@ -47,8 +54,9 @@ type ExtensionsOf<Spec> = Spec extends { extensions: infer Declared extends Reco
   ? { readonly [Name in keyof Declared]?: ExtensionValues[Declared[Name]] }
   : Record<string, never>;
 
+/** Your own problems. List the catalog in the API's `catalogs` option, and throw what `problem` returns. */
 export interface OwnCatalog<Spec extends ProblemSpec = ProblemSpec> {
-  /** The definitions in the form of `catalog.json`, so `JSON.stringify(catalog)` is a file that can be linted. */
+  /** The definitions have the form of `catalog.json`, so `JSON.stringify(catalog)` is a file that can be linted. */
   readonly problems: readonly ProblemDefinition<Spec['errorCode']>[];
   /** Makes a problem to throw. */
   problem<Code extends Spec['errorCode']>(
@@ -87,7 +95,7 @@ const specRules = {
   extensions: anObject,
 };
 
-/** Declares a team's own problems, for targets, transforms and principal resolvers to throw. */
+/** Declares your own problems, which a target, a transform or a principal resolver can then throw. */
 export function defineCatalog<const Specs extends readonly ProblemSpec[]>(
   options: CatalogOptions<Specs>,
 ): OwnCatalog<Specs[number]> {
@@ -121,19 +129,19 @@ export function defineCatalog<const Specs extends readonly ProblemSpec[]>(
 }
 
 function define(spec: ProblemSpec, options: CatalogOptions<readonly ProblemSpec[]>): ProblemDefinition {
-  const caller = `defineCatalog (${spec?.errorCode})`;
-  checkOptions(caller, spec, specRules, ['errorCode', 'status', 'title', 'detail']);
+  const context = `defineCatalog (${spec?.errorCode})`;
+  checkOptions(context, spec, specRules, ['errorCode', 'status', 'title', 'detail']);
   const { errorCode, status, title, detail, extensions, retry = retryClassOf(status) } = spec;
   const type = spec.type ?? options.typePrefix + errorCode.replaceAll('_', '-');
   if (!ABSOLUTE_URI.test(type) && !options.allowRelativeType) {
-    throw new TypeError(`${caller}: the type "${type}" is relative; make it absolute or set "allowRelativeType"`);
+    throw new TypeError(`${context}: the type "${type}" is relative; make it absolute or set "allowRelativeType"`);
   }
   for (const [name, valueType] of Object.entries(extensions ?? {})) {
     if (STANDARD_MEMBERS.test(name) || name === 'toJSON' || !/^[a-z]\w*$/i.test(name)) {
-      throw new TypeError(`${caller}: "${name}" cannot be the name of an extension`);
+      throw new TypeError(`${context}: "${name}" cannot be the name of an extension`);
     }
     if (!Object.hasOwn(fitsType, valueType)) {
-      throw new TypeError(`${caller}: extension "${name}" must be one of ${Object.keys(fitsType).join(', ')}`);
+      throw new TypeError(`${context}: extension "${name}" must be one of ${Object.keys(fitsType).join(', ')}`);
     }
   }
   return Object.freeze({

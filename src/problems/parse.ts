@@ -1,21 +1,25 @@
 import { isObject } from '../internal/options.js';
 import type { InputError } from './problem.js';
 
-/** A problem as received. Members of the wrong type count as absent (RFC 9457 §3.1). */
+/** A problem as a client received it. A member of the wrong type counts as absent (RFC 9457 §3.1). */
 export interface ParsedProblem {
+  /** The URI that identifies the problem. It is `about:blank` if the body has none. */
   readonly type: string;
   readonly title: string | undefined;
   readonly status: number | undefined;
   readonly detail: string | undefined;
   readonly instance: string | undefined;
-  /** From `errorCode`, or else from `code`. It may be one that this release does not know. */
+  /** The body's `errorCode`, or else its `code`. It may be one that this release does not know. */
   readonly errorCode: string | undefined;
+  /** The body's `correlation_id`, under which the operator can find the request in the logs. */
   readonly correlationId: string | undefined;
+  /** The body's `retry_after`, which is the number of seconds to wait. */
   readonly retryAfter: number | undefined;
+  /** Where the input is bad. A server sends these only with `extendedProblems`. */
   readonly errors: readonly InputError[];
-  /** Whether the server found more errors than it named. */
+  /** Whether the server found more errors than `errors` lists. */
   readonly errorsTruncated: boolean;
-  /** Where a syntax error is, in bytes from the start of the decoded body. */
+  /** The place of a syntax error, in bytes from the start of the decoded body. */
   readonly offset: number | undefined;
   /** The whole body, unknown members included. */
   readonly members: Readonly<Record<string, unknown>>;
@@ -26,7 +30,7 @@ const amount = (value: unknown): number | undefined => (typeof value === 'number
 const isInputError = (value: unknown): value is InputError =>
   isObject(value) && typeof value.pointer === 'string' && typeof value.rule === 'string';
 
-/** Reads a response body, as text or parsed. Gives `undefined` for one that is no problem, such as a gateway's page. */
+/** Reads a response body, as text or parsed. Returns `undefined` if it is not a problem, such as a gateway's page. */
 export function parseProblem(body: unknown): ParsedProblem | undefined {
   let members = body;
   try {

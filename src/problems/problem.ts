@@ -1,10 +1,11 @@
 import { brand } from '../internal/brand.js';
 import { findDefinition, type JobRouteProblemCode, type ProblemCode, type ProblemDefinition } from './catalog.js';
 
-/** Where bad input is and which rule it broke. Never holds a value. */
+/** Says where the input is bad and which rule it broke. It never holds a value from the input. */
 export interface InputError {
-  /** An RFC 6901 pointer into the batch, such as `/3/id`; empty for the body as a whole. */
+  /** An RFC 6901 pointer into the batch, such as `/3/id`. It is empty for the body as a whole. */
   readonly pointer: string;
+  /** The name of the rule, such as `invalid_id`. */
   readonly rule: string;
 }
 
@@ -12,28 +13,32 @@ export interface InputError {
 export const MAX_INPUT_ERRORS = 20;
 
 export interface ProblemOptions<Extensions = Readonly<Record<string, unknown>>> {
-  /** For `onError`; never sent to the caller. */
+  /** The underlying error. It goes to `onError`, and never to the client. */
   readonly cause?: unknown;
+  /** Where the input is bad. The client sees these only with `extendedProblems`. */
   readonly errors?: readonly InputError[];
-  /** Where a syntax error is, in bytes from the start of the decoded body. */
+  /** The place of a syntax error, in bytes from the start of the decoded body. */
   readonly offset?: number;
-  /** Seconds for `Retry-After`, rounded up. */
+  /** How many seconds the client should wait. It is rounded up and sent as `Retry-After`. */
   readonly retryAfter?: number;
-  /** Values for the members that the problem's definition declares. */
+  /** The values of the further members that the problem's definition declares. */
   readonly extensions?: Extensions;
 }
 
-/** A coded refusal. Throw one from a target, transform or principal resolver to choose the answer. */
+/** An error with a code from a catalog. Throw one from a target, transform or principal resolver to choose the response. */
 export class EtlProblem<Code extends string = string> extends Error {
   override readonly name: string = 'EtlProblem';
   readonly errorCode: Code;
+  /** The HTTP status of the response. */
   readonly status: number;
+  /** The catalog's entry for the code. */
   readonly definition: ProblemDefinition<Code>;
   readonly errors: readonly InputError[];
   readonly offset: number | undefined;
   readonly retryAfter: number | undefined;
   readonly extensions: Readonly<Record<string, unknown>>;
 
+  /** Takes a built-in code. For one of your own, call `problem` on the catalog from `defineCatalog`. */
   constructor(
     problem: (Code & (ProblemCode | JobRouteProblemCode)) | ProblemDefinition<Code>,
     options: ProblemOptions = {},
@@ -61,14 +66,14 @@ export function isErrorStatus(status: unknown): boolean {
   return typeof status === 'number' && Number.isInteger(status) && status >= 400 && status <= 599;
 }
 
-/** A problem with one input error. */
+/** Makes a problem with one input error. */
 export function refusal(code: ProblemCode, rule: string, pointer = '', cause?: unknown): EtlProblem {
   return new EtlProblem(code, { errors: [{ pointer, rule }], cause });
 }
 
 const MAX_POINTER_LENGTH = 1024;
 
-/** Builds an RFC 6901 pointer. It stops at an ancestor rather than echo a huge member name. */
+/** Builds an RFC 6901 pointer. A very long one is cut at an ancestor, so that no response repeats a huge name. */
 export function pointerTo(...steps: readonly (string | number)[]): string {
   let pointer = '';
   for (const step of steps) {

@@ -2,31 +2,32 @@ import { type EtlProblem, MAX_INPUT_ERRORS } from './problem.js';
 
 export const PROBLEM_MEDIA_TYPE = 'application/problem+json';
 
-/** Statuses that always tell the caller how long to wait. */
+/** A response with one of these statuses always tells the client how long to wait. */
 export const DELAY_STATUSES: readonly number[] = [429, 503, 504];
 
 const DEFAULT_RETRY_AFTER = 1;
 
 export interface RenderOptions {
-  /** The request path without its query. */
+  /** The path of the request, without its query. */
   readonly instance: string;
+  /** With `extended`, this becomes the body's `correlation_id`. */
   readonly correlationId?: string;
   /** Adds `correlation_id`, `retry_after` and `errors` to the body. */
   readonly extended?: boolean;
   /** With `extended`, also adds `errors_truncated` and `offset`, which the v1 schemas do not allow. */
   readonly detailed?: boolean;
-  /** The challenge of a 401. Default `Bearer`. */
+  /** The `WWW-Authenticate` header of a 401. The default is `Bearer`. */
   readonly wwwAuthenticate?: string;
 }
 
 export interface RenderedProblem {
   readonly status: number;
-  /** Names are in lower case. */
+  /** The names of the headers are in lower case. */
   readonly headers: Record<string, string>;
   readonly body: string;
 }
 
-/** Turns a problem into an RFC 9457 response. Its cause is never part of it. */
+/** Makes the RFC 9457 response for a problem. The problem's `cause` is never part of it. */
 export function renderProblem(problem: EtlProblem, options: RenderOptions): RenderedProblem {
   const { type, title, status, detail, errorCode, codeMember = 'errorCode', extensions = {} } = problem.definition;
   const announcesDelay = DELAY_STATUSES.includes(status);

@@ -1,7 +1,7 @@
 import { backoffMs } from '../internal/backoff.js';
 import { findDefinition, type RetryClass } from './catalog.js';
 
-/** What a status means when it comes with no known code, as from a gateway. Other 4xx are `fix`, other 5xx `operator`. */
+/** The retry class of a status that comes without a known code. Any other 4xx is `fix`, and any other 5xx `operator`. */
 export const retryByStatus: Readonly<Record<number, RetryClass>> = Object.freeze({
   401: 'authenticate',
   403: 'never',
@@ -12,7 +12,7 @@ export const retryByStatus: Readonly<Record<number, RetryClass>> = Object.freeze
   502: 'backoff',
   503: 'backoff',
   504: 'backoff',
-  // Cloudflare's, for an origin that fails, is down, or is slow. A 524 comes after the origin got the request.
+  // Cloudflare sends these when the server behind it fails, is down or is slow.
   520: 'backoff',
   521: 'backoff',
   522: 'backoff',
@@ -27,22 +27,26 @@ export function retryClassOf(status: number): RetryClass {
 type HeaderSource = { get(name: string): string | null } | Readonly<Record<string, string | string[] | undefined>>;
 
 export interface FailedAttempt {
-  /** Absent for a network error or a timeout. */
+  /** The HTTP status. Leave it out after a network error or a timeout. */
   readonly status?: number | undefined;
+  /** The code in the body of the response, if it had one. */
   readonly errorCode?: string | undefined;
+  /** The headers of the response, for `Retry-After`. */
   readonly headers?: HeaderSource | undefined;
-  /** `retry_after` of the body, in seconds. */
+  /** The body's `retry_after`, in seconds. */
   readonly retryAfter?: number | undefined;
-  /** Whether sending it twice is harmless: it had an Idempotency-Key, or only reads. */
+  /** Whether it is harmless to send the request twice, because it has an Idempotency-Key or only reads. */
   readonly keyed: boolean;
-  /** 1 for the first. */
+  /** The number of the attempt that failed. The default is 1, the first. */
   readonly attempt?: number;
 }
 
 export interface RetryAdvice {
-  /** Whether to send the same request again after `delayMs`. How often is the caller's choice. */
+  /** Whether to send the same request again after `delayMs`. You decide when to give up. */
   readonly retry: boolean;
+  /** What to do about the failure. It is `backoff` exactly when `retry` is true. */
   readonly action: RetryClass;
+  /** How long to wait: what the server asked for, plus a random backoff that grows with `attempt`. */
   readonly delayMs: number;
 }
 
@@ -67,12 +71,12 @@ export function retryAdvice({
   const storedNothing = definition !== undefined || status === 429;
   if (!keyed && !storedNothing) return { retry: false, action: 'operator', delayMs: 0 };
 
-  // The jitter comes on top, so that callers who were told the same delay do not return together.
+  // The jitter comes on top, so that clients that were told the same delay do not return together.
   const askedMs = Math.max(retryAfterMs(headers), (retryAfter ?? 0) * 1000);
   return { retry: true, action, delayMs: Math.ceil(askedMs + backoffMs(attempt, FIRST_DELAY_MS, LONGEST_DELAY_MS)) };
 }
 
-/** Reads `Retry-After`, which is whole seconds or a date (RFC 9110 §10.2.3). Gives 0 without one. */
+/** Reads `Retry-After`, which is whole seconds or a date (RFC 9110 §10.2.3). Returns 0 without one. */
 export function retryAfterMs(headers: HeaderSource = {}): number {
   const header = (name: string): string =>
     String(
@@ -82,7 +86,7 @@ export function retryAfterMs(headers: HeaderSource = {}): number {
     ).trim();
   const value = header('retry-after');
   if (/^\d+(\.\d+)?$/.test(value)) return Number(value) * 1000;
-  // Measured on the server's own clock where it shows one.
+  // A date counts from the response's `Date` header if it has one, since the two clocks may differ.
   return Math.max(0, parseHttpDate(value) - (parseHttpDate(header('date')) || Date.now())) || 0;
 }
 
