@@ -1,9 +1,10 @@
+import { randomBytes } from 'node:crypto';
 import { postgresStore } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { engines, hasPostgres, useDatabase } from '../support/database.js';
 import { seededRandom } from '../support/random.js';
 import { newKey, times } from '../support/serve.js';
-import { serveTable, upsertBy } from '../support/tables.js';
+import { serveTable, trigger, upsertBy } from '../support/tables.js';
 
 describe.each(engines)('onConflict on %s', (engine) => {
   const db = useDatabase(engine);
@@ -196,6 +197,79 @@ describe.each(engines)('onConflict on %s', (engine) => {
       ]);
     },
   );
+
+  test.each([
+    ['timestamptz', '2026-01-01T00:00:00.000000100Z', 'column_precision', '2026-01-01T00:00:00.000001000Z'],
+    ['timestamp', '2026-01-01T00:00:00.0000001', 'column_precision', '2026-01-01T00:00:00.0000010'],
+    ['time', '10:00:00.0000001', 'column_precision', '10:00:00.000001'],
+    ['interval', 'PT0.0000001S', 'column_precision', 'PT0.0000010S'],
+    ['tsrange', '[2026-01-01T00:00:00.0000001,)', 'column_precision', '[2026-01-01T00:00:00.000001,)'],
+    ['real', '0.1000000001', 'column_precision', '0.1'],
+    ['float8', '0.10000000000000000001', 'column_precision', '0.10000000000000001'],
+    ['timestamptz', '2026-03-29T02:30', 'column_time_zone', '2026-03-29T03:30'],
+    ['timestamptz', '2026-03-29 02:00:00', 'column_time_zone', '2026-10-25T02:30'],
+  ])('a key of %s is never changed to fit: %s', async (type, changed, rule, kept) => {
+    const options = { timeZone: 'Europe/Berlin' };
+    const keyed = await start(`id text, v ${type} UNIQUE`, { ...options, onConflict: upsertBy('v') });
+    const records = [changed, kept].map((v) => ({ id: 'a', v }));
+    expect([await keyed.skip(records), await db.count(keyed.table)]).toEqual([`/0/v ${rule}`, 1]);
+    expect(
+      await (await serveTable(db, `id text, v ${type}`, { columns: ['id', 'v'], ...options })).write(records),
+    ).toBe('2 0 0');
+  });
+
+  describe('a key with hundreds of versions', () => {
+    const definition = 'id text PRIMARY KEY, v int NOT NULL CHECK (v >= 0), w int, CHECK (w <= v)';
+    const options = { columns: ['id', 'v', 'w'], onConflict: upsertBy('id') };
+
+    test('has each judged against the one before, and counted', async () => {
+      const { post, stored } = await serveTable(db, definition, options);
+      // The first 100 cannot insert a row. After that, `w` may only follow the `v` of the record before.
+      const version = (n) => (n < 100 ? { w: 1 } : n % 2 ? { w: n % 50 === 49 ? n : n - 1 } : { v: n });
+      const records = times(400, (n) => ({ id: 'a', ...version(n) }));
+      const { json } = await post('/process?onInvalid=skip', [...records, { id: 'a', v: 398 }]);
+      const bad = [...times(100, (n) => n), 149, 199, 249, 299, 349, 399];
+      expect(json.rejected.map(({ index }) => index)).toEqual(bad);
+      expect([json.result, await stored()]).toEqual([{ inserted: 1, updated: 293, unchanged: 1 }, ['(a,398,396)']]);
+    });
+
+    test('keeps a large value that only an early version has', async () => {
+      const { write, table } = await serveTable(db, 'id text PRIMARY KEY, data jsonb', {
+        jsonColumn: 'data',
+        onConflict: upsertBy('id'),
+      });
+      const large = randomBytes(8000).toString('hex');
+      expect(await write(times(300, (v) => ({ id: 'a', v, ...(v === 100 && { large }) })))).toBe('1 299 0');
+      expect(await db.query(`SELECT data FROM ${table}`)).toEqual([{ data: { id: 'a', v: 299, large } }]);
+    });
+
+    test('leaves alone a column that none of them has', async () => {
+      const { write } = await serveTable(
+        db,
+        'id text PRIMARY KEY, v int, w int GENERATED ALWAYS AS (v + 1) STORED',
+        options,
+      );
+      expect(await write(times(300, (v) => ({ id: 'a', v })))).toBe('1 299 0');
+    });
+
+    test('takes the action of a foreign key for each', async () => {
+      const after = [
+        `INSERT INTO % VALUES ('a', 0, 1)`,
+        'CREATE TABLE %_child (w int REFERENCES % (w) ON UPDATE SET NULL)',
+        'INSERT INTO %_child VALUES (1)',
+      ];
+      const { write, table } = await serveTable(db, 'id text PRIMARY KEY, v int, w int UNIQUE', { ...options, after });
+      await write(times(300, (v) => ({ id: 'a', v, w: v === 100 ? 2 : 1 })));
+      expect(await db.query(`SELECT w FROM ${table}_child`)).toEqual([{ w: null }]);
+    });
+
+    test('fires a trigger for each', async () => {
+      const after = ['CREATE TABLE %_log (v int)', ...trigger('AFTER UPDATE', 'INSERT INTO %_log VALUES (NEW.v)')];
+      const { write, table } = await serveTable(db, definition, { ...options, after });
+      expect(await write(times(300, (v) => ({ id: 'a', v })))).toBe('1 299 0');
+      expect(await db.count(`${table}_log`)).toBe(299);
+    });
+  });
 });
 
 describe.runIf(hasPostgres)('rivals on PostgreSQL', () => {

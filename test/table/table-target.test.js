@@ -286,11 +286,11 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
     const api = { store: postgresStore(db.newPool({ max: 1 })), around };
     const { write, table } = await serveTable(db, 'id text, v numeric(6,3)', { columns: ['id', 'v'] }, api);
     for (let n = 0; n < 8; n++) await write(exact, { key: newKey() });
-    const owner = await db.client.connect();
-    await owner.query(`BEGIN; ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
+    const holder = await db.client.connect();
+    await holder.query(`BEGIN; ALTER TABLE ${table} ALTER v TYPE numeric(6,2)`);
     const waiting = write(exact, { key: newKey() });
     await expect.poll(() => db.count('pg_locks WHERE NOT granted AND relation = $1::regclass', [table])).toBe(1);
-    await owner.query('COMMIT').finally(() => owner.release());
+    await holder.query('COMMIT').finally(() => holder.release());
     expect(await waiting).toBe('/0/v column_precision');
   });
 
@@ -298,12 +298,12 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
     const api = { store: postgresStore(db.newPool({ max: 1 })) };
     const { process, table } = await serveTable(db, 'data jsonb', { jsonColumn: 'data' }, api);
     await process(ONE);
-    const [owner, key] = [await db.client.connect(), newKey()];
-    await owner.query(`BEGIN; LOCK TABLE ${table}`);
+    const [holder, key] = [await db.client.connect(), newKey()];
+    await holder.query(`BEGIN; LOCK TABLE ${table}`);
     const first = process(ONE, { key });
     await expect.poll(() => db.count('pg_locks WHERE NOT granted AND relation = $1::regclass', [table])).toBe(1);
     const repeat = await process(ONE, { key });
-    await owner.query('COMMIT').finally(() => owner.release());
+    await holder.query('COMMIT').finally(() => holder.release());
     expect([repeat.status, (await first).status]).toEqual([409, 200]);
   });
 });
