@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { PGlite } from '@electric-sql/pglite';
 import { pgliteStore, postgresStore } from 'etl-contract/postgres';
 import pg from 'pg';
 import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
+import { startPglite } from './pglite.js';
 
 const serverUrl = inject('databaseUrl');
 export const hasPostgres = serverUrl !== null;
@@ -38,7 +38,7 @@ export function useDatabase(engine = engines[0]) {
 
   beforeAll(async () => {
     if (engine === 'pglite') {
-      db.client = await PGlite.create();
+      db.client = await startPglite();
       db.store = pgliteStore(db.client);
     } else {
       db.name = uniqueName('etl_test');
