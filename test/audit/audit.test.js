@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { tableTarget } from 'etl-contract/postgres';
 import { auditChecks, auditServer } from 'etl-contract/testing';
 import { describe, expect, test } from 'vitest';
-import { folderWith, runCommand } from '../support/command.js';
+import { folderWith, runCommand, spawnCommand } from '../support/command.js';
 import { useDatabase } from '../support/database.js';
 import { faultyServer, serveHandler } from '../support/faulty-server.js';
 import { hosts, listen } from '../support/hosts.js';
@@ -211,7 +211,7 @@ describe('credentials', () => {
 });
 
 describe('the command', () => {
-  const run = ({ baseUrl }, args, options) => runCommand(['audit', '--url', baseUrl, ...args], options);
+  const run = ({ baseUrl }, args) => runCommand(['audit', '--url', baseUrl, ...args]);
   const header = ['--header', `X-Tenant: ${TOKEN}`];
 
   test('prints every check by its id, and passes despite a recommended one', async () => {
@@ -227,10 +227,8 @@ describe('the command', () => {
     const server = await faultyServer({ after: ({ headers }) => delete headers['cache-control'] });
     const cwd = folderWith({ 'headers.txt': `X-Tenant: ${TOKEN}\r\n`, 'batch.json': `\ufeff${BATCH}` });
     const env = { ETL_CONTRACT_OTHER_HEADERS: `X-Tenant: ${newKey()}` };
-    const { exitCode, stdout } = await run(server, ['--header', '@headers.txt', '--write', 'batch.json', '--json'], {
-      cwd,
-      env,
-    });
+    const args = ['audit', '--url', server.baseUrl, '--header', '@headers.txt', '--write', 'batch.json', '--json'];
+    const { exitCode, stdout } = await spawnCommand(args, { cwd, env });
     expect(idsOf(JSON.parse(stdout), 'failed')).toEqual(['response.no-store']);
     expect(idsOf(JSON.parse(stdout), 'skipped')).toEqual(['problem.retry-after']);
     expect(exitCode).toBe(1);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { defineCatalog, EtlProblem, jobRouteCatalog, problemCatalog, renderProblem } from 'etl-contract/problems';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { folderWith, runCommand } from '../support/command.js';
+import { folderWith, runCommand, spawnCommand } from '../support/command.js';
 import { listen } from '../support/hosts.js';
 import { argumentsFor, lint } from '../support/lint.js';
 
@@ -69,7 +69,7 @@ describe('each rule has a fixture that breaks it and no other', () => {
 
 describe('the command', () => {
   test('passes an API in several files and styles, and says what it read', async () => {
-    expect(await runCommand(['lint', ...argumentsFor(SHOP)], { cwd: SHOP })).toEqual({
+    expect(await spawnCommand(['lint', ...argumentsFor(SHOP)], { cwd: SHOP })).toEqual({
       exitCode: 0,
       stdout: '0 findings in 10 files, 6 codes, 6 error responses\n',
       stderr: '',
@@ -109,7 +109,7 @@ describe('the command', () => {
     [['--catalog', 'catalog.yaml', '--examples', 'openapi.yaml'], /Expected a folder/],
     [['--catalog', 'catalog.yaml', '--catalog', 'openapi.yaml'], /once/],
   ])('exits with 2 for %j', async (args, message) => {
-    expect(await runCommand(['lint', ...args], { cwd: SHOP })).toMatchObject({
+    expect(await spawnCommand(['lint', ...args], { cwd: SHOP })).toMatchObject({
       exitCode: 2,
       stderr: expect.stringMatching(message),
     });

@@ -7,8 +7,27 @@ import { onTestFinished } from 'vitest';
 
 export const CLI = fileURLToPath(new URL('../../dist/cli.js', import.meta.url));
 
-/** Runs the built `etl-contract` command to its end. */
-export function runCommand(args, { cwd, env } = {}) {
+/** Runs the `etl-contract` command in this process. It changes the working directory, so run only one at a time. */
+export async function runCommand(args, { cwd = '.', env = {} } = {}) {
+  const { runCli } = await import('../../src/cli/run.js');
+  const output = { stdout: '', stderr: '' };
+  const streamTo = (name) => ({
+    write(text) {
+      output[name] += text;
+    },
+  });
+  const home = process.cwd();
+  process.chdir(cwd);
+  try {
+    const exitCode = await runCli(args, { stdin: [], stdout: streamTo('stdout'), stderr: streamTo('stderr'), env });
+    return { exitCode, ...output };
+  } finally {
+    process.chdir(home);
+  }
+}
+
+/** Like `runCommand`, but runs the built command in a process of its own, which takes far longer. */
+export function spawnCommand(args, { cwd, env } = {}) {
   return new Promise((resolve) => {
     const options = { cwd, env: { PATH: process.env.PATH, ...env }, timeout: 50_000 };
     const child = execFile(process.execPath, [CLI, ...args], options, (_, stdout, stderr) =>

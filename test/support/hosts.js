@@ -1,18 +1,15 @@
-// Each host mounts an API under `prefix`, beside a JSON route of its own at POST /echo.
+// Each host mounts an API under `prefix`, beside a JSON route of its own at POST /echo. A framework is
+// imported only when a test asks for it, because most test files need none and would each pay for loading them all.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { getRequestListener } from '@hono/node-server';
 import { expressMiddleware } from 'etl-contract/express';
 import { fastifyPlugin } from 'etl-contract/fastify';
 import { fetchHandler } from 'etl-contract/fetch';
 import { nodeHandler } from 'etl-contract/node';
-import express5 from 'express';
-import express4 from 'express4';
-import Fastify from 'fastify';
-import { Hono } from 'hono';
 
-const onExpress = (express) => (api, principal, prefix) => {
+const onExpress = (load) => async (api, principal, prefix) => {
+  const { default: express } = await load();
   const app = express();
   app.use(prefix || '/', expressMiddleware(api, { principal: (request) => principal(request.headers) }));
   app.use(express.json());
@@ -28,16 +25,19 @@ export const hosts = {
       handle(request, response, request.url === '/echo' ? echo : undefined);
     });
   },
-  'Express 4': onExpress(express4),
-  'Express 5': onExpress(express5),
+  'Express 4': onExpress(() => import('express4')),
+  'Express 5': onExpress(() => import('express')),
   Fastify: async (api, principal, prefix) => {
+    const { default: Fastify } = await import('fastify');
     const app = Fastify();
     app.register(fastifyPlugin(api, { principal: (request) => principal(request.headers) }), { prefix });
     app.post('/echo', async (request) => request.body);
     await app.ready();
     return app.server;
   },
-  Hono: (api, principal, prefix) => {
+  Hono: async (api, principal, prefix) => {
+    const { Hono } = await import('hono');
+    const { getRequestListener } = await import('@hono/node-server');
     const handle = fetchHandler(api, {
       prefix,
       principal: (request) => principal(Object.fromEntries(request.headers)),
