@@ -17,6 +17,16 @@ export interface ContractFiles {
 
 type Body = (api: DescribedApi, named: NamedSchemas) => Reference;
 
+/** The v1 schemas were published with these codes. A later code is only in catalog.json and openapi.json. */
+const V1_CODES =
+  `etl_payload_too_large etl_batch_too_large etl_invalid_json etl_invalid_record etl_invalid_idempotency_key
+  etl_idempotency_principal_required etl_idempotency_request_in_progress etl_idempotency_key_reused
+  etl_job_submission_in_progress etl_job_submission_key_reused etl_job_not_found etl_target_unavailable
+  etl_target_failure etl_internal_error etl_invalid_job_page_limit etl_invalid_job_page_cursor
+  etl_invalid_job_page_filter etl_job_already_succeeded etl_job_already_failed etl_job_precondition_failed`.split(
+    /\s+/,
+  );
+
 const problem: Body = (api, named) =>
   named.refer('Problem', () => ({
     description: 'An RFC 9457 problem with one of the codes in catalog.json.',
@@ -46,9 +56,11 @@ const bodies: Record<string, Body> = {
 /** Returns the contract that every server keeps, whatever its options. The build writes these files. */
 export function contractFiles(): ContractFiles {
   const api = anyServer();
+  const problems = new Map([...api.settings.problems].filter(([code]) => V1_CODES.includes(code)));
+  const v1 = { ...api, settings: { ...api.settings, problems } };
   const schemas = Object.entries(bodies).map(([name, body]) => {
     const path = `schemas/v1/${name}.json`;
-    return [path, standalone(path, body, api)];
+    return [path, standalone(path, body, v1)];
   });
   const openApi = documentOf([api], {
     license: { name: 'MIT', identifier: 'MIT' },

@@ -25,7 +25,6 @@ describe('catalog.json', () => {
   }
 
   test('lists the problems, those of the optional routes and the failure codes', () => {
-    expect(catalog.problems).toHaveLength(14);
     expect(catalog.problems).toEqual(Object.values(problemCatalog));
     expect(catalog.jobRouteProblems).toEqual(Object.values(jobRouteCatalog));
     expect(catalog.jobFailureCodes).toEqual([...Object.keys(problemCatalog), 'etl_worker_attempts_exhausted']);

@@ -118,9 +118,13 @@ test.each([false, true])('lists nothing that a route cannot give, with extendedP
       return [...Object.keys(headers), ...codes].map((name) => `${operationId} ${status} ${name.toLowerCase()}`);
     }),
   );
-  expect(listed.filter((fact) => !seen.includes(fact))).toEqual([]);
+  expect(
+    listed.filter((fact) => !seen.includes(fact)),
+    'provokeEverything must bring these about',
+  ).toEqual([]);
   const listedNames = listed.map((fact) => fact.split(' ')[2]);
-  expect(listedNames).toEqual(expect.arrayContaining(Object.keys({ ...problemCatalog, ...jobRouteCatalog })));
+  const unlisted = Object.keys({ ...problemCatalog, ...jobRouteCatalog }).filter((code) => !listedNames.includes(code));
+  expect(unlisted, 'the "codes" of a route in src/contract/operations must have these').toEqual([]);
 });
 
 describe('validating a response', () => {

@@ -41,7 +41,10 @@ describe('the catalog', () => {
     const defined = Object.values({ ...problemCatalog, ...jobRouteCatalog }).map(
       ({ errorCode, status }) => `${errorCode} ${status}`,
     );
-    expect(sections.map(([, code, status]) => `${code} ${status}`)).toEqual(defined);
+    expect(
+      sections.map(([, code, status]) => `${code} ${status}`),
+      'the sections of docs/problems.md, in the order of the catalog',
+    ).toEqual(defined);
   });
 
   test('a problem renders and parses back, without its cause', () => {

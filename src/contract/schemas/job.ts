@@ -1,3 +1,4 @@
+import { ATTEMPTS_EXHAUSTED } from '../../problems/catalog.js';
 import { jobStatuses } from '../../store/job-status.js';
 import { jobFailureCodes } from '../catalog-data.js';
 import { type DescribedApi, hostProblems } from '../described-api.js';
@@ -33,7 +34,9 @@ const outcomeOnlyOnSuccess: Schema = {
 };
 
 export function job(api: DescribedApi, named: NamedSchemas): Reference {
-  const codes = [...jobFailureCodes, ...hostProblems(api).map(({ errorCode }) => errorCode)];
+  // The v1 schemas leave out the codes that were added after them.
+  const builtIn = jobFailureCodes.filter((code) => code === ATTEMPTS_EXHAUSTED || api.settings.problems.has(code));
+  const codes = [...builtIn, ...hostProblems(api).map(({ errorCode }) => errorCode)];
   const failureCode = {
     type: 'string',
     description: 'Why the job failed. It is there exactly when the status is FAILED.',
