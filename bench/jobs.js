@@ -27,7 +27,7 @@ export async function benchJobs(setting) {
   const names = [...PEERS, ...Object.keys(OURS)];
   const rates = await interleave(names, setting.rounds, async (name) => {
     await setting.pool.query(
-      'DROP SCHEMA IF EXISTS graphile_worker, pgboss CASCADE; TRUNCATE etl_contract.keys, etl_contract.jobs, etl_contract.turns',
+      'DROP SCHEMA IF EXISTS graphile_worker, pgboss CASCADE; TRUNCATE etl_contract.keys, etl_contract.jobs, etl_contract.reminders',
     );
     return measureDrain(setting, ...(OURS[name] ?? [name]));
   });

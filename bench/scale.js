@@ -55,7 +55,7 @@ export async function benchScale(setting) {
   const rows = [];
   for (const [name, measure] of Object.entries(work)) {
     const { empty, full } = await interleave(SCHEMAS, rounds, async (schema) => {
-      await pool.query('TRUNCATE empty.keys, empty.jobs, empty.turns');
+      await pool.query('TRUNCATE empty.keys, empty.jobs, empty.reminders');
       return measure(schema);
     });
     rows.push([name, whole(median(empty)), whole(median(full)), ratio(full, empty)]);

@@ -28,7 +28,12 @@ export async function deliverJob(
 }
 
 /** Commits all the jobs or throws. No record is skipped here: after a refusal, each job runs again by itself. */
-export async function deliverGroup({ writer }: Settings, claim: Claim<unknown>, deadline: Deadline): Promise<true> {
+export async function deliverGroup(
+  { writer }: Settings,
+  claim: Claim<unknown>,
+  deadline: Deadline,
+  wantsNext: () => boolean,
+): Promise<true> {
   const { jobs } = claim;
   const results: (string | undefined)[] = [];
 
@@ -40,7 +45,7 @@ export async function deliverGroup({ writer }: Settings, claim: Claim<unknown>, 
     }
     return undefined;
   };
-  if (await claim.complete(writeAll, deadline, { results })) return true;
+  if (await claim.complete(writeAll, deadline, { results, wantsNext })) return true;
   throw new Error('A job of the group was cancelled');
 }
 

@@ -44,7 +44,6 @@ export function ormStore<Tx>(
     {
       pool: sharedPool(pool ?? connections.owner, pool?.options?.max ?? poolSize ?? connections.size),
       needsGuard: true,
-      hasOneTxPerTransaction: true,
       connect: async (deadline) => new OrmSession(transact, deadline),
     },
     schema,

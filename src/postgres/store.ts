@@ -6,11 +6,11 @@ import type { PgPool } from './driver/pg-client.js';
 import { PgDriver } from './driver/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './driver/pglite-driver.js';
 import { createKeyStore } from './keys/key-store.js';
+import { claimJobs } from './queue/claim.js';
 import { createJobQueries } from './queue/job-queries.js';
 import { createJobSweeps } from './queue/job-sweeps.js';
 import { leaseRecovery, pollJobs } from './queue/poll.js';
 import { submitJob } from './queue/submit.js';
-import { claimJobs } from './queue/take-jobs.js';
 import { migrate, type SchemaOptions, schemaName } from './sql/migrations.js';
 import { Database } from './transaction/database.js';
 

@@ -80,7 +80,7 @@ test('a key is freed also where the pool switches to a role that cannot see its 
 });
 
 test.each([
-  ['before its claim commits', 'take_jobs', 3],
+  ['before its claim commits', 'pick_jobs', 3],
   ['as it completes', 'finish_jobs', 0],
   ['between completion and commit', 'finish_jobs', 3],
 ])('a worker that is cut off halfway through a message %s loses its job', async (_, marker, messagesLater) => {

@@ -46,8 +46,6 @@ export interface Driver<Tx = unknown> {
   readonly takesBinary?: boolean;
   /** Set where a session cannot see every COMMIT that a target sends, so that the database must refuse it. */
   readonly needsGuard?: boolean;
-  /** Set where `tx` is an ORM's object for the whole transaction, so that each call of a target needs a new transaction. */
-  readonly hasOneTxPerTransaction?: boolean;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<Tx>>;
 }

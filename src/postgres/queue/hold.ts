@@ -1,3 +1,6 @@
+// Opens the transaction in which claimed jobs run. While it is open, it holds an advisory lock on the claim's token. That
+// lock tells `recover_jobs` that the worker is alive, and vanishes with the connection if the worker dies.
+
 import type { Deadline } from '../../internal/deadline.js';
 import { TransientError } from '../../internal/transient-error.js';
 import type { ClaimedJob, ClaimRequest } from '../../store/job-queue.js';
@@ -5,15 +8,15 @@ import type { Statement, TextRow } from '../driver/driver.js';
 import { OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-import { arrayOf, toClaimedJob } from './job-rows.js';
+import { idsOf, toClaimedJob } from './job-rows.js';
 
-/** As in the schema. */
+/** This is the lease that `start_jobs` and `recover_jobs` give. */
 const LEASE_MS = 5_000;
 
-/** A live worker times its own job out first, so that this is a transient failure and not a crash. */
+/** The database's time limit is this much longer than the worker's, so that a slow job is not counted as a crash. */
 const EVICTION_MARGIN_MS = 1_000;
 
-/** A worker's connection, and the token with which it claims jobs there. */
+/** What stays the same from the first group of a claim to its last. */
 export interface Holder<Tx = unknown> {
   readonly db: Database;
   readonly connection: Connection<Tx>;
@@ -21,50 +24,52 @@ export interface Holder<Tx = unknown> {
   readonly request: ClaimRequest;
 }
 
-/** Jobs whose transaction is open. */
-export interface Held {
-  /** Empty if a new claim may find some. */
+/** A group of RUNNING jobs whose transaction is open. */
+export interface HeldGroup {
+  /** It is empty if no job has started although another try may start one. */
   readonly jobs: readonly ClaimedJob[];
+  /** The database role of the transaction before the target ran. */
   readonly role: TextRow;
-  /** In microseconds. Set only if another job waits behind them, so that the turn may go on. */
-  readonly turnStart: string | undefined;
+  /** When the group was started, in microseconds. It is set only if another job of its principal waits behind it. */
+  readonly startedAt: string | undefined;
 }
 
 /**
- * In one round trip, commits statements of which the last claims jobs, so that a crash is counted, and opens the jobs'
- * own transaction with the lock that shows the worker to be alive.
+ * Commits statements of which the last calls `start_jobs`, and opens the transaction of those jobs in the same round
+ * trip. Returns `undefined` if no job was picked.
  */
-export async function commitAndHold(
+export async function startAndHold(
   holder: Holder,
   statements: readonly Statement[],
   deadline: Deadline,
-): Promise<Held | undefined> {
+): Promise<HeldGroup | undefined> {
   const sentAt = performance.now();
   const { rows, role, isLocked } = await commitAndLock(holder, statements, deadline);
   if (rows.length === 0 || !isLocked) return undefined;
 
   const jobs = rows.filter(([id]) => id !== null).map(toClaimedJob);
-  // Only a stall between the claim and the lock can have let the lease run out.
-  const isPrompt = performance.now() - sentAt < LEASE_MS / 4;
-  const isWhole = isPrompt && jobs.every((job) => job.payload);
+  // If the round trip stalled between the commit and the lock, the lease may have ended and the jobs may be gone.
+  const hasStalled = performance.now() - sentAt > LEASE_MS / 4;
+  const lacksPayload = jobs.some((job) => !job.payload);
   return {
-    jobs: isWhole ? jobs : await readHeld(holder, jobs, deadline),
+    jobs: hasStalled || lacksPayload ? await readAgain(holder, jobs, deadline) : jobs,
     role,
-    turnStart: rows[0]?.at(-1) ?? undefined,
+    startedAt: rows.at(-1)?.at(-1) ?? undefined,
   };
 }
 
 /**
  * Rolls the jobs' transaction back and opens a new one. The lock ends with the old transaction, so the lease is renewed
- * to cover the time until the new one has it. Gives `false` if one of the jobs was cancelled or taken over.
+ * to cover the time until the new one has it. Returns `false` if one of the jobs was cancelled or taken over.
  */
 export async function holdAnew(holder: Holder, jobs: readonly ClaimedJob[], deadline: Deadline): Promise<boolean> {
   const { db, token } = holder;
   const renew = {
     // A renewal that a database crash undoes is harmless, so its commit need not wait for the disk.
     text: `UPDATE ${db.schema}.jobs SET due_at = clock_timestamp() + interval '${LEASE_MS} ms'
-      WHERE claim = $1::text::uuid AND id = ANY ($2::text::uuid[]) RETURNING set_config('synchronous_commit', 'off', true)`,
-    values: [token, arrayOf(jobs.map((job) => job.id))],
+      WHERE claim_token = $1::text::uuid AND id = ANY ($2::text::uuid[])
+      RETURNING set_config('synchronous_commit', 'off', true)`,
+    values: [token, idsOf(jobs)],
   };
   const { rows, isLocked } = await commitAndLock(holder, [BEGIN, db.limitTime(deadline.remainingMs), renew], deadline);
   if (rows.length < jobs.length) return false;
@@ -72,7 +77,7 @@ export async function holdAnew(holder: Holder, jobs: readonly ClaimedJob[], dead
   return true;
 }
 
-/** Commits the statements, and opens a transaction that tries for the worker's lock. `rows` are those of the last statement. */
+/** Commits the statements, and opens a transaction that tries to get the lock. `rows` are those of the last statement. */
 async function commitAndLock(
   { db, connection, token, request }: Holder,
   statements: readonly Statement[],
@@ -91,14 +96,15 @@ async function commitAndLock(
   return { rows: replies[statements.length - 1]?.rows ?? [], role, isLocked: isLocked === 'true' };
 }
 
-/** Gives the jobs that the claim still has, with their payloads. */
-async function readHeld(
+/** Returns those of the jobs that the claim still has, with their payloads. */
+async function readAgain(
   { db, connection, token }: Holder,
   jobs: readonly ClaimedJob[],
   deadline: Deadline,
 ): Promise<ClaimedJob[]> {
-  const text = `SELECT id::text, payload FROM ${db.schema}.jobs WHERE claim = $1::text::uuid AND id = ANY ($2::text::uuid[])`;
-  const [held] = await connection.send([{ text, values: [token, arrayOf(jobs.map((job) => job.id))] }], deadline);
+  const text = `SELECT id::text, payload FROM ${db.schema}.jobs
+    WHERE claim_token = $1::text::uuid AND id = ANY ($2::text::uuid[])`;
+  const [held] = await connection.send([{ text, values: [token, idsOf(jobs)] }], deadline);
   const payloads = new Map(held?.rows as [id: string, payload: string][]);
   return jobs.filter((job) => payloads.has(job.id)).map((job) => ({ ...job, payload: payloads.get(job.id) as string }));
 }

@@ -1,3 +1,5 @@
+// The operations of the job store that read jobs, and cancellation.
+
 import type { JobRef, JobScope, JobStore } from '../../store/job-store.js';
 import { timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
@@ -8,12 +10,15 @@ type JobQueries = Pick<
   'findJob' | 'findResult' | 'findFirstInLine' | 'listJobs' | 'cancelJob' | 'queueStats'
 >;
 
-/** A condition on $1, and its value. */
+/** Returns an SQL condition for the jobs in the scope, and the value of its $1. */
 function within(scope: JobScope): [sql: string, value: string] {
   return 'owner' in scope ? [`owner = decode($1::text, 'hex')`, scope.owner] : ['api = $1::text', scope.api];
 }
 
-/** A condition on $1 and $2. IS TRUE leaves the primary key as the only index that fits, whatever the statistics say. */
+/**
+ * Returns an SQL condition for one job, and the values of its $1 and $2. IS TRUE leaves the primary key as the only index
+ * that fits, whatever the statistics say.
+ */
 function identify(ref: JobRef): [sql: string, values: string[]] {
   const [isWithin, scope] = within(ref);
   return [`id = $2::text::uuid AND (${isWithin}) IS TRUE`, [scope, ref.id]];
@@ -23,21 +28,21 @@ export function createJobQueries(db: Database): JobQueries {
   const jobs = `${db.schema}.jobs`;
   return {
     async findJob(ref, deadline) {
-      const [isIt, values] = identify(ref);
-      return (await db.rows(deadline, `SELECT ${JOB} FROM ${jobs} WHERE ${isIt}`, values)).map(toJob)[0];
+      const [isThisJob, values] = identify(ref);
+      return (await db.rows(deadline, `SELECT ${JOB} FROM ${jobs} WHERE ${isThisJob}`, values)).map(toJob)[0];
     },
 
     async findResult(ref, deadline) {
-      const [isIt, values] = identify(ref);
-      return (await db.rows(deadline, `SELECT result FROM ${jobs} WHERE ${isIt}`, values))[0]?.[0] ?? undefined;
+      const [isThisJob, values] = identify(ref);
+      return (await db.rows(deadline, `SELECT result FROM ${jobs} WHERE ${isThisJob}`, values))[0]?.[0] ?? undefined;
     },
 
     async findFirstInLine(ref, deadline) {
-      const [isIt, values] = identify(ref);
+      const [isThisJob, values] = identify(ref);
       const [row] = await db.rows(
         deadline,
         `SELECT ${JOB}, (status = 'PENDING' AND due_at <= now())::text AS is_due
-        FROM (SELECT owner AS line FROM ${jobs} WHERE ${isIt}) named, ${db.schema}.line_of(line, 1) LIMIT 1`,
+        FROM (SELECT owner AS line FROM ${jobs} WHERE ${isThisJob}) named, ${db.schema}.first_in_line(line)`,
         values,
       );
       return row && { job: toJob(row), isDue: row.at(-1) === 'true' };
@@ -55,17 +60,17 @@ export function createJobQueries(db: Database): JobQueries {
       return rows.map(toJob);
     },
 
-    // Completion updates the same row, so the row's lock decides which of the two wins.
+    // `finish_jobs` updates the same row, so the row's lock decides whether a running job succeeds or is cancelled.
     async cancelJob(ref, deadline) {
-      const [isIt, values] = identify(ref);
-      const cancel = `UPDATE ${jobs} SET status = 'CANCELLED', claim = NULL, principal = NULL, context = NULL,
+      const [isThisJob, values] = identify(ref);
+      const cancel = `UPDATE ${jobs} SET status = 'CANCELLED', claim_token = NULL, principal = NULL, context = NULL,
           payload = NULL, result = NULL, failure = NULL, updated_at = clock_timestamp(), due_at = clock_timestamp()
-        WHERE ${isIt} AND status IN ('PENDING', 'RUNNING') AND ($3::text IS NULL OR updated_at = ${timeAt('$3::text')})
+        WHERE ${isThisJob} AND status IN ('PENDING', 'RUNNING') AND ($3::text IS NULL OR updated_at = ${timeAt('$3::text')})
         RETURNING status`;
       const [changed = [], found = []] = await db.transact(
         deadline,
         { text: cancel, values: [...values, ref.updatedAt?.toString()] },
-        { text: `SELECT ${JOB} FROM ${jobs} WHERE ${isIt}`, values },
+        { text: `SELECT ${JOB} FROM ${jobs} WHERE ${isThisJob}`, values },
         { text: `SELECT ${db.schema}.await_standby()::text` },
       );
       return found[0] && { job: toJob(found[0]), changed: changed.length > 0 };

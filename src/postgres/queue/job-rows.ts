@@ -1,4 +1,5 @@
-// The columns that are read of a job, as text, and what is made of them.
+// Each constant here is a list of columns for a SELECT, and the function below it makes an object from such a row.
+// All columns are cast to text, so that the type parsers of the host's pool or ORM cannot change them.
 import type { ClaimedJob, JobSummary } from '../../store/job-queue.js';
 import type { JobStatus } from '../../store/job-status.js';
 import type { Job } from '../../store/job-store.js';
@@ -7,7 +8,7 @@ import { microseconds } from '../times.js';
 
 export const SUMMARY = 'id::text AS job_id, attempts::text, record_count::text, correlation_id';
 
-/** The others add to it with `Object.assign`, since V8 makes a spread with further members many times slower. */
+/** Its callers add to the result with `Object.assign`, since V8 runs a spread with further members many times slower. */
 export function toSummary([id, attempts, recordCount, correlationId]: TextRow): JobSummary {
   return {
     id: id as string,
@@ -28,21 +29,19 @@ export function toJob(row: TextRow): Job {
     failureCode: failureCode ?? undefined,
     skipsInvalid: skipsInvalid === 'true',
     principal: principal ?? undefined,
-    // A server of 0.1.0 does not erase it when it cancels a job.
-    failure: principal === null ? undefined : (failure ?? undefined),
+    failure: failure ?? undefined,
     createdAt: Number(createdAt),
     updatedAt: Number(updatedAt),
   });
 }
 
-/** Ends with the time of the claim, if another job waits behind this one. */
+/** The last column is `HeldGroup.startedAt`. A payload that was too large to return becomes an empty text. */
 export const CLAIMED_JOB = `${SUMMARY}, principal, context, skips_invalid::text, result, failures::text,
   (1000 * extract(epoch FROM now() - failing_since))::text AS failing_for, small_payload,
-  CASE WHEN has_next THEN ${microseconds('now()')}::text END AS claimed_at`;
+  CASE WHEN has_next THEN ${microseconds('now()')}::text END AS started_at`;
 
 export function toClaimedJob(row: TextRow): ClaimedJob {
   const [principal, context, skipsInvalid, result, failures, failingForMs, payload] = row.slice(4);
-  // A spread would be several times slower.
   return Object.assign(toSummary(row), {
     principal: principal as string,
     context: context ?? undefined,
@@ -54,8 +53,10 @@ export function toClaimedJob(row: TextRow): ClaimedJob {
   });
 }
 
-/** An array of ids, hashes or statuses, which need no quotes. */
+/** Prints a PostgreSQL array of ids, hashes or statuses, none of which needs quotes. */
 export const arrayOf = (words: readonly string[]): string => `{${words.join()}}`;
 
-/** Stands in for the id of a position that only has a time. */
+export const idsOf = (jobs: readonly JobSummary[]): string => arrayOf(jobs.map((job) => job.id));
+
+/** Paging compares a time and an id. This is the id for the first page, which has no job to start from. */
 export const NO_ID = '00000000-0000-0000-0000-000000000000';

@@ -1,3 +1,5 @@
+// The operations of the job store that go through many jobs. Each call does one step of limited size.
+
 import type { JobStore } from '../../store/job-store.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
@@ -10,7 +12,7 @@ export function createJobSweeps(db: Database): Pick<JobStore, 'requeueJobs' | 'p
   return {
     async requeueJobs({ api, jobId, after = { createdAt: 0, id: NO_ID }, limit, evenIfOvertaken }, deadline) {
       const isFailed = `api = $1::text AND status = 'FAILED' AND (created_at, id) > (${timeAt('$3::text')}, $4::text::uuid)`;
-      // IS TRUE keeps a condition from choosing the index.
+      // IS TRUE leaves the primary key as the only index that fits.
       const isWanted = jobId ? `id = $6::text::uuid AND (${isFailed}) IS TRUE` : isFailed;
       const rows = await db.rows(
         deadline,
@@ -31,8 +33,8 @@ export function createJobSweeps(db: Database): Pick<JobStore, 'requeueJobs' | 'p
       }));
     },
 
-    // The oldest of all the statuses go first, so that one time says how far the sweep has come.
-    // A trigger removes their keys.
+    // A step takes the oldest jobs across all the statuses, so that a single time tells the next step where to go on.
+    // The trigger `on_delete` removes their keys.
     async pruneJobs({ api, olderThanMs, limit, from = 0, failed }, deadline) {
       const statuses = ['SUCCEEDED', 'CANCELLED', ...(failed ? ['FAILED'] : [])];
       const [[count, reached] = []] = await db.rows(

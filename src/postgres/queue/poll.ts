@@ -3,7 +3,7 @@ import type { PollRequest, QueueState } from '../../store/job-queue.js';
 import type { Database } from '../transaction/database.js';
 import { SUMMARY, toSummary } from './job-rows.js';
 
-/** An idle queue costs one read-only statement. */
+/** Polling an idle queue costs one read-only statement. Only if that finds something are crashed jobs recovered. */
 export function pollJobs(db: Database, request: PollRequest, deadline: Deadline): Promise<QueueState> {
   const { api, isOrdered, maxCrashes, exhaustedCode } = request;
   const look = {
@@ -18,7 +18,8 @@ export function pollJobs(db: Database, request: PollRequest, deadline: Deadline)
     const isIdle = (await connection.send([look], deadline))[0]?.rows[0]?.every((value) => !value || value === 'false');
     if (isIdle) return { due: false, crashedJobId: undefined, recovered: [] };
 
-    // Also where no lease ends: a job that stays due may be locked by a session that froze while it claimed or cancelled.
+    // `recover_jobs` runs even if no lease is ending, because it also ends frozen sessions. A job that stays due may be
+    // locked by one that froze while it was claiming or cancelling it.
     const [taken = [], [[due, crashedJobId] = []] = []] = await db.transactOn(connection, deadline, recover, look);
     const recovered = taken.map((row) => ({ ...toSummary(row), status: row.at(-1) as 'PENDING' | 'FAILED' }));
     return { due: due === 'true', crashedJobId: crashedJobId ?? undefined, recovered };

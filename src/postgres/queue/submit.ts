@@ -5,9 +5,10 @@ import { addKey, underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
-/** Jobs up to this size may be claimed in groups. */
+/** Only jobs up to this size may join a group. `start_jobs` has the same limit for the payloads that it returns. */
 const SMALL_JOB_BYTES = 65_536;
 
+/** Stores the key and the job in one transaction. Without a `check`, that takes one round trip. */
 export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome> {
   const { id, key, owner, correlationId, principal, context, payload, recordCount, skipsInvalid, result, check } = job;
   const facts = [recordCount, payload.length <= SMALL_JOB_BYTES, skipsInvalid].map(String);

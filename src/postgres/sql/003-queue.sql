@@ -1,39 +1,411 @@
+-- The queue. schema.sql shows the result, and explains the tables.
+--
+-- A session keeps the plans of a function, so a plan that was made while a table was small must still suit it when it is
+-- large. That is why each function that the store calls turns off every way of reading but an index scan. Helper functions
+-- have no such settings, because they run under those of their caller. Where a condition is wrapped in IS TRUE, that keeps
+-- the planner from choosing an index for it.
+
 -- Until now, a job that was deleted by hand left its key behind.
 DELETE FROM @schema@.keys WHERE names_job AND NOT EXISTS (SELECT FROM @schema@.jobs WHERE key_hash = hash);
 
--- When each principal submitted the newest of its jobs that have succeeded and since been deleted. A prune removes the
--- row unless that principal has an older job that may yet write.
+DROP TRIGGER on_submit ON @schema@.jobs;
+DROP TRIGGER on_status ON @schema@.jobs;
+DROP FUNCTION @schema@.take_key, @schema@.find_key, @schema@.queue_state, @schema@.claim_jobs, @schema@.complete_jobs,
+  @schema@.recover_jobs, @schema@.poll_queue, @schema@.take_jobs, @schema@.finish_jobs, @schema@.take_turn,
+  @schema@.prolong_turn, @schema@.leave_turn, @schema@.turn_lock, @schema@.line_of;
+
+-- Every statement with which an older release starts or ends a job names this column, and fails from now on. Otherwise
+-- a worker that is running a job during the upgrade would miss one of the functions above, and mark that job FAILED.
+ALTER TABLE @schema@.jobs RENAME claim TO claim_token;
+ALTER TABLE @schema@.jobs DROP is_mid_turn;
+
+ALTER TABLE @schema@.turns RENAME TO reminders;
+ALTER INDEX @schema@.turns_pkey RENAME TO reminders_pkey;
+ALTER INDEX @schema@.turns_by_due RENAME TO reminders_by_due;
+ALTER INDEX @schema@.turns_of_newcomers RENAME TO reminders_of_newcomers;
+
+-- A server of version 1 did not know these columns, and so did not erase them when it cancelled or completed a job.
+UPDATE @schema@.jobs SET failure = NULL, result = CASE WHEN status = 'SUCCEEDED' THEN result END
+WHERE principal IS NULL AND (failure IS NOT NULL OR status = 'CANCELLED' AND result IS NOT NULL);
+
 CREATE TABLE @schema@.deleted_successes (
   submitted_at timestamptz NOT NULL,
   owner bytea PRIMARY KEY,
   api text COLLATE "C" NOT NULL
 );
 
--- Jobs were pruned in the order in which they ended, failed ones too. So a job can have outlived a later success only if
--- it was requeued, which set failures and crashes back but not attempts. Such a job counts as overtaken.
+-- Jobs used to be pruned in the order in which they ended, failed ones too. So a job can have outlived a later success
+-- only if it was requeued, which set failures and crashes back but not attempts. Such a job counts as overtaken.
 INSERT INTO @schema@.deleted_successes (api, owner, submitted_at)
 SELECT api, owner, max(created_at) FROM @schema@.jobs
-WHERE status = ANY ('{PENDING,RUNNING,FAILED}'::text[]) AND attempts > failures + crashes
+WHERE status IN ('PENDING', 'RUNNING', 'FAILED') AND attempts > failures + crashes
   + (status = 'RUNNING' OR status = 'FAILED' AND failure_code <> 'etl_worker_attempts_exhausted')::integer
 GROUP BY api, owner;
 
--- A FAILED job of this line is overtaken if it was submitted at or before the time that this gives.
-CREATE FUNCTION @schema@.overtaken_until(line bytea) RETURNS timestamptz
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $etl$
+-- Lines and their reminders
+
+CREATE FUNCTION @schema@.first_in_line(line bytea) RETURNS SETOF @schema@.jobs LANGUAGE sql STABLE AS $etl$
+  -- Returns the line's RUNNING job, or else its oldest PENDING one.
+  (SELECT * FROM @schema@.jobs WHERE owner = line AND status = 'RUNNING' ORDER BY created_at, id LIMIT 1)
+  UNION ALL
+  (SELECT * FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' ORDER BY created_at, id LIMIT 1)
+  LIMIT 1
+$etl$;
+
+CREATE FUNCTION @schema@.reminder_lock(line bytea) RETURNS bigint LANGUAGE sql STABLE AS $etl$
+  -- Returns the id of an advisory lock. A transaction holds it shared while it relies on a reminder that is already there.
+  -- Whoever wants to leave a line without a reminder must first get it exclusively. One transaction may touch many lines,
+  -- so all lines share 256 of these locks.
+  SELECT @schema@.lock_id('reminder ' || encode(substr(line, 1, 1), 'hex'))
+$etl$;
+
+CREATE FUNCTION @schema@.ensure_reminder(job_api text, line bytea, is_new_line boolean) RETURNS void
+LANGUAGE plpgsql AS $etl$
 BEGIN
+  -- Adds a reminder unless one is due already, so that a backlog does not have a reminder for each of its jobs.
+  IF pg_try_advisory_xact_lock_shared(@schema@.reminder_lock(line)) THEN
+    PERFORM FROM @schema@.reminders WHERE owner = line AND (due_at <= clock_timestamp()) IS TRUE LIMIT 1;
+    IF FOUND THEN RETURN; END IF;
+  END IF;
+  INSERT INTO @schema@.reminders (api, owner, due_at, is_newcomer) VALUES (job_api, line, clock_timestamp(), is_new_line);
+END $etl$;
+
+CREATE FUNCTION @schema@.remove_reminders(line bytea) RETURNS boolean LANGUAGE plpgsql AS $etl$
+BEGIN
+  -- Removes the line's reminders, except those that another transaction is removing. Returns whether it removed any.
+  DELETE FROM @schema@.reminders
+  WHERE ctid = ANY (ARRAY(SELECT ctid FROM @schema@.reminders WHERE owner = line FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $etl$;
+
+CREATE FUNCTION @schema@.send_to_back(job_api text, line bytea) RETURNS void LANGUAGE plpgsql AS $etl$
+BEGIN
+  -- Runs when a claim ends, and puts its line behind all the lines that have waited meanwhile.
+  PERFORM @schema@.remove_reminders(line);
+  INSERT INTO @schema@.reminders (api, owner, due_at) VALUES (job_api, line, clock_timestamp());
+END $etl$;
+
+CREATE FUNCTION @schema@.on_submit() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+DECLARE
+  last_at timestamptz;
+BEGIN
+  SELECT max(newest.created_at) INTO last_at FROM unnest('{PENDING,RUNNING}'::text[]) active, LATERAL (
+    SELECT created_at FROM @schema@.jobs WHERE owner = NEW.owner AND status = active ORDER BY created_at DESC LIMIT 1
+  ) newest;
+  -- A new job must come last in its line, even if the clock is coarse or has been set back. A job that is inserted with
+  -- a time of its own, as from a backup, keeps that time.
+  IF NEW.created_at = now() THEN NEW.created_at := greatest(now(), last_at + interval '1 microsecond'); END IF;
+  PERFORM @schema@.ensure_reminder(NEW.api, NEW.owner, last_at IS NULL);
+  RETURN NEW;
+END $etl$;
+
+CREATE FUNCTION @schema@.on_status() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+BEGIN
+  IF OLD.status = 'RUNNING' THEN
+    PERFORM @schema@.send_to_back(NEW.api, NEW.owner);
+  ELSIF NEW.status = 'PENDING' THEN
+    PERFORM @schema@.ensure_reminder(NEW.api, NEW.owner, false);
+  ELSE
+    -- A job that was waiting has left its line. A claim may just have picked that job and removed the line's reminders.
+    -- That claim will now start nothing, so a new reminder is always needed.
+    INSERT INTO @schema@.reminders (api, owner, due_at) VALUES (NEW.api, NEW.owner, clock_timestamp());
+  END IF;
+  RETURN NULL;
+END $etl$;
+
+CREATE FUNCTION @schema@.on_delete() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+BEGIN
+  -- Runs for a prune, and for a DELETE or TRUNCATE by hand. A job's key goes with the job.
+  IF TG_OP = 'TRUNCATE' THEN
+    DELETE FROM @schema@.keys WHERE names_job;
+    RETURN NULL;
+  END IF;
+  DELETE FROM @schema@.keys WHERE hash = ANY (ARRAY(SELECT key_hash FROM deleted));
+
+  INSERT INTO @schema@.deleted_successes AS known (api, owner, submitted_at)
+  SELECT api, owner, max(created_at) FROM deleted WHERE status = 'SUCCEEDED' GROUP BY api, owner ORDER BY owner
+  ON CONFLICT (owner) DO UPDATE SET submitted_at = greatest(known.submitted_at, excluded.submitted_at);
+
+  -- A deleted job may have held up the others in its line.
+  INSERT INTO @schema@.reminders (api, owner, due_at)
+  SELECT api, owner, clock_timestamp() FROM deleted WHERE status IN ('PENDING', 'RUNNING') GROUP BY api, owner;
+  RETURN NULL;
+END $etl$;
+
+CREATE TRIGGER on_submit BEFORE INSERT ON @schema@.jobs FOR EACH ROW WHEN (NEW.status = 'PENDING')
+EXECUTE FUNCTION @schema@.on_submit();
+CREATE TRIGGER on_status AFTER UPDATE OF status ON @schema@.jobs FOR EACH ROW
+WHEN (NEW.status <> 'RUNNING' AND (NEW.status <> 'SUCCEEDED' OR NEW.payload IS NOT NULL))
+EXECUTE FUNCTION @schema@.on_status();
+CREATE TRIGGER on_delete AFTER DELETE ON @schema@.jobs REFERENCING OLD TABLE AS deleted EXECUTE FUNCTION @schema@.on_delete();
+CREATE TRIGGER on_truncate AFTER TRUNCATE ON @schema@.jobs EXECUTE FUNCTION @schema@.on_delete();
+-- They must also fire for a target that turns triggers off with session_replication_role.
+ALTER TABLE @schema@.jobs ENABLE ALWAYS TRIGGER on_submit, ENABLE ALWAYS TRIGGER on_status,
+  ENABLE ALWAYS TRIGGER on_delete, ENABLE ALWAYS TRIGGER on_truncate;
+
+-- Claims
+
+CREATE FUNCTION @schema@.next_group(line bytea, in_order boolean, from_time timestamptz, until_time timestamptz,
+  max_jobs integer, max_records integer) RETURNS uuid[] LANGUAGE plpgsql AS $etl$
+-- Returns the ids of the line's next jobs that may share a transaction, oldest first, or null if no job may start.
+-- It reads the line from from_time on. With in_order, the caller must hold the line's lock, and the group ends before
+-- the first job that may not start yet or was submitted after until_time.
+DECLARE
+  waiting refcursor;
+  head record;
+  job record;
+  ids uuid[];
+  records integer;
+BEGIN
+  IF in_order THEN
+    OPEN waiting FOR
+    SELECT id, groupable, context, record_count, crashes = 0 AND due_at <= now() AND created_at < until_time AS may_start
+    FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' AND created_at >= from_time ORDER BY created_at, id;
+  ELSE
+    OPEN waiting FOR
+    SELECT id, groupable, context, record_count, true AS may_start
+    FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 AND due_at BETWEEN from_time AND now()
+    ORDER BY due_at FOR UPDATE SKIP LOCKED;
+  END IF;
+
+  FETCH waiting INTO head;
+  IF head.may_start THEN
+    ids := ARRAY[head.id];
+    records := head.record_count;
+    WHILE head.groupable AND cardinality(ids) < max_jobs LOOP
+      FETCH waiting INTO job;
+      records := records + job.record_count;
+      EXIT WHEN NOT FOUND OR NOT job.may_start OR NOT job.groupable OR records > max_records
+        OR job.context IS DISTINCT FROM head.context;
+      ids := ids || job.id;
+    END LOOP;
+  END IF;
+  CLOSE waiting;
+  RETURN ids;
+END $etl$;
+
+CREATE FUNCTION @schema@.next_due_time(line bytea, in_order boolean) RETURNS timestamptz LANGUAGE plpgsql AS $etl$
+BEGIN
+  -- Returns when to look again at a line in which no job could start, or null if it needs no reminder. It needs none if
+  -- it is empty or waits for a job that has crashed, which poll_queue finds without a reminder.
+  IF NOT pg_try_advisory_xact_lock(@schema@.reminder_lock(line)) THEN
+    -- A job that is not committed yet may rely on the reminder that the caller has removed.
+    RETURN clock_timestamp();
+  ELSIF in_order THEN
+    RETURN (SELECT due_at FROM @schema@.first_in_line(line) WHERE crashes = 0);
+  END IF;
+  RETURN (SELECT due_at FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 ORDER BY due_at LIMIT 1);
+END $etl$;
+
+CREATE FUNCTION @schema@.pick_jobs(job_api text, except_lines text[], in_order boolean, max_jobs integer,
+  max_records integer) RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+-- Begins a claim: returns the next group of the line that has waited longest, or null if no job may start.
+-- To bound its locks and its time, it stops after 50 lines in which no job could start. It then returns an empty array,
+-- which asks the worker to try again.
+DECLARE
+  due_reminders CURSOR FOR SELECT owner AS line FROM @schema@.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at;
+  had_reminder boolean;
+  is_running boolean;
+  ids uuid[];
+  next_at timestamptz;
+  idle_lines integer := 0;
+  has_made_progress boolean := false;
+BEGIN
+  -- A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
+  PERFORM set_config('synchronous_commit', 'off', true);
+  FOR due IN due_reminders LOOP
+    CONTINUE WHEN encode(due.line, 'hex') = ANY (except_lines);
+    CONTINUE WHEN in_order AND NOT pg_try_advisory_xact_lock(@schema@.line_lock(due.line));
+
+    -- Remove the reminders before reading the line, so that any change that we do not see leaves a new one. The
+    -- transaction that removes them must also leave the next one.
+    had_reminder := @schema@.remove_reminders(due.line);
+    is_running := in_order AND (
+      SELECT true FROM @schema@.jobs WHERE owner = due.line AND status = 'RUNNING' ORDER BY created_at LIMIT 1) IS NOT NULL;
+    IF NOT is_running THEN
+      ids := @schema@.next_group(due.line, in_order, '-infinity', 'infinity', max_jobs, max_records);
+    END IF;
+
+    next_at := CASE
+      WHEN NOT had_reminder THEN NULL
+      -- The end of the claim that has the line will leave a reminder.
+      WHEN in_order AND (is_running OR ids IS NOT NULL) THEN NULL
+      -- Without order, another worker may start the line's next job at once.
+      WHEN ids IS NOT NULL THEN clock_timestamp()
+      ELSE @schema@.next_due_time(due.line, in_order) END;
+    IF next_at IS NOT NULL THEN
+      INSERT INTO @schema@.reminders (api, owner, due_at) VALUES (job_api, due.line, next_at);
+    END IF;
+    IF ids IS NOT NULL THEN RETURN ids; END IF;
+
+    CONTINUE WHEN NOT had_reminder;
+    -- If all these lines are due again at once, another try would only find the same ones.
+    has_made_progress := has_made_progress OR next_at IS NULL OR next_at > clock_timestamp();
+    idle_lines := idle_lines + 1;
+    IF idle_lines = 50 THEN RETURN CASE WHEN has_made_progress THEN '{}'::uuid[] END; END IF;
+  END LOOP;
+  RETURN NULL;
+END $etl$;
+
+CREATE FUNCTION @schema@.pick_named_job(job_api text, except_lines text[], in_order boolean, job_id uuid, is_alone boolean)
+RETURNS uuid[] LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+-- Begins a claim on one job, even if its backoff has not passed. Returns null if the job may not start.
+DECLARE
+  line bytea;
+BEGIN
+  PERFORM set_config('synchronous_commit', 'off', true);
+  SELECT owner INTO line FROM @schema@.jobs
+  WHERE id = job_id AND (api = job_api AND status = 'PENDING' AND (is_alone OR crashes = 0)) IS TRUE;
+  IF NOT FOUND OR encode(line, 'hex') = ANY (except_lines) THEN RETURN NULL; END IF;
+  IF in_order THEN
+    IF NOT pg_try_advisory_xact_lock(@schema@.line_lock(line)) THEN RETURN NULL; END IF;
+    IF job_id <> (SELECT id FROM @schema@.first_in_line(line)) THEN RETURN NULL; END IF;
+  END IF;
+  RETURN ARRAY[job_id];
+END $etl$;
+
+CREATE FUNCTION @schema@.start_jobs(token uuid, ids uuid[]) RETURNS SETOF @schema@.claimed_job LANGUAGE plpgsql STRICT
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+BEGIN
+  -- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
+  -- finish_jobs. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
+  RETURN QUERY
+  UPDATE @schema@.jobs job SET status = 'RUNNING', claim_token = token, attempts = attempts + 1, groupable = false,
+    updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5 s'
+  WHERE id = ANY (ids) AND (status = 'PENDING') IS TRUE
+  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
+    failing_since,
+    CASE WHEN octet_length(payload) <= 65536 THEN payload END,
+    CASE WHEN id = ids[cardinality(ids)] THEN (
+      SELECT true FROM @schema@.jobs
+      WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
+      ORDER BY created_at LIMIT 1) END;
+  IF NOT FOUND THEN RETURN NEXT NULL; END IF;
+END $etl$;
+
+CREATE FUNCTION @schema@.continue_claim(job_api text, line bytea, last_created_at timestamptz, claim_start timestamptz,
+  in_order boolean, max_jobs integer, max_records integer) RETURNS uuid[]
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $etl$
+-- Returns the claim's next group, or ends the claim and returns null. A null claim_start means that the worker wants no
+-- more jobs. A claim also ends as soon as a newcomer waits.
+DECLARE
+  ids uuid[];
+BEGIN
+  IF claim_start IS NOT NULL AND NOT EXISTS (SELECT FROM @schema@.reminders WHERE api = job_api AND is_newcomer) THEN
+    IF NOT in_order OR pg_try_advisory_xact_lock(@schema@.line_lock(line)) THEN
+      -- Reading on from the last job avoids the dead index entries of all the jobs before it. But it also misses a job
+      -- that has entered the line further up during this claim, by a requeue or a slow commit. A job that was submitted
+      -- after that one must wait for it, so a claim only goes on to jobs that are older than the claim.
+      ids := @schema@.next_group(line, in_order, last_created_at, claim_start, max_jobs, max_records);
+    END IF;
+  END IF;
+  IF ids IS NULL THEN PERFORM @schema@.send_to_back(job_api, line); END IF;
+  RETURN ids;
+END $etl$;
+
+CREATE FUNCTION @schema@.finish_jobs(token uuid, ids uuid[], results jsonb, claim_start timestamptz, in_order boolean,
+  max_jobs integer, max_records integer) RETURNS uuid[] LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+-- Makes the jobs SUCCEEDED in the transaction that has written their rows, and returns what continue_claim returns.
+DECLARE
+  job record;
+  finished integer := 0;
+  last_created_at timestamptz;
+BEGIN
+  FOR job IN
+    UPDATE @schema@.jobs
+    SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
+      result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
+    WHERE id = ANY (ids) AND claim_token = token RETURNING api, owner, created_at
+  LOOP
+    finished := finished + 1;
+    last_created_at := greatest(last_created_at, job.created_at);
+  END LOOP;
+  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
+  IF finished < cardinality(ids) THEN
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
+  END IF;
+  RETURN @schema@.continue_claim(job.api, job.owner, last_created_at, claim_start, in_order, max_jobs, max_records);
+END $etl$;
+
+-- Polling and crashes
+
+CREATE FUNCTION @schema@.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT crashed_id uuid,
+  OUT lease_ending boolean) LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '5s' AS $etl$
+BEGIN
+  -- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
+  -- recover_jobs has something to do.
+  due := EXISTS (SELECT FROM @schema@.reminders WHERE api = job_api AND due_at <= now());
+  SELECT id INTO crashed_id FROM @schema@.jobs job
+  WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
+    AND (NOT in_order OR id = (SELECT head.id FROM @schema@.first_in_line(job.owner) head))
+  ORDER BY due_at LIMIT 1;
+  lease_ending := EXISTS (
+    SELECT FROM @schema@.jobs WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '2.5 s');
+END $etl$;
+
+CREATE FUNCTION @schema@.recover_jobs(job_api text, max_crashes integer, exhausted_code text) RETURNS SETOF @schema@.jobs
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+-- Takes jobs back from dead workers, counts their crashes, and returns them.
+-- While a job runs, its transaction holds an advisory lock on the claim's token, which vanishes with the connection. As
+-- long as that lock is held, this function renews the job's lease. The lease covers the moments between a live worker's
+-- transactions, as when it records a failure. A job with neither lock nor lease has lost its worker.
+DECLARE
+  job record;
+BEGIN
+  -- A frozen session may have locked a job's row, which the loop would skip, so end such sessions first.
+  PERFORM @schema@.evict(NULL, false);
+  FOR job IN
+    SELECT id, claim_token, due_at FROM @schema@.jobs
+    WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '2.5 s' FOR UPDATE SKIP LOCKED
+  LOOP
+    IF NOT pg_try_advisory_xact_lock_shared(@schema@.lock_id(job.claim_token::text)) THEN
+      UPDATE @schema@.jobs SET due_at = clock_timestamp() + interval '5 s' WHERE id = job.id;
+    ELSIF job.due_at <= now() THEN
+      RETURN QUERY
+      UPDATE @schema@.jobs SET crashes = crashes + 1, claim_token = NULL, updated_at = clock_timestamp(),
+        status = CASE WHEN crashes + 1 < max_crashes THEN 'PENDING' ELSE 'FAILED' END,
+        due_at = CASE WHEN crashes + 1 < max_crashes THEN created_at ELSE clock_timestamp() END,
+        failure_code = CASE WHEN crashes + 1 >= max_crashes THEN exhausted_code END
+      WHERE id = job.id RETURNING *;
+    END IF;
+  END LOOP;
+END $etl$;
+
+-- Requeueing, pruning and listing
+
+CREATE FUNCTION @schema@.overtaken_until(line bytea) RETURNS timestamptz
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
+BEGIN
+  -- A FAILED job of this line is overtaken if it was submitted at or before the time that this function returns.
   RETURN greatest(
     (SELECT created_at FROM @schema@.jobs WHERE owner = line AND status = 'SUCCEEDED' ORDER BY created_at DESC LIMIT 1),
     (SELECT created_at FROM @schema@.jobs WHERE owner = line AND status = 'RUNNING' ORDER BY created_at DESC LIMIT 1),
     (SELECT submitted_at FROM @schema@.deleted_successes WHERE owner = line));
 END $etl$;
 
--- Makes those of the jobs PENDING that are FAILED and may run again, and gives their ids.
-CREATE FUNCTION @schema@.requeue_jobs(ids uuid[], even_if_overtaken boolean) RETURNS uuid[]
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+CREATE FUNCTION @schema@.requeue_jobs(ids uuid[], even_if_overtaken boolean) RETURNS uuid[] LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+-- Makes those of the jobs PENDING that are FAILED and may run again, and returns their ids.
 DECLARE
   requeued uuid[];
 BEGIN
-  -- A job starts only under its line's lock. So a later job has either started, and the next statement sees that, or
+  -- A job starts only under its line's lock. So a later job has either started, which the next statement sees, or it
   -- will find the requeued job ahead of it.
   PERFORM pg_advisory_xact_lock(@schema@.line_lock(owner))
   FROM (SELECT DISTINCT owner FROM @schema@.jobs WHERE id = ANY (ids) ORDER BY owner) lines;
@@ -47,117 +419,120 @@ BEGIN
   RETURN requeued;
 END $etl$;
 
--- Runs for a prune and for a DELETE by hand alike.
-CREATE FUNCTION @schema@.forget_jobs() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
-BEGIN
-  IF TG_OP = 'TRUNCATE' THEN
-    DELETE FROM @schema@.keys WHERE names_job;
-    RETURN NULL;
-  END IF;
-  DELETE FROM @schema@.keys WHERE hash = ANY (ARRAY(SELECT key_hash FROM deleted));
-
-  INSERT INTO @schema@.deleted_successes AS known (api, owner, submitted_at)
-  SELECT api, owner, max(created_at) FROM deleted WHERE status = 'SUCCEEDED' GROUP BY api, owner ORDER BY owner
-  ON CONFLICT (owner) DO UPDATE SET submitted_at = greatest(known.submitted_at, excluded.submitted_at);
-
-  -- A deleted job may have held up others.
-  INSERT INTO @schema@.turns (api, owner, due_at)
-  SELECT api, owner, clock_timestamp() FROM deleted WHERE status IN ('PENDING', 'RUNNING') GROUP BY api, owner;
-  RETURN NULL;
-END $etl$;
-
-CREATE TRIGGER on_delete AFTER DELETE ON @schema@.jobs REFERENCING OLD TABLE AS deleted EXECUTE FUNCTION @schema@.forget_jobs();
-CREATE TRIGGER on_truncate AFTER TRUNCATE ON @schema@.jobs EXECUTE FUNCTION @schema@.forget_jobs();
-ALTER TABLE @schema@.jobs ENABLE ALWAYS TRIGGER on_delete, ENABLE ALWAYS TRIGGER on_truncate;
-
--- Removes what is kept about principals that no longer have a job which needs it.
-CREATE FUNCTION @schema@.tidy_lines(job_api text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+CREATE FUNCTION @schema@.tidy_lines(job_api text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $etl$
+-- Runs after a prune, and removes the rows of deleted_successes and reminders that no job needs any more.
 DECLARE
   line bytea;
 BEGIN
   DELETE FROM @schema@.deleted_successes known WHERE api = job_api AND (
     SELECT true FROM @schema@.jobs
-    WHERE owner = known.owner AND status = ANY ('{PENDING,RUNNING,FAILED}'::text[]) AND created_at <= known.submitted_at LIMIT 1) IS NULL;
+    WHERE owner = known.owner AND status IN ('PENDING', 'RUNNING', 'FAILED') AND created_at <= known.submitted_at LIMIT 1
+  ) IS NULL;
 
-  FOR line IN SELECT DISTINCT owner FROM @schema@.turns WHERE api = job_api LOOP
-    -- A submission that has not committed may count on a turn. It then holds this lock, so the line is read after it.
-    CONTINUE WHEN NOT pg_try_advisory_xact_lock(@schema@.turn_lock(line));
-    DELETE FROM @schema@.turns
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM @schema@.turns WHERE owner = line FOR UPDATE SKIP LOCKED))
-      AND NOT EXISTS (SELECT FROM @schema@.line_of(line, 1));
+  FOR line IN SELECT DISTINCT owner FROM @schema@.reminders WHERE api = job_api LOOP
+    CONTINUE WHEN NOT pg_try_advisory_xact_lock(@schema@.reminder_lock(line));
+    -- One statement reads the line and its reminders, so it cannot remove the reminder of a job that it has not seen.
+    DELETE FROM @schema@.reminders
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM @schema@.reminders WHERE owner = line FOR UPDATE SKIP LOCKED))
+      AND NOT EXISTS (SELECT FROM @schema@.first_in_line(line));
   END LOOP;
-END $etl$;
-
--- Locks and gives the job that may follow a running one within its turn. None may while a newcomer waits.
--- It reads on from the running job, and so not past the index entries of all that have finished since the last vacuum.
--- It is planned under the settings of finish_jobs.
-CREATE OR REPLACE FUNCTION @schema@.prolong_turn(running_id uuid, turn_start timestamptz, in_order boolean) RETURNS uuid
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $etl$
-DECLARE
-  running record;
-  next_id uuid;
-BEGIN
-  SELECT owner, created_at INTO running FROM @schema@.jobs job
-  WHERE id = running_id AND (SELECT true FROM @schema@.turns WHERE api = job.api AND is_newcomer LIMIT 1) IS NULL;
-  IF NOT FOUND THEN RETURN NULL; END IF;
-
-  IF NOT in_order THEN
-    SELECT id INTO next_id FROM @schema@.jobs
-    WHERE owner = running.owner AND status = 'PENDING' AND crashes = 0 AND due_at BETWEEN running.created_at AND now()
-    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
-  ELSIF pg_try_advisory_xact_lock(@schema@.line_lock(running.owner)) THEN
-    -- The lock keeps a job from being requeued between the two. One may have come in ahead of the running job, though,
-    -- and a job from after the start of the turn would have to wait for it.
-    SELECT id INTO next_id FROM @schema@.jobs WHERE id = (
-      SELECT id FROM @schema@.jobs WHERE owner = running.owner AND status = 'PENDING' AND created_at >= running.created_at
-      ORDER BY created_at, id LIMIT 1
-    ) AND (status = 'PENDING' AND crashes = 0 AND due_at <= now() AND created_at < turn_start) IS TRUE FOR UPDATE SKIP LOCKED;
-  END IF;
-  RETURN next_id;
 END $etl$;
 
 CREATE TYPE @schema@.listed_job AS (id uuid, created_at timestamptz, updated_at timestamptz, attempts integer, crashes integer,
   record_count integer, skips_invalid boolean, status text, failure_code text, correlation_id text, principal text, failure text);
 
--- A page of one principal's jobs, or without an owner, of a whole API's. As a function it is planned once for a session.
-CREATE FUNCTION @schema@.list_jobs(job_owner bytea, job_api text, only_status text, before_time timestamptz, before_id uuid,
-  page_size integer) RETURNS SETOF @schema@.listed_job LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $etl$
+CREATE FUNCTION @schema@.jobs_with_status(wanted text) RETURNS SETOF @schema@.jobs LANGUAGE sql STABLE AS $etl$
+  -- Returns the jobs with that status, or all jobs for null. The indexes are in order of time only within each status. So
+  -- each status has a scan of its own, which PostgreSQL merges while it reads little more than the page that is asked for.
+  (SELECT * FROM @schema@.jobs WHERE status = 'PENDING' AND coalesce(wanted = 'PENDING', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM @schema@.jobs WHERE status = 'RUNNING' AND coalesce(wanted = 'RUNNING', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM @schema@.jobs WHERE status = 'SUCCEEDED' AND coalesce(wanted = 'SUCCEEDED', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM @schema@.jobs WHERE status = 'FAILED' AND coalesce(wanted = 'FAILED', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM @schema@.jobs WHERE status = 'CANCELLED' AND coalesce(wanted = 'CANCELLED', true) ORDER BY created_at DESC, id DESC)
+$etl$;
+
+CREATE FUNCTION @schema@.list_jobs(line bytea, job_api text, only_status text, before_time timestamptz, before_id uuid,
+  page_size integer) RETURNS SETOF @schema@.listed_job LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_sort = off AS $etl$
 BEGIN
-  IF job_owner IS NOT NULL THEN
-    RETURN QUERY (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE owner = job_owner AND status = 'PENDING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'PENDING') = 'PENDING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE owner = job_owner AND status = 'RUNNING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'RUNNING') = 'RUNNING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE owner = job_owner AND status = 'SUCCEEDED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'SUCCEEDED') = 'SUCCEEDED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE owner = job_owner AND status = 'FAILED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'FAILED') = 'FAILED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE owner = job_owner AND status = 'CANCELLED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'CANCELLED') = 'CANCELLED' ORDER BY created_at DESC, id DESC)
+  -- Returns a page of one principal's jobs, newest first. If line is null, it returns a page of all the API's jobs.
+  IF line IS NOT NULL THEN
+    RETURN QUERY SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code,
+      correlation_id, principal, failure
+    FROM @schema@.jobs_with_status(only_status) WHERE owner = line AND (created_at, id) < (before_time, before_id)
     ORDER BY created_at DESC, id DESC LIMIT page_size;
   ELSE
-    RETURN QUERY (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE api = job_api AND status = 'PENDING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'PENDING') = 'PENDING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE api = job_api AND status = 'RUNNING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'RUNNING') = 'RUNNING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE api = job_api AND status = 'SUCCEEDED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'SUCCEEDED') = 'SUCCEEDED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE api = job_api AND status = 'FAILED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'FAILED') = 'FAILED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM @schema@.jobs
-      WHERE api = job_api AND status = 'CANCELLED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'CANCELLED') = 'CANCELLED' ORDER BY created_at DESC, id DESC)
+    RETURN QUERY SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code,
+      correlation_id, principal, failure
+    FROM @schema@.jobs_with_status(only_status) WHERE api = job_api AND (created_at, id) < (before_time, before_id)
     ORDER BY created_at DESC, id DESC LIMIT page_size;
   END IF;
 END $etl$;
+
+-- Comments for schema.sql
+
+COMMENT ON TABLE @schema@.migrations IS 'The migrations that have been applied.';
+
+COMMENT ON TABLE @schema@.jobs IS
+'One row for each job. A principal''s RUNNING jobs and then its PENDING ones, oldest first, are its line.
+A worker claims a line with pick_jobs, and runs it one group at a time. A group is the job or jobs of one transaction.
+start_jobs makes the group RUNNING, which is committed before the target is called, so that a crash can be counted.
+finish_jobs makes it SUCCEEDED together with the target''s rows, and may pick the next group for the same commit to start.';
+COMMENT ON COLUMN @schema@.jobs.due_at IS
+'When a PENDING job may run, when the lease of a RUNNING job ends, or when any other job finished.';
+COMMENT ON COLUMN @schema@.jobs.failing_since IS 'The time of the first transient failure, at which the retry budget starts.';
+COMMENT ON COLUMN @schema@.jobs.claim_token IS 'The random id of the claim that runs the job. Only that claim can finish it.';
+COMMENT ON COLUMN @schema@.jobs.groupable IS 'Whether the job is small and has never started, so that it may join a group.';
+COMMENT ON COLUMN @schema@.jobs.owner IS
+'A hash of the API''s name and the principal. It identifies the line, and stays when the principal is erased.';
+COMMENT ON COLUMN @schema@.jobs.result IS
+'The receipt and the rejected records. Until the job has run, it holds what was known at its submission.';
+COMMENT ON COLUMN @schema@.jobs.failure IS 'Why the last attempt failed, as JSON.';
+COMMENT ON TRIGGER on_status ON @schema@.jobs IS
+'It does not fire for finish_jobs, which erases the payload, because continue_claim leaves that reminder when the claim ends.';
+COMMENT ON TYPE @schema@.claimed_job IS
+'What start_jobs returns. A payload over 64 KiB is left out and read after the commit, so that if it kills the worker, the
+crash is counted. has_next is true for the last job of a group if another job waits behind it.';
+
+COMMENT ON TABLE @schema@.reminders IS
+'A reminder says when a worker should look at a line. Workers go through the reminders that are due, oldest first. So lines
+are served in rotation, and a claim reads neither a backlog nor the lines that wait out a backoff.
+An extra reminder is harmless, but a missing one would strand its line. So triggers leave one with every change that may
+let a job start, whoever makes it.
+Like deleted_successes and recovery_lease, it is touched only under SECURITY DEFINER functions, and so needs no grants.
+None of those functions may return a payload or a principal.';
+COMMENT ON COLUMN @schema@.reminders.is_newcomer IS
+'Whether the line was empty before. While such a reminder waits, every claim of the API ends after its current group.';
+
+COMMENT ON TABLE @schema@.deleted_successes IS
+'For each principal, when it submitted the newest of its jobs that have succeeded and since been deleted. Its older FAILED
+jobs stay overtaken by that one. A prune removes the row once the principal has no older job that could still run.';
+
+COMMENT ON TABLE @schema@.recovery_lease IS
+'Its only row names the one worker that may stop its other work to run the jobs that have crashed.';
+COMMENT ON FUNCTION @schema@.lease_recovery IS 'Takes or renews recovery_lease. Returns false while another worker has it.';
+COMMENT ON FUNCTION @schema@.line_lock IS
+'Returns the id of the advisory lock under which a line''s jobs are started in order, or requeued.';
+
+COMMENT ON FUNCTION @schema@.lock_id IS
+'Returns the id of the advisory lock with that name. It differs from schema to schema, so that stores do not block each other.';
+COMMENT ON FUNCTION @schema@.evict IS
+'Ends the store''s transactions that are past their time limit, since no timeout fires for a client that froze within a
+message. Given a name, it ends only the holder of that lock. It spares one that waits for a standby, which has committed.';
+COMMENT ON FUNCTION @schema@.await_standby IS
+'What this transaction has read may not have reached the standby yet. This writes WAL, so that its commit waits for that.';
+COMMENT ON FUNCTION @schema@.guard_work IS
+'Makes any COMMIT that a target sends fail, until the store has closed the cursor etl_guard.';
+COMMENT ON FUNCTION @schema@.refuse_commit IS 'Raises the error of guard_work.';
+COMMENT ON FUNCTION @schema@.ask_about IS 'Runs a query about a table for ask_when_planned. It is volatile, so it sees the latest change.';
+COMMENT ON FUNCTION @schema@.ask_when_planned IS
+'Answers a question whose answer changes only with the table''s definition. PostgreSQL calls an immutable function when it
+makes a plan, and makes a new plan when the table changes, so the statements of tableTarget get the answer for free.';
 
 INSERT INTO @schema@.migrations (version) VALUES (3);

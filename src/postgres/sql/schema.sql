@@ -2,6 +2,7 @@
 -- This file is for reading, and is never run. scripts/write-schema.js generates it, so do not edit it. To change the
 -- schema, add a migration. The comments above tables, columns and functions come from COMMENT ON statements.
 
+-- The migrations that have been applied.
 CREATE TABLE etl_contract.migrations (
   version integer NOT NULL,
   applied_at timestamp with time zone NOT NULL DEFAULT now(),
@@ -28,21 +29,30 @@ CREATE TABLE etl_contract.keys (
 );
 CREATE INDEX keys_by_age ON etl_contract.keys (api, created_at) WHERE (NOT names_job);
 
+-- One row for each job. A principal's RUNNING jobs and then its PENDING ones, oldest first, are its line.
+-- A worker claims a line with pick_jobs, and runs it one group at a time. A group is the job or jobs of one transaction.
+-- start_jobs makes the group RUNNING, which is committed before the target is called, so that a crash can be counted.
+-- finish_jobs makes it SUCCEEDED together with the target's rows, and may pick the next group for the same commit to start.
 CREATE TABLE etl_contract.jobs (
   id uuid NOT NULL,
   created_at timestamp with time zone NOT NULL DEFAULT now(),
   updated_at timestamp with time zone NOT NULL DEFAULT now(),
+  -- When a PENDING job may run, when the lease of a RUNNING job ends, or when any other job finished.
   due_at timestamp with time zone NOT NULL DEFAULT now(),
+  -- The time of the first transient failure, at which the retry budget starts.
   failing_since timestamp with time zone,
-  claim uuid,
+  -- The random id of the claim that runs the job. Only that claim can finish it.
+  claim_token uuid,
   attempts integer NOT NULL DEFAULT 0,
   crashes integer NOT NULL DEFAULT 0,
   failures integer NOT NULL DEFAULT 0,
   record_count integer NOT NULL,
+  -- Whether the job is small and has never started, so that it may join a group.
   groupable boolean NOT NULL,
   status text COLLATE "C" NOT NULL DEFAULT 'PENDING'::text,
   failure_code text,
   api text COLLATE "C" NOT NULL,
+  -- A hash of the API's name and the principal. It identifies the line, and stays when the principal is erased.
   owner bytea NOT NULL,
   key_hash bytea NOT NULL,
   correlation_id text NOT NULL,
@@ -50,8 +60,9 @@ CREATE TABLE etl_contract.jobs (
   context text,
   payload text,
   skips_invalid boolean NOT NULL DEFAULT false,
-  is_mid_turn boolean NOT NULL DEFAULT false,
+  -- The receipt and the rejected records. Until the job has run, it holds what was known at its submission.
   result text,
+  -- Why the last attempt failed, as JSON.
   failure text,
   PRIMARY KEY (id)
 ) WITH (autovacuum_vacuum_scale_factor=0.01, autovacuum_vacuum_threshold=5000);
@@ -60,11 +71,13 @@ CREATE INDEX jobs_by_owner ON etl_contract.jobs (owner, status, created_at, id);
 CREATE INDEX jobs_crashed ON etl_contract.jobs (api, due_at) WHERE ((status = 'PENDING'::text) AND (crashes > 0));
 CREATE INDEX jobs_by_age ON etl_contract.jobs (api, status, created_at, id);
 CREATE INDEX jobs_pending ON etl_contract.jobs (owner, due_at) WHERE ((status = 'PENDING'::text) AND (crashes = 0));
-CREATE TRIGGER on_submit BEFORE INSERT ON etl_contract.jobs FOR EACH ROW WHEN (new.status = 'PENDING'::text) EXECUTE FUNCTION etl_contract.leave_turn();
-CREATE TRIGGER on_status AFTER UPDATE OF status ON etl_contract.jobs FOR EACH ROW WHEN (new.status <> 'RUNNING'::text AND NOT new.is_mid_turn) EXECUTE FUNCTION etl_contract.leave_turn();
-CREATE TRIGGER on_delete AFTER DELETE ON etl_contract.jobs REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.forget_jobs();
-CREATE TRIGGER on_truncate AFTER TRUNCATE ON etl_contract.jobs FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.forget_jobs();
+CREATE TRIGGER on_submit BEFORE INSERT ON etl_contract.jobs FOR EACH ROW WHEN (new.status = 'PENDING'::text) EXECUTE FUNCTION etl_contract.on_submit();
+-- It does not fire for finish_jobs, which erases the payload, because continue_claim leaves that reminder when the claim ends.
+CREATE TRIGGER on_status AFTER UPDATE OF status ON etl_contract.jobs FOR EACH ROW WHEN (new.status <> 'RUNNING'::text AND (new.status <> 'SUCCEEDED'::text OR new.payload IS NOT NULL)) EXECUTE FUNCTION etl_contract.on_status();
+CREATE TRIGGER on_delete AFTER DELETE ON etl_contract.jobs REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.on_delete();
+CREATE TRIGGER on_truncate AFTER TRUNCATE ON etl_contract.jobs FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.on_delete();
 
+-- Its only row names the one worker that may stop its other work to run the jobs that have crashed.
 CREATE TABLE etl_contract.recovery_lease (
   is_only_row boolean NOT NULL DEFAULT true,
   holder uuid NOT NULL,
@@ -72,17 +85,26 @@ CREATE TABLE etl_contract.recovery_lease (
   PRIMARY KEY (is_only_row)
 );
 
-CREATE TABLE etl_contract.turns (
+-- A reminder says when a worker should look at a line. Workers go through the reminders that are due, oldest first. So lines
+-- are served in rotation, and a claim reads neither a backlog nor the lines that wait out a backoff.
+-- An extra reminder is harmless, but a missing one would strand its line. So triggers leave one with every change that may
+-- let a job start, whoever makes it.
+-- Like deleted_successes and recovery_lease, it is touched only under SECURITY DEFINER functions, and so needs no grants.
+-- None of those functions may return a payload or a principal.
+CREATE TABLE etl_contract.reminders (
   due_at timestamp with time zone NOT NULL,
   id uuid NOT NULL DEFAULT gen_random_uuid(),
+  -- Whether the line was empty before. While such a reminder waits, every claim of the API ends after its current group.
   is_newcomer boolean NOT NULL DEFAULT false,
   owner bytea NOT NULL,
   api text COLLATE "C" NOT NULL,
   PRIMARY KEY (owner, id)
 ) WITH (autovacuum_vacuum_scale_factor=0.01, autovacuum_vacuum_threshold=1000, vacuum_truncate=false);
-CREATE INDEX turns_by_due ON etl_contract.turns (api, due_at);
-CREATE INDEX turns_of_newcomers ON etl_contract.turns (api) WHERE is_newcomer;
+CREATE INDEX reminders_by_due ON etl_contract.reminders (api, due_at);
+CREATE INDEX reminders_of_newcomers ON etl_contract.reminders (api) WHERE is_newcomer;
 
+-- For each principal, when it submitted the newest of its jobs that have succeeded and since been deleted. Its older FAILED
+-- jobs stay overtaken by that one. A prune removes the row once the principal has no older job that could still run.
 CREATE TABLE etl_contract.deleted_successes (
   submitted_at timestamp with time zone NOT NULL,
   owner bytea NOT NULL,
@@ -148,11 +170,14 @@ BEGIN
   RETURN pg_try_advisory_xact_lock_shared(1702128640, timeout_ms);
 END $$;
 
+-- Returns the id of the advisory lock with that name. It differs from schema to schema, so that stores do not block each other.
 CREATE FUNCTION etl_contract.lock_id(name text)
 RETURNS bigint LANGUAGE sql STABLE AS $$
   SELECT hashtextextended(name, E'etl_contract.keys'::regclass::oid::bigint)
 $$;
 
+-- Ends the store's transactions that are past their time limit, since no timeout fires for a client that froze within a
+-- message. Given a name, it ends only the holder of that lock. It spares one that waits for a standby, which has committed.
 CREATE FUNCTION etl_contract.evict(name text, even_if_in_time boolean)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -186,89 +211,12 @@ BEGIN
   RETURN evicted;
 END $$;
 
+-- What this transaction has read may not have reached the standby yet. This writes WAL, so that its commit waits for that.
 CREATE FUNCTION etl_contract.await_standby()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF current_setting('synchronous_standby_names') <> '' THEN
     PERFORM pg_logical_emit_message(true, 'etl-contract', '');
-  END IF;
-END $$;
-
-CREATE FUNCTION etl_contract.take_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_response text, key_names_job boolean)
-RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-  -- An assignment is far cheaper than PERFORM.
-  ignored text := etl_contract.limit_time(timeout_ms);
-BEGIN
-  IF pg_try_advisory_xact_lock(etl_contract.lock_id(key_hash)) THEN
-    INSERT INTO etl_contract.keys (hash, digest, api, response, names_job)
-    VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_response, key_names_job)
-    ON CONFLICT DO NOTHING;
-    IF FOUND THEN RETURN; END IF;
-  END IF;
-  RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
-END $$;
-
-CREATE FUNCTION etl_contract.find_key(key_hash text, may_evict boolean, OUT key_digest text, OUT key_response text, OUT evicted boolean)
-RETURNS record LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
-DECLARE
-  key_mark text;
-BEGIN
-  SELECT encode(digest, 'hex'), response, mark INTO key_digest, key_response, key_mark
-  FROM etl_contract.keys WHERE hash = decode(key_hash, 'hex');
-  IF key_mark IS NOT NULL THEN
-    RAISE 'etl-contract: a newer release has stored this key' USING ERRCODE = 'object_in_use';
-  ELSIF FOUND THEN
-    PERFORM etl_contract.await_standby();
-  ELSIF may_evict THEN
-    evicted := etl_contract.evict(key_hash, false);
-  END IF;
-END $$;
-
-CREATE FUNCTION etl_contract.queue_state(job_api text, OUT due boolean, OUT suspect_due boolean, OUT lease_ending boolean)
-RETURNS record LANGUAGE sql AS $$SELECT false, false, false$$;
-
-CREATE FUNCTION etl_contract.recover_jobs(job_api text, max_crashes integer, exhausted_code text)
-RETURNS SETOF etl_contract.jobs LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
-DECLARE
-  job record;
-BEGIN
-  -- First, since a frozen session may hold a job's row, which the loop would then skip.
-  PERFORM etl_contract.evict(NULL, false);
-  FOR job IN
-    SELECT id, claim, due_at FROM etl_contract.jobs
-    WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '5000 ms' / 2 FOR UPDATE SKIP LOCKED
-  LOOP
-    IF NOT pg_try_advisory_xact_lock_shared(etl_contract.lock_id(job.claim::text)) THEN
-      UPDATE etl_contract.jobs SET due_at = clock_timestamp() + interval '5000 ms' WHERE id = job.id;
-    ELSIF job.due_at <= now() THEN
-      RETURN QUERY
-      UPDATE etl_contract.jobs SET crashes = crashes + 1, claim = NULL, updated_at = clock_timestamp(),
-        status = CASE WHEN crashes + 1 < max_crashes THEN 'PENDING' ELSE 'FAILED' END,
-        due_at = CASE WHEN crashes + 1 < max_crashes THEN created_at ELSE clock_timestamp() END,
-        failure_code = CASE WHEN crashes + 1 >= max_crashes THEN exhausted_code END
-      WHERE id = job.id RETURNING *;
-    END IF;
-  END LOOP;
-END $$;
-
-CREATE FUNCTION etl_contract.claim_jobs(job_api text, token uuid, only_id uuid, suspect boolean, group_size integer)
-RETURNS SETOF etl_contract.jobs LANGUAGE plpgsql AS $$BEGIN END$$;
-
-CREATE FUNCTION etl_contract.complete_jobs(token uuid, ids uuid[])
-RETURNS void LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
-DECLARE
-  completed integer;
-BEGIN
-  UPDATE etl_contract.jobs SET status = 'SUCCEEDED', claim = NULL, principal = NULL, context = NULL, payload = NULL,
-    updated_at = clock_timestamp(), due_at = clock_timestamp()
-  WHERE id = ANY (ids) AND claim = token;
-  GET DIAGNOSTICS completed = ROW_COUNT;
-  IF completed < cardinality(ids) THEN
-    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
   END IF;
 END $$;
 
@@ -300,12 +248,14 @@ BEGIN
   END IF;
 END $$;
 
+-- Raises the error of guard_work.
 CREATE FUNCTION etl_contract.refuse_commit()
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
   RAISE 'etl-contract: a target may not commit; the store does, with the key' USING ERRCODE = 'ET020';
 END $$;
 
+-- Makes any COMMIT that a target sends fail, until the store has closed the cursor etl_guard.
 CREATE FUNCTION etl_contract.guard_work(remaining_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -319,6 +269,7 @@ BEGIN
   RETURN NULL;
 END $$;
 
+-- Runs a query about a table for ask_when_planned. It is volatile, so it sees the latest change.
 CREATE FUNCTION etl_contract.ask_about(relation regclass, query text)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -328,230 +279,21 @@ BEGIN
   RETURN answer;
 END $$;
 
+-- Answers a question whose answer changes only with the table's definition. PostgreSQL calls an immutable function when it
+-- makes a plan, and makes a new plan when the table changes, so the statements of tableTarget get the answer for free.
 CREATE FUNCTION etl_contract.ask_when_planned(relation regclass, query text)
 RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
   RETURN etl_contract.ask_about(relation, query);
 END $$;
 
-CREATE FUNCTION etl_contract.line_of(line bytea, length integer)
-RETURNS SETOF etl_contract.jobs LANGUAGE sql STABLE AS $$
-  (SELECT * FROM etl_contract.jobs WHERE owner = line AND status = 'RUNNING' ORDER BY created_at, id LIMIT 1)
-  UNION ALL
-  (SELECT * FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' ORDER BY created_at, id LIMIT length)
-$$;
-
+-- Returns the id of the advisory lock under which a line's jobs are started in order, or requeued.
 CREATE FUNCTION etl_contract.line_lock(line bytea)
 RETURNS bigint LANGUAGE sql STABLE AS $$
   SELECT etl_contract.lock_id('line ' || encode(line, 'hex'))
 $$;
 
-CREATE FUNCTION etl_contract.turn_lock(line bytea)
-RETURNS bigint LANGUAGE sql STABLE AS $$
-  SELECT etl_contract.lock_id('turn ' || encode(substr(line, 1, 1), 'hex'))
-$$;
-
-CREATE FUNCTION etl_contract.leave_turn()
-RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
-DECLARE
-  last_at timestamptz;
-BEGIN
-  IF TG_OP = 'INSERT' THEN
-    SELECT max(newest.created_at) INTO last_at FROM unnest('{PENDING,RUNNING}'::text[]) active, LATERAL (
-      SELECT created_at FROM etl_contract.jobs WHERE owner = NEW.owner AND status = active ORDER BY created_at DESC LIMIT 1
-    ) newest;
-    -- A new job comes last in its line, also where the clock is coarse or has been set back. A restored one keeps its time.
-    IF NEW.created_at = now() THEN NEW.created_at := greatest(now(), last_at + interval '1 microsecond'); END IF;
-  END IF;
-
-  IF OLD.status = 'RUNNING' THEN
-    -- The line goes behind all that have waited while this job ran.
-    DELETE FROM etl_contract.turns
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM etl_contract.turns WHERE owner = NEW.owner FOR UPDATE SKIP LOCKED));
-  ELSIF NEW.status = 'PENDING' AND pg_try_advisory_xact_lock_shared(etl_contract.turn_lock(NEW.owner)) THEN
-    PERFORM FROM etl_contract.turns WHERE owner = NEW.owner AND (due_at <= clock_timestamp()) IS TRUE LIMIT 1;
-    IF FOUND THEN RETURN NEW; END IF;
-  END IF;
-  INSERT INTO etl_contract.turns (api, owner, due_at, is_newcomer)
-  VALUES (NEW.api, NEW.owner, clock_timestamp(), TG_OP = 'INSERT' AND last_at IS NULL);
-  RETURN NEW;
-END $$;
-
-CREATE FUNCTION etl_contract.take_turn(job_api text, except_owners text[], in_order boolean, max_jobs integer, max_records integer)
-RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp AS $$
-DECLARE
-  due_turns CURSOR FOR SELECT owner FROM etl_contract.turns WHERE api = job_api AND due_at <= now() ORDER BY due_at;
-  line refcursor;
-  head record;
-  job record;
-  ids uuid[];
-  records integer;
-  had_turn boolean;
-  next_at timestamptz;
-  idle_lines integer := 0;
-  has_cleared boolean := false;
-BEGIN
-  FOR turn IN due_turns LOOP
-    CONTINUE WHEN encode(turn.owner, 'hex') = ANY (except_owners);
-    CONTINUE WHEN in_order AND NOT pg_try_advisory_xact_lock(etl_contract.line_lock(turn.owner));
-    DELETE FROM etl_contract.turns
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM etl_contract.turns WHERE owner = turn.owner FOR UPDATE SKIP LOCKED));
-    had_turn := FOUND;
-
-    IF in_order THEN
-      OPEN line FOR SELECT id, status, due_at, crashes, groupable, context, record_count FROM etl_contract.line_of(turn.owner, max_jobs);
-    ELSE
-      OPEN line FOR SELECT id, status, due_at, crashes, groupable, context, record_count FROM etl_contract.jobs
-      WHERE owner = turn.owner AND status = 'PENDING' AND crashes = 0 AND due_at <= now() ORDER BY due_at FOR UPDATE SKIP LOCKED;
-    END IF;
-    FETCH line INTO head;
-    IF head.status = 'PENDING' AND head.crashes = 0 AND head.due_at <= now() THEN
-      ids := ARRAY[head.id];
-      records := head.record_count;
-      WHILE head.groupable AND cardinality(ids) < max_jobs LOOP
-        FETCH line INTO job;
-        records := records + job.record_count;
-        EXIT WHEN NOT FOUND OR NOT job.groupable OR job.crashes > 0 OR records > max_records
-          OR job.context IS DISTINCT FROM head.context;
-        ids := ids || job.id;
-      END LOOP;
-    END IF;
-    CLOSE line;
-
-    IF NOT had_turn OR in_order AND (ids IS NOT NULL OR head.status = 'RUNNING') THEN
-      -- Whoever has removed the turns leaves the next one, and so does the end of a running job.
-      next_at := NULL;
-    ELSIF ids IS NOT NULL OR NOT pg_try_advisory_xact_lock(etl_contract.turn_lock(turn.owner)) THEN
-      next_at := clock_timestamp();
-    ELSIF in_order THEN
-      -- Read afresh, since a job may have been committed just before the lock was got.
-      SELECT due_at INTO next_at FROM (SELECT * FROM etl_contract.line_of(turn.owner, 1) LIMIT 1) first WHERE crashes = 0;
-    ELSE
-      SELECT due_at INTO next_at FROM etl_contract.jobs WHERE owner = turn.owner AND status = 'PENDING' AND crashes = 0
-      ORDER BY due_at LIMIT 1;
-    END IF;
-    IF next_at IS NOT NULL THEN
-      INSERT INTO etl_contract.turns (api, owner, due_at) VALUES (job_api, turn.owner, next_at);
-    END IF;
-
-    IF ids IS NOT NULL THEN RETURN ids; END IF;
-    CONTINUE WHEN NOT had_turn;
-    has_cleared := has_cleared OR next_at IS NULL OR next_at > clock_timestamp();
-    idle_lines := idle_lines + 1;
-    IF idle_lines = 50 THEN RETURN CASE WHEN has_cleared THEN '{}'::uuid[] END; END IF;
-  END LOOP;
-  RETURN NULL;
-END $$;
-
-CREATE FUNCTION etl_contract.prolong_turn(running_id uuid, turn_start timestamp with time zone, in_order boolean)
-RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp AS $$
-DECLARE
-  running record;
-  next_id uuid;
-BEGIN
-  SELECT owner, created_at INTO running FROM etl_contract.jobs job
-  WHERE id = running_id AND (SELECT true FROM etl_contract.turns WHERE api = job.api AND is_newcomer LIMIT 1) IS NULL;
-  IF NOT FOUND THEN RETURN NULL; END IF;
-
-  IF NOT in_order THEN
-    SELECT id INTO next_id FROM etl_contract.jobs
-    WHERE owner = running.owner AND status = 'PENDING' AND crashes = 0 AND due_at BETWEEN running.created_at AND now()
-    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED;
-  ELSIF pg_try_advisory_xact_lock(etl_contract.line_lock(running.owner)) THEN
-    -- The lock keeps a job from being requeued between the two. One may have come in ahead of the running job, though,
-    -- and a job from after the start of the turn would have to wait for it.
-    SELECT id INTO next_id FROM etl_contract.jobs WHERE id = (
-      SELECT id FROM etl_contract.jobs WHERE owner = running.owner AND status = 'PENDING' AND created_at >= running.created_at
-      ORDER BY created_at, id LIMIT 1
-    ) AND (status = 'PENDING' AND crashes = 0 AND due_at <= now() AND created_at < turn_start) IS TRUE FOR UPDATE SKIP LOCKED;
-  END IF;
-  RETURN next_id;
-END $$;
-
-CREATE FUNCTION etl_contract.take_jobs(job_api text, token uuid, named_id uuid, except_owners text[], in_order boolean, is_alone boolean, max_jobs integer, max_records integer)
-RETURNS SETOF etl_contract.claimed_job LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
-DECLARE
-  -- A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
-  ignored text := set_config('synchronous_commit', 'off', true);
-  is_single boolean := max_jobs = 1;
-  ids uuid[];
-  line bytea;
-BEGIN
-  IF named_id IS NULL THEN
-    ids := etl_contract.take_turn(job_api, except_owners, in_order, max_jobs, max_records);
-    IF ids IS NULL THEN RETURN; END IF;
-  ELSE
-    -- IS TRUE leaves the primary key as the only index that fits.
-    SELECT ARRAY[id], owner INTO ids, line FROM etl_contract.jobs
-    WHERE id = named_id AND (api = job_api AND status = 'PENDING' AND (is_alone OR crashes = 0)) IS TRUE;
-    IF NOT FOUND OR encode(line, 'hex') = ANY (except_owners) THEN RETURN; END IF;
-    IF in_order THEN
-      IF NOT pg_try_advisory_xact_lock(etl_contract.line_lock(line)) THEN RETURN; END IF;
-      IF named_id <> (SELECT id FROM etl_contract.line_of(line, 1) LIMIT 1) THEN RETURN; END IF;
-    END IF;
-  END IF;
-
-  RETURN QUERY
-  UPDATE etl_contract.jobs job SET status = 'RUNNING', claim = token, attempts = attempts + 1, groupable = false,
-    updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5000 ms'
-  WHERE id = ANY (ids) AND (status = 'PENDING') IS TRUE
-  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
-    failing_since, CASE WHEN octet_length(payload) <= 65536 THEN payload END,
-    CASE WHEN is_single THEN (
-      SELECT true FROM etl_contract.jobs WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
-      ORDER BY created_at LIMIT 1) END;
-  IF NOT FOUND THEN RETURN NEXT NULL; END IF;
-END $$;
-
-CREATE FUNCTION etl_contract.finish_jobs(token uuid, ids uuid[], results jsonb, turn_start timestamp with time zone, in_order boolean)
-RETURNS SETOF etl_contract.claimed_job LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
-DECLARE
-  is_single boolean := true;
-  next_id uuid;
-  finished integer;
-BEGIN
-  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
-    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
-  END IF;
-  IF turn_start IS NOT NULL THEN next_id := etl_contract.prolong_turn(ids[1], turn_start, in_order); END IF;
-  UPDATE etl_contract.jobs
-  SET status = 'SUCCEEDED', claim = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
-    result = results ->> (array_position(ids, id) - 1), is_mid_turn = next_id IS NOT NULL OR id <> ids[1],
-    updated_at = clock_timestamp(), due_at = clock_timestamp()
-  WHERE id = ANY (ids) AND claim = token;
-  GET DIAGNOSTICS finished = ROW_COUNT;
-  IF finished < cardinality(ids) THEN
-    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
-  END IF;
-  IF next_id IS NULL THEN RETURN; END IF;
-  RETURN QUERY
-  UPDATE etl_contract.jobs job SET status = 'RUNNING', claim = token, attempts = attempts + 1, groupable = false,
-    updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5000 ms'
-  WHERE id = next_id AND (status = 'PENDING') IS TRUE
-  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
-    failing_since, CASE WHEN octet_length(payload) <= 65536 THEN payload END,
-    CASE WHEN is_single THEN (
-      SELECT true FROM etl_contract.jobs WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
-      ORDER BY created_at LIMIT 1) END;
-END $$;
-
-CREATE FUNCTION etl_contract.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT crashed_id uuid, OUT lease_ending boolean)
-RETURNS record LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET lock_timeout=5s AS $$
-BEGIN
-  due := EXISTS (SELECT FROM etl_contract.turns WHERE api = job_api AND due_at <= now());
-  SELECT id INTO crashed_id FROM etl_contract.jobs job
-  WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
-    AND (NOT in_order OR id = (SELECT head.id FROM etl_contract.line_of(job.owner, 1) head LIMIT 1))
-  ORDER BY due_at LIMIT 1;
-  lease_ending := EXISTS (SELECT FROM etl_contract.jobs WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '5000 ms' / 2);
-END $$;
-
+-- Takes or renews recovery_lease. Returns false while another worker has it.
 CREATE FUNCTION etl_contract.lease_recovery(asker uuid, lease_ms integer)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
 SET search_path=pg_catalog, pg_temp AS $$
@@ -614,10 +356,340 @@ BEGIN
   RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
 END $$;
 
+CREATE FUNCTION etl_contract.first_in_line(line bytea)
+RETURNS SETOF etl_contract.jobs LANGUAGE sql STABLE AS $$
+  -- Returns the line's RUNNING job, or else its oldest PENDING one.
+  (SELECT * FROM etl_contract.jobs WHERE owner = line AND status = 'RUNNING' ORDER BY created_at, id LIMIT 1)
+  UNION ALL
+  (SELECT * FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' ORDER BY created_at, id LIMIT 1)
+  LIMIT 1
+$$;
+
+CREATE FUNCTION etl_contract.reminder_lock(line bytea)
+RETURNS bigint LANGUAGE sql STABLE AS $$
+  -- Returns the id of an advisory lock. A transaction holds it shared while it relies on a reminder that is already there.
+  -- Whoever wants to leave a line without a reminder must first get it exclusively. One transaction may touch many lines,
+  -- so all lines share 256 of these locks.
+  SELECT etl_contract.lock_id('reminder ' || encode(substr(line, 1, 1), 'hex'))
+$$;
+
+CREATE FUNCTION etl_contract.ensure_reminder(job_api text, line bytea, is_new_line boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  -- Adds a reminder unless one is due already, so that a backlog does not have a reminder for each of its jobs.
+  IF pg_try_advisory_xact_lock_shared(etl_contract.reminder_lock(line)) THEN
+    PERFORM FROM etl_contract.reminders WHERE owner = line AND (due_at <= clock_timestamp()) IS TRUE LIMIT 1;
+    IF FOUND THEN RETURN; END IF;
+  END IF;
+  INSERT INTO etl_contract.reminders (api, owner, due_at, is_newcomer) VALUES (job_api, line, clock_timestamp(), is_new_line);
+END $$;
+
+CREATE FUNCTION etl_contract.remove_reminders(line bytea)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  -- Removes the line's reminders, except those that another transaction is removing. Returns whether it removed any.
+  DELETE FROM etl_contract.reminders
+  WHERE ctid = ANY (ARRAY(SELECT ctid FROM etl_contract.reminders WHERE owner = line FOR UPDATE SKIP LOCKED));
+  RETURN FOUND;
+END $$;
+
+CREATE FUNCTION etl_contract.send_to_back(job_api text, line bytea)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  -- Runs when a claim ends, and puts its line behind all the lines that have waited meanwhile.
+  PERFORM etl_contract.remove_reminders(line);
+  INSERT INTO etl_contract.reminders (api, owner, due_at) VALUES (job_api, line, clock_timestamp());
+END $$;
+
+CREATE FUNCTION etl_contract.on_submit()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+DECLARE
+  last_at timestamptz;
+BEGIN
+  SELECT max(newest.created_at) INTO last_at FROM unnest('{PENDING,RUNNING}'::text[]) active, LATERAL (
+    SELECT created_at FROM etl_contract.jobs WHERE owner = NEW.owner AND status = active ORDER BY created_at DESC LIMIT 1
+  ) newest;
+  -- A new job must come last in its line, even if the clock is coarse or has been set back. A job that is inserted with
+  -- a time of its own, as from a backup, keeps that time.
+  IF NEW.created_at = now() THEN NEW.created_at := greatest(now(), last_at + interval '1 microsecond'); END IF;
+  PERFORM etl_contract.ensure_reminder(NEW.api, NEW.owner, last_at IS NULL);
+  RETURN NEW;
+END $$;
+
+CREATE FUNCTION etl_contract.on_status()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+BEGIN
+  IF OLD.status = 'RUNNING' THEN
+    PERFORM etl_contract.send_to_back(NEW.api, NEW.owner);
+  ELSIF NEW.status = 'PENDING' THEN
+    PERFORM etl_contract.ensure_reminder(NEW.api, NEW.owner, false);
+  ELSE
+    -- A job that was waiting has left its line. A claim may just have picked that job and removed the line's reminders.
+    -- That claim will now start nothing, so a new reminder is always needed.
+    INSERT INTO etl_contract.reminders (api, owner, due_at) VALUES (NEW.api, NEW.owner, clock_timestamp());
+  END IF;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION etl_contract.on_delete()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+BEGIN
+  -- Runs for a prune, and for a DELETE or TRUNCATE by hand. A job's key goes with the job.
+  IF TG_OP = 'TRUNCATE' THEN
+    DELETE FROM etl_contract.keys WHERE names_job;
+    RETURN NULL;
+  END IF;
+  DELETE FROM etl_contract.keys WHERE hash = ANY (ARRAY(SELECT key_hash FROM deleted));
+
+  INSERT INTO etl_contract.deleted_successes AS known (api, owner, submitted_at)
+  SELECT api, owner, max(created_at) FROM deleted WHERE status = 'SUCCEEDED' GROUP BY api, owner ORDER BY owner
+  ON CONFLICT (owner) DO UPDATE SET submitted_at = greatest(known.submitted_at, excluded.submitted_at);
+
+  -- A deleted job may have held up the others in its line.
+  INSERT INTO etl_contract.reminders (api, owner, due_at)
+  SELECT api, owner, clock_timestamp() FROM deleted WHERE status IN ('PENDING', 'RUNNING') GROUP BY api, owner;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION etl_contract.next_group(line bytea, in_order boolean, from_time timestamp with time zone, until_time timestamp with time zone, max_jobs integer, max_records integer)
+RETURNS uuid[] LANGUAGE plpgsql AS $$
+-- Returns the ids of the line's next jobs that may share a transaction, oldest first, or null if no job may start.
+-- It reads the line from from_time on. With in_order, the caller must hold the line's lock, and the group ends before
+-- the first job that may not start yet or was submitted after until_time.
+DECLARE
+  waiting refcursor;
+  head record;
+  job record;
+  ids uuid[];
+  records integer;
+BEGIN
+  IF in_order THEN
+    OPEN waiting FOR
+    SELECT id, groupable, context, record_count, crashes = 0 AND due_at <= now() AND created_at < until_time AS may_start
+    FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' AND created_at >= from_time ORDER BY created_at, id;
+  ELSE
+    OPEN waiting FOR
+    SELECT id, groupable, context, record_count, true AS may_start
+    FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 AND due_at BETWEEN from_time AND now()
+    ORDER BY due_at FOR UPDATE SKIP LOCKED;
+  END IF;
+
+  FETCH waiting INTO head;
+  IF head.may_start THEN
+    ids := ARRAY[head.id];
+    records := head.record_count;
+    WHILE head.groupable AND cardinality(ids) < max_jobs LOOP
+      FETCH waiting INTO job;
+      records := records + job.record_count;
+      EXIT WHEN NOT FOUND OR NOT job.may_start OR NOT job.groupable OR records > max_records
+        OR job.context IS DISTINCT FROM head.context;
+      ids := ids || job.id;
+    END LOOP;
+  END IF;
+  CLOSE waiting;
+  RETURN ids;
+END $$;
+
+CREATE FUNCTION etl_contract.next_due_time(line bytea, in_order boolean)
+RETURNS timestamp with time zone LANGUAGE plpgsql AS $$
+BEGIN
+  -- Returns when to look again at a line in which no job could start, or null if it needs no reminder. It needs none if
+  -- it is empty or waits for a job that has crashed, which poll_queue finds without a reminder.
+  IF NOT pg_try_advisory_xact_lock(etl_contract.reminder_lock(line)) THEN
+    -- A job that is not committed yet may rely on the reminder that the caller has removed.
+    RETURN clock_timestamp();
+  ELSIF in_order THEN
+    RETURN (SELECT due_at FROM etl_contract.first_in_line(line) WHERE crashes = 0);
+  END IF;
+  RETURN (SELECT due_at FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 ORDER BY due_at LIMIT 1);
+END $$;
+
+CREATE FUNCTION etl_contract.pick_jobs(job_api text, except_lines text[], in_order boolean, max_jobs integer, max_records integer)
+RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+-- Begins a claim: returns the next group of the line that has waited longest, or null if no job may start.
+-- To bound its locks and its time, it stops after 50 lines in which no job could start. It then returns an empty array,
+-- which asks the worker to try again.
+DECLARE
+  due_reminders CURSOR FOR SELECT owner AS line FROM etl_contract.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at;
+  had_reminder boolean;
+  is_running boolean;
+  ids uuid[];
+  next_at timestamptz;
+  idle_lines integer := 0;
+  has_made_progress boolean := false;
+BEGIN
+  -- A claim that a database crash undoes is harmless, so its commit need not wait for the disk.
+  PERFORM set_config('synchronous_commit', 'off', true);
+  FOR due IN due_reminders LOOP
+    CONTINUE WHEN encode(due.line, 'hex') = ANY (except_lines);
+    CONTINUE WHEN in_order AND NOT pg_try_advisory_xact_lock(etl_contract.line_lock(due.line));
+
+    -- Remove the reminders before reading the line, so that any change that we do not see leaves a new one. The
+    -- transaction that removes them must also leave the next one.
+    had_reminder := etl_contract.remove_reminders(due.line);
+    is_running := in_order AND (
+      SELECT true FROM etl_contract.jobs WHERE owner = due.line AND status = 'RUNNING' ORDER BY created_at LIMIT 1) IS NOT NULL;
+    IF NOT is_running THEN
+      ids := etl_contract.next_group(due.line, in_order, '-infinity', 'infinity', max_jobs, max_records);
+    END IF;
+
+    next_at := CASE
+      WHEN NOT had_reminder THEN NULL
+      -- The end of the claim that has the line will leave a reminder.
+      WHEN in_order AND (is_running OR ids IS NOT NULL) THEN NULL
+      -- Without order, another worker may start the line's next job at once.
+      WHEN ids IS NOT NULL THEN clock_timestamp()
+      ELSE etl_contract.next_due_time(due.line, in_order) END;
+    IF next_at IS NOT NULL THEN
+      INSERT INTO etl_contract.reminders (api, owner, due_at) VALUES (job_api, due.line, next_at);
+    END IF;
+    IF ids IS NOT NULL THEN RETURN ids; END IF;
+
+    CONTINUE WHEN NOT had_reminder;
+    -- If all these lines are due again at once, another try would only find the same ones.
+    has_made_progress := has_made_progress OR next_at IS NULL OR next_at > clock_timestamp();
+    idle_lines := idle_lines + 1;
+    IF idle_lines = 50 THEN RETURN CASE WHEN has_made_progress THEN '{}'::uuid[] END; END IF;
+  END LOOP;
+  RETURN NULL;
+END $$;
+
+CREATE FUNCTION etl_contract.pick_named_job(job_api text, except_lines text[], in_order boolean, job_id uuid, is_alone boolean)
+RETURNS uuid[] LANGUAGE plpgsql
+SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+-- Begins a claim on one job, even if its backoff has not passed. Returns null if the job may not start.
+DECLARE
+  line bytea;
+BEGIN
+  PERFORM set_config('synchronous_commit', 'off', true);
+  SELECT owner INTO line FROM etl_contract.jobs
+  WHERE id = job_id AND (api = job_api AND status = 'PENDING' AND (is_alone OR crashes = 0)) IS TRUE;
+  IF NOT FOUND OR encode(line, 'hex') = ANY (except_lines) THEN RETURN NULL; END IF;
+  IF in_order THEN
+    IF NOT pg_try_advisory_xact_lock(etl_contract.line_lock(line)) THEN RETURN NULL; END IF;
+    IF job_id <> (SELECT id FROM etl_contract.first_in_line(line)) THEN RETURN NULL; END IF;
+  END IF;
+  RETURN ARRAY[job_id];
+END $$;
+
+CREATE FUNCTION etl_contract.start_jobs(token uuid, ids uuid[])
+RETURNS SETOF etl_contract.claimed_job LANGUAGE plpgsql
+SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+BEGIN
+  -- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
+  -- finish_jobs. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
+  RETURN QUERY
+  UPDATE etl_contract.jobs job SET status = 'RUNNING', claim_token = token, attempts = attempts + 1, groupable = false,
+    updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5 s'
+  WHERE id = ANY (ids) AND (status = 'PENDING') IS TRUE
+  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
+    failing_since,
+    CASE WHEN octet_length(payload) <= 65536 THEN payload END,
+    CASE WHEN id = ids[cardinality(ids)] THEN (
+      SELECT true FROM etl_contract.jobs
+      WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
+      ORDER BY created_at LIMIT 1) END;
+  IF NOT FOUND THEN RETURN NEXT NULL; END IF;
+END $$;
+
+CREATE FUNCTION etl_contract.continue_claim(job_api text, line bytea, last_created_at timestamp with time zone, claim_start timestamp with time zone, in_order boolean, max_jobs integer, max_records integer)
+RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp AS $$
+-- Returns the claim's next group, or ends the claim and returns null. A null claim_start means that the worker wants no
+-- more jobs. A claim also ends as soon as a newcomer waits.
+DECLARE
+  ids uuid[];
+BEGIN
+  IF claim_start IS NOT NULL AND NOT EXISTS (SELECT FROM etl_contract.reminders WHERE api = job_api AND is_newcomer) THEN
+    IF NOT in_order OR pg_try_advisory_xact_lock(etl_contract.line_lock(line)) THEN
+      -- Reading on from the last job avoids the dead index entries of all the jobs before it. But it also misses a job
+      -- that has entered the line further up during this claim, by a requeue or a slow commit. A job that was submitted
+      -- after that one must wait for it, so a claim only goes on to jobs that are older than the claim.
+      ids := etl_contract.next_group(line, in_order, last_created_at, claim_start, max_jobs, max_records);
+    END IF;
+  END IF;
+  IF ids IS NULL THEN PERFORM etl_contract.send_to_back(job_api, line); END IF;
+  RETURN ids;
+END $$;
+
+CREATE FUNCTION etl_contract.finish_jobs(token uuid, ids uuid[], results jsonb, claim_start timestamp with time zone, in_order boolean, max_jobs integer, max_records integer)
+RETURNS uuid[] LANGUAGE plpgsql
+SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+-- Makes the jobs SUCCEEDED in the transaction that has written their rows, and returns what continue_claim returns.
+DECLARE
+  job record;
+  finished integer := 0;
+  last_created_at timestamptz;
+BEGIN
+  FOR job IN
+    UPDATE etl_contract.jobs
+    SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
+      result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
+    WHERE id = ANY (ids) AND claim_token = token RETURNING api, owner, created_at
+  LOOP
+    finished := finished + 1;
+    last_created_at := greatest(last_created_at, job.created_at);
+  END LOOP;
+  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
+  IF finished < cardinality(ids) THEN
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
+  END IF;
+  RETURN etl_contract.continue_claim(job.api, job.owner, last_created_at, claim_start, in_order, max_jobs, max_records);
+END $$;
+
+CREATE FUNCTION etl_contract.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT crashed_id uuid, OUT lease_ending boolean)
+RETURNS record LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET lock_timeout=5s AS $$
+BEGIN
+  -- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
+  -- recover_jobs has something to do.
+  due := EXISTS (SELECT FROM etl_contract.reminders WHERE api = job_api AND due_at <= now());
+  SELECT id INTO crashed_id FROM etl_contract.jobs job
+  WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
+    AND (NOT in_order OR id = (SELECT head.id FROM etl_contract.first_in_line(job.owner) head))
+  ORDER BY due_at LIMIT 1;
+  lease_ending := EXISTS (
+    SELECT FROM etl_contract.jobs WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '2.5 s');
+END $$;
+
+CREATE FUNCTION etl_contract.recover_jobs(job_api text, max_crashes integer, exhausted_code text)
+RETURNS SETOF etl_contract.jobs LANGUAGE plpgsql
+SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+-- Takes jobs back from dead workers, counts their crashes, and returns them.
+-- While a job runs, its transaction holds an advisory lock on the claim's token, which vanishes with the connection. As
+-- long as that lock is held, this function renews the job's lease. The lease covers the moments between a live worker's
+-- transactions, as when it records a failure. A job with neither lock nor lease has lost its worker.
+DECLARE
+  job record;
+BEGIN
+  -- A frozen session may have locked a job's row, which the loop would skip, so end such sessions first.
+  PERFORM etl_contract.evict(NULL, false);
+  FOR job IN
+    SELECT id, claim_token, due_at FROM etl_contract.jobs
+    WHERE api = job_api AND status = 'RUNNING' AND due_at <= now() + interval '2.5 s' FOR UPDATE SKIP LOCKED
+  LOOP
+    IF NOT pg_try_advisory_xact_lock_shared(etl_contract.lock_id(job.claim_token::text)) THEN
+      UPDATE etl_contract.jobs SET due_at = clock_timestamp() + interval '5 s' WHERE id = job.id;
+    ELSIF job.due_at <= now() THEN
+      RETURN QUERY
+      UPDATE etl_contract.jobs SET crashes = crashes + 1, claim_token = NULL, updated_at = clock_timestamp(),
+        status = CASE WHEN crashes + 1 < max_crashes THEN 'PENDING' ELSE 'FAILED' END,
+        due_at = CASE WHEN crashes + 1 < max_crashes THEN created_at ELSE clock_timestamp() END,
+        failure_code = CASE WHEN crashes + 1 >= max_crashes THEN exhausted_code END
+      WHERE id = job.id RETURNING *;
+    END IF;
+  END LOOP;
+END $$;
+
 CREATE FUNCTION etl_contract.overtaken_until(line bytea)
 RETURNS timestamp with time zone LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
 BEGIN
+  -- A FAILED job of this line is overtaken if it was submitted at or before the time that this function returns.
   RETURN greatest(
     (SELECT created_at FROM etl_contract.jobs WHERE owner = line AND status = 'SUCCEEDED' ORDER BY created_at DESC LIMIT 1),
     (SELECT created_at FROM etl_contract.jobs WHERE owner = line AND status = 'RUNNING' ORDER BY created_at DESC LIMIT 1),
@@ -627,10 +699,11 @@ END $$;
 CREATE FUNCTION etl_contract.requeue_jobs(ids uuid[], even_if_overtaken boolean)
 RETURNS uuid[] LANGUAGE plpgsql
 SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+-- Makes those of the jobs PENDING that are FAILED and may run again, and returns their ids.
 DECLARE
   requeued uuid[];
 BEGIN
-  -- A job starts only under its line's lock. So a later job has either started, and the next statement sees that, or
+  -- A job starts only under its line's lock. So a later job has either started, which the next statement sees, or it
   -- will find the requeued job ahead of it.
   PERFORM pg_advisory_xact_lock(etl_contract.line_lock(owner))
   FROM (SELECT DISTINCT owner FROM etl_contract.jobs WHERE id = ANY (ids) ORDER BY owner) lines;
@@ -644,82 +717,56 @@ BEGIN
   RETURN requeued;
 END $$;
 
-CREATE FUNCTION etl_contract.forget_jobs()
-RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
-BEGIN
-  IF TG_OP = 'TRUNCATE' THEN
-    DELETE FROM etl_contract.keys WHERE names_job;
-    RETURN NULL;
-  END IF;
-  DELETE FROM etl_contract.keys WHERE hash = ANY (ARRAY(SELECT key_hash FROM deleted));
-
-  INSERT INTO etl_contract.deleted_successes AS known (api, owner, submitted_at)
-  SELECT api, owner, max(created_at) FROM deleted WHERE status = 'SUCCEEDED' GROUP BY api, owner ORDER BY owner
-  ON CONFLICT (owner) DO UPDATE SET submitted_at = greatest(known.submitted_at, excluded.submitted_at);
-
-  -- A deleted job may have held up others.
-  INSERT INTO etl_contract.turns (api, owner, due_at)
-  SELECT api, owner, clock_timestamp() FROM deleted WHERE status IN ('PENDING', 'RUNNING') GROUP BY api, owner;
-  RETURN NULL;
-END $$;
-
 CREATE FUNCTION etl_contract.tidy_lines(job_api text)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER
 SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan AS $$
+-- Runs after a prune, and removes the rows of deleted_successes and reminders that no job needs any more.
 DECLARE
   line bytea;
 BEGIN
   DELETE FROM etl_contract.deleted_successes known WHERE api = job_api AND (
     SELECT true FROM etl_contract.jobs
-    WHERE owner = known.owner AND status = ANY ('{PENDING,RUNNING,FAILED}'::text[]) AND created_at <= known.submitted_at LIMIT 1) IS NULL;
+    WHERE owner = known.owner AND status IN ('PENDING', 'RUNNING', 'FAILED') AND created_at <= known.submitted_at LIMIT 1
+  ) IS NULL;
 
-  FOR line IN SELECT DISTINCT owner FROM etl_contract.turns WHERE api = job_api LOOP
-    -- A submission that has not committed may count on a turn. It then holds this lock, so the line is read after it.
-    CONTINUE WHEN NOT pg_try_advisory_xact_lock(etl_contract.turn_lock(line));
-    DELETE FROM etl_contract.turns
-    WHERE ctid = ANY (ARRAY(SELECT ctid FROM etl_contract.turns WHERE owner = line FOR UPDATE SKIP LOCKED))
-      AND NOT EXISTS (SELECT FROM etl_contract.line_of(line, 1));
+  FOR line IN SELECT DISTINCT owner FROM etl_contract.reminders WHERE api = job_api LOOP
+    CONTINUE WHEN NOT pg_try_advisory_xact_lock(etl_contract.reminder_lock(line));
+    -- One statement reads the line and its reminders, so it cannot remove the reminder of a job that it has not seen.
+    DELETE FROM etl_contract.reminders
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM etl_contract.reminders WHERE owner = line FOR UPDATE SKIP LOCKED))
+      AND NOT EXISTS (SELECT FROM etl_contract.first_in_line(line));
   END LOOP;
 END $$;
 
-CREATE FUNCTION etl_contract.list_jobs(job_owner bytea, job_api text, only_status text, before_time timestamp with time zone, before_id uuid, page_size integer)
+CREATE FUNCTION etl_contract.jobs_with_status(wanted text)
+RETURNS SETOF etl_contract.jobs LANGUAGE sql STABLE AS $$
+  -- Returns the jobs with that status, or all jobs for null. The indexes are in order of time only within each status. So
+  -- each status has a scan of its own, which PostgreSQL merges while it reads little more than the page that is asked for.
+  (SELECT * FROM etl_contract.jobs WHERE status = 'PENDING' AND coalesce(wanted = 'PENDING', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM etl_contract.jobs WHERE status = 'RUNNING' AND coalesce(wanted = 'RUNNING', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM etl_contract.jobs WHERE status = 'SUCCEEDED' AND coalesce(wanted = 'SUCCEEDED', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM etl_contract.jobs WHERE status = 'FAILED' AND coalesce(wanted = 'FAILED', true) ORDER BY created_at DESC, id DESC)
+  UNION ALL
+  (SELECT * FROM etl_contract.jobs WHERE status = 'CANCELLED' AND coalesce(wanted = 'CANCELLED', true) ORDER BY created_at DESC, id DESC)
+$$;
+
+CREATE FUNCTION etl_contract.list_jobs(line bytea, job_api text, only_status text, before_time timestamp with time zone, before_id uuid, page_size integer)
 RETURNS SETOF etl_contract.listed_job LANGUAGE plpgsql STABLE
 SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
 BEGIN
-  IF job_owner IS NOT NULL THEN
-    RETURN QUERY (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE owner = job_owner AND status = 'PENDING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'PENDING') = 'PENDING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE owner = job_owner AND status = 'RUNNING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'RUNNING') = 'RUNNING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE owner = job_owner AND status = 'SUCCEEDED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'SUCCEEDED') = 'SUCCEEDED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE owner = job_owner AND status = 'FAILED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'FAILED') = 'FAILED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE owner = job_owner AND status = 'CANCELLED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'CANCELLED') = 'CANCELLED' ORDER BY created_at DESC, id DESC)
+  -- Returns a page of one principal's jobs, newest first. If line is null, it returns a page of all the API's jobs.
+  IF line IS NOT NULL THEN
+    RETURN QUERY SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code,
+      correlation_id, principal, failure
+    FROM etl_contract.jobs_with_status(only_status) WHERE owner = line AND (created_at, id) < (before_time, before_id)
     ORDER BY created_at DESC, id DESC LIMIT page_size;
   ELSE
-    RETURN QUERY (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE api = job_api AND status = 'PENDING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'PENDING') = 'PENDING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE api = job_api AND status = 'RUNNING' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'RUNNING') = 'RUNNING' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE api = job_api AND status = 'SUCCEEDED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'SUCCEEDED') = 'SUCCEEDED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE api = job_api AND status = 'FAILED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'FAILED') = 'FAILED' ORDER BY created_at DESC, id DESC)
-    UNION ALL (SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code, correlation_id, principal, failure FROM etl_contract.jobs
-      WHERE api = job_api AND status = 'CANCELLED' AND (created_at, id) < (before_time, before_id)
-        AND coalesce(only_status, 'CANCELLED') = 'CANCELLED' ORDER BY created_at DESC, id DESC)
+    RETURN QUERY SELECT id, created_at, updated_at, attempts, crashes, record_count, skips_invalid, status, failure_code,
+      correlation_id, principal, failure
+    FROM etl_contract.jobs_with_status(only_status) WHERE api = job_api AND (created_at, id) < (before_time, before_id)
     ORDER BY created_at DESC, id DESC LIMIT page_size;
   END IF;
 END $$;

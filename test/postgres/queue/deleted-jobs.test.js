@@ -57,10 +57,10 @@ describe.each(engines)('deleted jobs on %s', (engine) => {
     const [waiting] = await submitEach(server, 'c', { tenant: 'waiting' });
 
     await api.prune({ olderThanMs: 0 });
-    expect([await rowsIn('turns'), await rowsIn('deleted_successes')]).toEqual([1, 1]);
+    expect([await rowsIn('reminders'), await rowsIn('deleted_successes')]).toEqual([1, 1]);
     await drainJobs(api);
     expect((await api.getJob(waiting)).jobStatus).toBe('SUCCEEDED');
     await api.prune({ olderThanMs: 0, failed: true });
-    expect(await Promise.all(['keys', 'jobs', 'turns', 'deleted_successes'].map(rowsIn))).toEqual([0, 0, 0, 0]);
+    expect(await Promise.all(['keys', 'jobs', 'reminders', 'deleted_successes'].map(rowsIn))).toEqual([0, 0, 0, 0]);
   });
 });

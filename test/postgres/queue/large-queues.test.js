@@ -16,7 +16,7 @@ describe.runIf(hasPostgres)('with many jobs', () => {
     const [schema, pool] = [uniqueName('s'), db.newPool({ max: 1 })];
     const store = postgresStore(pool, { schema });
     await store.migrate();
-    for (const table of ['keys', 'jobs', 'turns'])
+    for (const table of ['keys', 'jobs', 'reminders'])
       await db.query(`ALTER TABLE ${schema}.${table} SET (autovacuum_enabled = off)`);
     const api = createEtlApi({ name: 'orders', store, target: (_, { tx }) => tx.query('SELECT'), ...options });
     const submit = (principal) => api.submitJob([{ id: 'a' }], { principal, key: newKey() });
@@ -57,7 +57,7 @@ describe.runIf(hasPostgres)('with many jobs', () => {
           tx.query('SELECT').then(() => ran.push(principal) === 6 && done.open());
         const { api, schema, submit, addJobs, rowsReadBy } = await setUp({ jobOrder, target });
         await addJobs({});
-        if (statistics === 'with') await db.query(`ANALYZE ${schema}.jobs, ${schema}.turns`);
+        if (statistics === 'with') await db.query(`ANALYZE ${schema}.jobs, ${schema}.reminders`);
         const rows = await rowsReadBy(async () => {
           await submit('flood');
           await submit('quiet');
@@ -82,7 +82,7 @@ describe.runIf(hasPostgres)('with many jobs', () => {
         await submit('quiet');
         expect((await drainJobs(api)).succeeded).toBe(1);
       };
-      // The first scan marks the index entries of removed turns as dead.
+      // The first scan marks the index entries of removed reminders as dead.
       await runTwo();
       expect(await rowsReadBy(runTwo)).toBeLessThan(200);
     });

@@ -11,7 +11,7 @@ describe.runIf(hasPostgres)('runJob on a job that is RUNNING', () => {
     const id = await submit([{ id: 'a' }]);
     // What a claim leaves when its connection is gone.
     await db.query(
-      `UPDATE etl_contract.jobs SET status = 'RUNNING', attempts = 1, claim = gen_random_uuid(),
+      `UPDATE etl_contract.jobs SET status = 'RUNNING', attempts = 1, claim_token = gen_random_uuid(),
         due_at = now() + interval '5 s' WHERE id = $1`,
       [id],
     );

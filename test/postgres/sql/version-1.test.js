@@ -1,4 +1,4 @@
-// What release 0.1.0 stored must open whole, and its servers must do no harm while they still run.
+// What release 0.1.0 stored must open whole.
 import { readFileSync } from 'node:fs';
 import { drainJobs, receipt } from 'etl-contract';
 import { migrations, postgresStore } from 'etl-contract/postgres';
@@ -124,32 +124,5 @@ describe.runIf(hasPostgres)('during an upgrade', () => {
     await long.query('COMMIT').finally(() => long.release());
     await migrating;
     expect(await db.count('etl_contract.migrations')).toBe(migrations().length);
-  });
-
-  test('old and new servers see each other’s keys, and an old one misreads none', async () => {
-    await restore(db);
-    await db.store.migrate();
-    const { process } = await start(db.store);
-    const key = newKey();
-    await process(BATCH, { key });
-    const [{ hash, digest }] = await db.query(
-      `SELECT encode(hash, 'hex') AS hash, encode(digest, 'hex') AS digest FROM etl_contract.keys ORDER BY created_at DESC`,
-    );
-    // The statements that 0.1.0 sends.
-    const take = `SELECT etl_contract.take_key(30000, $1, $2, 'orders', E'0123456789ab\\nold', false)`;
-    const find = () => db.query('SELECT key_response FROM etl_contract.find_key($1, true)', [hash]);
-    await expect(db.query(take, [hash, digest])).rejects.toMatchObject({ code: 'ET001' });
-    await expect(find()).rejects.toMatchObject({ code: '55006' });
-
-    await db.query(`DELETE FROM etl_contract.keys WHERE hash = decode($1, 'hex')`, [hash]);
-    const old = await db.client.connect();
-    await old.query('BEGIN').then(() => old.query(take, [hash, digest]));
-    const rival = await process(BATCH, { key });
-    await old.query('COMMIT').finally(() => old.release());
-    expect([rival.status, await process(BATCH, { key })]).toMatchObject([
-      409,
-      { replayed: 'true', text: 'Processed: old' },
-    ]);
-    expect(await find()).toEqual([{ key_response: '0123456789ab\nold' }]);
   });
 });

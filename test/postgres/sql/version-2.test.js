@@ -133,7 +133,8 @@ describe.each(engines)('a database of version 2 on %s', (engine) => {
     });
     expect((await api.getJob(ids.pending)).rejected).toEqual(REJECTED);
     expect(await api.prune({ olderThanMs: 0 })).toEqual({ keys: 5, jobs: 10 });
-    for (const table of ['keys', 'turns']) expect(await db.count(`etl_contract.${table} WHERE api = 'orders'`)).toBe(0);
+    for (const table of ['keys', 'reminders'])
+      expect(await db.count(`etl_contract.${table} WHERE api = 'orders'`)).toBe(0);
   });
 
   test('has freed the key of a job that was deleted by hand', async () => {
