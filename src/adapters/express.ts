@@ -6,7 +6,10 @@ import { type AdapterOptions, checkAdapter } from './options.js';
 
 export type ExpressOptions<Context = AnyContext> = AdapterOptions<[Request, Response], Context>;
 
-/** Middleware for Express 4 and 5. Mount it after authentication and before `express.json()`. */
+/**
+ * Makes middleware for Express 4 and 5 that serves the API's routes. Mount it after your authentication and before
+ * `express.json()`.
+ */
 export function expressMiddleware<Context>(
   api: EtlApi<Context>,
   options: ExpressOptions<NoInfer<Context>>,

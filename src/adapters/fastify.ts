@@ -8,14 +8,18 @@ import { type AdapterOptions, checkAdapter } from './options.js';
 
 export type FastifyOptions<Context = AnyContext> = AdapterOptions<[FastifyRequest], Context>;
 
-/** A plugin for Fastify 5. Its body parser holds only in its own scope, and the host's hooks run as usual. */
+/**
+ * Makes a plugin for Fastify 5 that serves the API's routes. Your hooks run as usual, and your other routes keep their
+ * body parsers.
+ */
 export function fastifyPlugin<Context>(
   api: EtlApi<Context>,
   options: FastifyOptions<NoInfer<Context>>,
 ): FastifyPluginAsync {
   checkAdapter('fastifyPlugin', api, options);
 
-  async function answer(request: FastifyRequest, reply: FastifyReply, path: string): Promise<FastifyReply> {
+  /** Gives the payload where it can, since returning the reply makes Fastify watch the response until it has ended. */
+  async function answer(request: FastifyRequest, reply: FastifyReply, path: string): Promise<unknown> {
     const rest = (request.params as { '*'?: string })['*'];
     const target = splitTarget(request.originalUrl);
     const route = api.match(
@@ -44,19 +48,19 @@ export function fastifyPlugin<Context>(
 
     reply.code(status).headers(headers);
     if (status === 304) return reply.send();
-    // To a string, Fastify would add a charset that JSON media types do not have.
-    const bytes = Buffer.from(body);
-    if (!needsDrain(request.raw, reply.raw)) return reply.send(bytes);
-    return reply.header('content-length', bytes.length).send(Readable.from(sendThenDrain(bytes, request.raw)));
+    if (needsDrain(request.raw, reply.raw)) {
+      const bytes = Buffer.from(body);
+      return reply.header('content-length', bytes.length).send(Readable.from(sendThenDrain(bytes, request.raw)));
+    }
+    // A string is quicker to send, but Fastify would then add a charset, which JSON media types do not have.
+    return headers['content-type']?.startsWith('text/') ? body : Buffer.from(body);
   }
 
   return async (scope) => {
     scope.removeAllContentTypeParsers();
-    scope.addContentTypeParser('*', (request, payload, done) => {
-      if (payload !== request.raw) payloads.set(request, payload);
-      done(null);
-    });
-    // Wildcards, since Fastify answers for a parameter that is too long by itself.
+    // Fastify caches the parser of a type that is named, and searches anew for each request that only `*` matches.
+    for (const type of ['application/json', '*']) scope.addContentTypeParser(type, leaveUnread);
+    // The routes use wildcards, since Fastify would answer by itself for a named parameter that is too long.
     for (const { method, path } of api.routes) {
       const url = path.replace(/\{.*/, '*');
       scope.route({ method, url, ...routeOptions, handler: (request, reply) => answer(request, reply, url) });
@@ -64,28 +68,42 @@ export function fastifyPlugin<Context>(
   };
 }
 
-/** The bodies that a host's `preParsing` hook has replaced. */
+/**
+ * Fastify gives the stream that a `preParsing` hook has made only to the body parser, so it is kept here for the
+ * handler.
+ */
 const payloads = new WeakMap<FastifyRequest, Readable>();
-const hiddenLabels = new WeakMap<FastifyRequest, string>();
 
-/** Fastify answers 415 to a malformed `Content-Type` before any parser runs, so an odd one is hidden from that step. */
+function leaveUnread(request: FastifyRequest, payload: Readable, done: (error: null) => void): void {
+  if (payload !== request.raw) payloads.set(request, payload);
+  done(null);
+}
+
+const hiddenContentTypes = new WeakMap<FastifyRequest, string>();
+
+/**
+ * Fastify answers 415 to a malformed `Content-Type` before any parser runs, so any but the usual one is hidden during
+ * that step.
+ */
 const routeOptions: RouteShorthandOptions = {
   exposeHeadRoute: false,
   preParsing(request, _reply, payload, done) {
     const label = request.raw.headers['content-type'];
     if (label !== undefined && label !== 'application/json') {
-      hiddenLabels.set(request, label);
+      hiddenContentTypes.set(request, label);
       request.raw.headers['content-type'] = 'application/octet-stream';
     }
     done(null, payload);
   },
   preValidation(request, _reply, done) {
-    if (hiddenLabels.has(request)) request.raw.headers['content-type'] = hiddenLabels.get(request);
+    if (hiddenContentTypes.has(request)) request.raw.headers['content-type'] = hiddenContentTypes.get(request);
     done();
   },
 };
 
-/** The wildcard's text as it was sent: Fastify has decoded it, and `%2F` must not count as a slash. */
+/**
+ * Gives the wildcard's part of the path as it was sent. Fastify has decoded it, but `%2F` must not count as a slash.
+ */
 function rawRest(rest: string, path: string): string {
   const segments = path.split('/');
   let count = 1;

@@ -11,8 +11,8 @@ export type FetchOptions<Rest extends unknown[] = [], Context = AnyContext> = Ad
   PrefixOption;
 
 /**
- * A `Request` to `Response` function, for Hono, Next.js and the like. Further arguments are passed on to `principal`.
- * A request for another route gets an empty 404.
+ * Makes a function from `Request` to `Response`, for Hono, Next.js and the like. It passes any further arguments on to
+ * `principal`. A request that matches none of the API's routes gets an empty 404.
  */
 export function fetchHandler<Rest extends unknown[] = [], Context = AnyContext>(
   api: EtlApi<Context>,
@@ -34,18 +34,17 @@ export function fetchHandler<Rest extends unknown[] = [], Context = AnyContext>(
     });
     if (status === 304) return new Response(null, { status, headers });
 
-    const bytes = new TextEncoder().encode(body);
-    headers['content-length'] = String(bytes.length);
-    if (!upload.isUnfinished) return new Response(bytes, { status, headers });
+    headers['content-length'] = String(Buffer.byteLength(body));
+    if (!upload.isUnfinished) return new Response(body, { status, headers });
     const sendThenDrain = new ReadableStream<Uint8Array>({
-      start: (controller) => controller.enqueue(bytes),
+      start: (controller) => controller.enqueue(Buffer.from(body)),
       pull: (controller) => upload.drain().then(() => controller.close()),
     });
     return new Response(sendThenDrain, { status, headers });
   };
 }
 
-/** Reads a request's body for the core, and throws away what the core leaves. */
+/** Reads a request's body. If the API answers before it has read all of it, `drain` throws the rest away. */
 class Upload {
   private reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
   private hasEnded = false;
@@ -72,7 +71,7 @@ class Upload {
   }
 
   async drain(): Promise<void> {
-    // The clock is read too, since a stream that is always ready would keep the timer from firing.
+    // The timer is not enough by itself, since a stream that always has data would keep it from firing.
     const endsAt = performance.now() + DRAIN_MS;
     const cancel = (): unknown => this.reader?.cancel().catch(() => {});
     const timer = setTimeout(cancel, DRAIN_MS).unref();

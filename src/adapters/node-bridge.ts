@@ -1,3 +1,4 @@
+// What the adapters for node:http, Express and Fastify share, since all three use Node's own request and response.
 import { isUtf8 } from 'node:buffer';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
@@ -23,7 +24,7 @@ interface NodeRequest {
   readonly headers: IncomingHttpHeaders;
   readonly body: Readable;
   principal(): unknown;
-  /** What the developer must change if something else has read the body. */
+  /** Tells the developer what to change if something else has already read the body. */
   readonly remedy: string;
 }
 
@@ -48,7 +49,10 @@ export function toEtlRequest(request: NodeRequest): EtlRequest {
   };
 }
 
-/** A body is never rebuilt from parsed JSON or from text: digits, repeated names or bad bytes would be lost by then. */
+/**
+ * Gives the bytes that an earlier reader has kept. Parsed JSON or text will not do: it has lost digits, repeated names
+ * and bad bytes.
+ */
 function keptBytes(request: object): Uint8Array | undefined {
   const { rawBody } = request as { rawBody?: unknown };
   const kept = rawBody instanceof Uint8Array ? rawBody : (request as { body?: unknown }).body;
@@ -64,10 +68,13 @@ function pump(body: Readable, sink: BodySink): () => void {
   return () => body.off('data', sink.data);
 }
 
-/** On a connection that stays open, Node throws away this much of an unread body by itself, and far more cheaply. */
+/**
+ * On a connection that stays open, Node throws an unread body away by itself, which is cheaper. We leave it those up to
+ * this size.
+ */
 const SMALL_BODY_BYTES = 1_048_576;
 
-/** Whether the client may still be sending a body that the response must outlast. */
+/** Whether the client may still be sending, so that the response must stay open until `drain` has read the rest. */
 export function needsDrain(request: IncomingMessage, response: ServerResponse): boolean {
   if (request.complete !== false || request.destroyed) return false;
   const length = request.headers['transfer-encoding'] ? Infinity : Number(request.headers['content-length'] ?? 0);

@@ -8,7 +8,10 @@ export type NodeOptions<Context = AnyContext> = AdapterOptions<[IncomingMessage]
 
 export type NodeHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
 
-/** A listener for `http.createServer`. Other requests go to `next`, or get an empty 404 without one. */
+/**
+ * Makes a listener for `http.createServer` that serves the API's routes. Any other request goes to `next`, or gets an
+ * empty 404 if there is no `next`.
+ */
 export function nodeHandler<Context>(api: EtlApi<Context>, options: NodeOptions<NoInfer<Context>>): NodeHandler {
   checkAdapter('nodeHandler', api, options, prefixRules);
   return (request, response, next) => {

@@ -4,14 +4,22 @@ import { aFunction, checkOptions, matching, type OptionRule } from '../internal/
 import type { AnyContext } from '../records/types.js';
 
 export interface AdapterOptions<Arguments extends unknown[], Context = AnyContext> {
-  /** Says who is calling. The host authenticates; this only reads the result. */
+  /**
+   * Gives the id that owns the request's keys and jobs, such as the tenant's, or `{ id, context }`. It may be async.
+   * The library does no authentication of its own. If this gives `undefined` or `null`, the request gets a 401.
+   */
   readonly principal: (...request: Arguments) => Principal<Context> | PromiseLike<Principal<Context>>;
-  /** A path that the host or a proxy has cut off, such as the `basePath` of Next.js. Links get it back. */
+  /**
+   * Set this to the part of the path that your framework or a proxy cuts off before the request gets here, such as the
+   * `basePath` of Next.js. It is put back into the links of responses.
+   */
   readonly strippedPrefix?: string;
 }
 
 export interface PrefixOption {
-  /** A path in front of `basePath`, for a host that has no router to strip it. */
+  /**
+   * Serves the routes under this path, which comes before `basePath`. Use it where no router strips that part for you.
+   */
   readonly prefix?: string;
 }
 
@@ -29,7 +37,10 @@ export function checkAdapter(
   checkOptions(caller, options, { principal: aFunction, strippedPrefix: aPrefix, ...rules }, ['principal']);
 }
 
-/** The part of `path` after `prefix`, or an empty path that matches no route. */
+/**
+ * Gives the part of `path` after `prefix`. For a path without that prefix it gives an empty one, which matches no
+ * route.
+ */
 export function below(prefix: string | undefined, path: string): string {
   return path.startsWith(prefix ?? '') ? path.slice(prefix?.length) : '';
 }

@@ -10,15 +10,18 @@ import { handle } from './handle.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 import { createMatcher, type Route, type RouteDefinition, routesOf } from './routes.js';
 
-/** `Context` is what its principals must come with. */
+/**
+ * An API that `createEtlApi` has built. `Context` is the type of the context that your `principal` function must give.
+ */
 // biome-ignore lint/suspicious/noExplicitAny: the plain `EtlApi` stands for an API of any context
 export interface EtlApi<Context = any> extends BatchCalls<Context>, JobLookup, Maintenance {
-  /** The options, with their defaults. */
+  /** These are the options, with their defaults filled in. */
   readonly settings: Settings;
+  /** These are the routes that the API serves, for an adapter that must register each one. */
   readonly routes: readonly RouteDefinition[];
-  /** Finds the route for a path below the mount point. Anything else belongs to the host. */
+  /** Finds the route for a path below the mount point. It gives `undefined` for a request that is not for this API. */
   match(method: string, path: string): Route | undefined;
-  /** Answers a matched request. Never rejects. */
+  /** Answers a request that `match` has found a route for. It never rejects, since every failure becomes a response. */
   handle(route: Route, request: EtlRequest): Promise<EtlResponse>;
 }
 
@@ -29,7 +32,10 @@ type RowOf<Schema, Out> = [Out] extends [never]
     : AsDelivered<OutputOf<Schema>>
   : AsDelivered<Out>;
 
-/** Builds the framework-free API. Mount it with one of the adapters. */
+/**
+ * Builds an API that stores each keyed batch exactly once. Mount it in your server with one of the adapters, or call
+ * `process` and `submitJob` from code.
+ */
 export function createEtlApi<Tx, const Schema extends object = never, Out extends object = never, Context = AnyContext>(
   options: EtlApiOptions<InputOf<Schema>, Out, RowOf<Schema, Out>, Tx, Context> & { readonly schema?: Schema },
 ): EtlApi<Context> {

@@ -15,9 +15,9 @@ import { type Exchange, identify } from './exchange.js';
 import { type EtlResponse, jsonResponse, pathReference } from './messages.js';
 import { receiptQuery, withResult } from './receipts.js';
 
-/** The jobs of the principal who is calling. */
+/** Gives access to the jobs of the request's principal, within the limits on load. */
 interface OwnJobs {
-  readonly owner: string;
+  readonly principalHash: string;
   use<T>(operation: (jobs: JobStore, deadline: Deadline) => Promise<T>): Promise<T>;
 }
 
@@ -35,7 +35,7 @@ export async function getJob(exchange: Exchange): Promise<EtlResponse> {
   if (!showsResult) return response;
   const result = await own.use(async (jobs, deadline) => {
     const text = await jobs.findResult(ref, deadline);
-    // A job that was pruned meanwhile must not pass as one that rejected nothing.
+    // No result means that nothing was rejected, unless the job has been pruned since it was found above.
     if (text === undefined && !(await jobs.findJob(ref, deadline))) throw new EtlProblem('etl_job_not_found');
     return text;
   });
@@ -77,7 +77,7 @@ export async function listJobs(exchange: Exchange): Promise<EtlResponse> {
   const cursor = parameter('cursor', 'etl_invalid_job_page_cursor', Boolean);
   const before = cursor === undefined ? undefined : parseCursor(cursor, status);
 
-  const page = { owner: own.owner, status, before, limit: limit + 1 };
+  const page = { owner: own.principalHash, status, before, limit: limit + 1 };
   const found = await own.use((jobs, deadline) => jobs.listJobs(page, deadline));
   const jobs = found.slice(0, limit).map(viewOf);
   if (found.length <= limit) return jsonResponse(200, { jobs });
@@ -99,7 +99,7 @@ async function ownJobs(exchange: Exchange): Promise<OwnJobs> {
   const { requests, settings } = call.engine;
   const principal = requirePrincipal(await identify(exchange));
   return {
-    owner: hashOwner(settings.name, principal),
+    principalHash: hashOwner(settings.name, principal),
     async use(operation) {
       requests.checkLoad(principal);
       const slot = await requests.take(principal, call.deadline);
@@ -109,9 +109,9 @@ async function ownJobs(exchange: Exchange): Promise<OwnJobs> {
   };
 }
 
-function refOf({ owner }: OwnJobs, { parameter }: Exchange): JobRef {
+function refOf({ principalHash }: OwnJobs, { parameter }: Exchange): JobRef {
   if (!isJobId(parameter)) throw new EtlProblem('etl_job_not_found');
-  return { owner, id: parameter.toLowerCase() };
+  return { owner: principalHash, id: parameter.toLowerCase() };
 }
 
 async function findJob(own: OwnJobs, ref: JobRef): Promise<Job> {

@@ -5,15 +5,18 @@ export interface BodySink {
   fail(error: unknown): void;
 }
 
-/** A request as an adapter hands it to the core. */
+/** An adapter turns its framework's request into this, and gives it to `api.handle`. */
 export interface EtlRequest {
-  /** The path as the client sent it, with any mount prefix and without the query. */
+  /** This is the path as the client sent it, with any mount prefix and without the query. */
   readonly path: string;
-  /** The query without its `?`. */
+  /** This is the query without its `?`. */
   readonly query: string;
-  /** Takes a name in lower case. Repeated lines are joined with commas. `content-encoding` is asked after the body is read. */
+  /**
+   * Gives the header with this lower-case name, its lines joined with commas. The API asks for `content-encoding` only
+   * after it has read the body.
+   */
   header(name: string): string | undefined;
-  /** Asks the host who is calling. */
+  /** Gives the request's `Principal`, or a promise of it. */
   principal(): unknown;
   /** Starts sending the body to `sink`, and returns a function that stops. */
   readBody(sink: BodySink): () => void;
@@ -21,7 +24,7 @@ export interface EtlRequest {
 
 export interface EtlResponse {
   readonly status: number;
-  /** Names are in lower case. */
+  /** The names are in lower case. */
   readonly headers: Record<string, string>;
   readonly body: string;
 }
@@ -30,7 +33,7 @@ export function jsonResponse(status: number, value: object, headers: Record<stri
   return { status, headers: { 'content-type': 'application/json', ...headers }, body: JSON.stringify(value) };
 }
 
-/** The request's path as a URI reference that cannot be read as naming another host. */
+/** Escapes a request's path for use in a link. A leading `//` is changed, since it would name another server. */
 export function pathReference(path: string): string {
   return path
     .replace(/^\/{2,}/, '/.$&')

@@ -8,7 +8,7 @@ const DELAY_MS = 250;
 let sample = { at: 0, usage: performance.eventLoopUtilization(), isSaturated: false };
 
 /**
- * Holds back a refusal for overload while the process is short of CPU time. Clients that ignore `Retry-After` would
+ * Holds a 503 back while the process is short of CPU time. Clients that ignore `Retry-After` would
  * otherwise come back so fast that refusing them took all of it.
  */
 export async function paceRefusal(): Promise<void> {

@@ -2,7 +2,9 @@ import type { Result } from '../ingest/stored/result.js';
 import type { OnInvalid } from '../records/types.js';
 import type { EtlRequest, EtlResponse } from './messages.js';
 
-/** What a caller has asked for in the query. Without either parameter, answers keep to the first version of the wire. */
+/**
+ * Reads `?receipt=true` and `?onInvalid=skip`. A client that sends neither gets only what the mightyETL API answers.
+ */
 export function receiptQuery({ query }: EtlRequest): { wantsReceipt: boolean; onInvalid: OnInvalid } {
   const parameters = query ? new URLSearchParams(query) : undefined;
   const onInvalid = parameters?.get('onInvalid') === 'skip' ? 'skip' : 'refuse';

@@ -6,13 +6,13 @@ export type { RouteName };
 export interface RouteDefinition {
   readonly name: RouteName;
   readonly method: 'GET' | 'POST';
-  /** With `basePath`, and with `{id}` or `{code}` for a variable segment. */
+  /** The path begins with `basePath`, and has `{id}` or `{code}` for a variable segment. */
   readonly path: string;
 }
 
 export interface Route {
   readonly name: RouteName;
-  /** The variable segment, if the route has one. */
+  /** This is the value of the variable segment, or empty if the route has none. */
   readonly parameter: string;
 }
 

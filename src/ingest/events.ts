@@ -4,31 +4,34 @@ export const CORRELATION_ID = /^[A-Za-z0-9._:-]{8,128}$/;
 
 export type RouteName = 'process' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
 
-/** Published on `etl-contract:request` for each answered request. */
+/** This is published on the diagnostics channel `etl-contract:request` for each request that is answered. */
 export interface RequestEvent {
   readonly api: string;
   readonly route: RouteName;
-  /** `refused` is a 4xx and `failed` a 5xx. */
+  /** `refused` stands for a 4xx, and `failed` for a 5xx. */
   readonly outcome: 'succeeded' | 'replayed' | 'refused' | 'failed';
   readonly status: number;
   readonly errorCode: string | undefined;
   readonly durationMs: number;
-  /** 0 where no batch was read. */
+  /** This is 0 if the request had no batch, or was answered before its batch had passed the checks. */
   readonly recordCount: number;
   readonly correlationId: string;
 }
 
-/** Published on `etl-contract:job` at the end of each attempt, and when a job is taken from a dead worker. */
+/**
+ * This is published on the diagnostics channel `etl-contract:job` after each attempt at a job, and when a job is taken
+ * from a dead worker.
+ */
 export interface JobEvent {
   readonly api: string;
   readonly jobId: string;
-  /** `lost`: the job was cancelled or taken over while it ran, and this attempt committed nothing. */
+  /** `lost` means that the job was cancelled or taken over while it ran, and this attempt committed nothing. */
   readonly outcome: 'succeeded' | 'failed' | 'retrying' | 'handed_back' | 'lost' | 'crashed';
   readonly errorCode: string | undefined;
   readonly attemptCount: number;
   readonly durationMs: number;
   readonly recordCount: number;
-  /** That of the request that submitted the job. */
+  /** This is the correlation id of the request that submitted the job. */
   readonly correlationId: string;
 }
 

@@ -1,3 +1,4 @@
+// `api.process` and `api.submitJob`, which take the way of batch.ts without HTTP.
 import { randomUUID } from 'node:crypto';
 import { checkKey } from '../idempotency/key.js';
 import { anything, checkOptions, matching, oneOf } from '../internal/options.js';
@@ -15,30 +16,41 @@ import { jobStoreOf } from './settings.js';
 import { parseValue } from './stored/result.js';
 import { splitIds } from './stored/stored-ids.js';
 
-/** Records, or a JSON array as text or as UTF-8. */
+/** A batch is an array of records, or the JSON text of one as a string or as UTF-8. */
 export type BatchInput = readonly unknown[] | string | Uint8Array;
 
 export type BatchOptions<Context = AnyContext> = {
-  /** `undefined` is let through only under `allowAnonymous`, and without a key. */
+  /** This id owns the key and the job. It may be `undefined` only under `allowAnonymous`, and without a key. */
   readonly principal: string | undefined;
-  /** Any string of 1 to 512 code points. It is the same key as over HTTP. */
+  /** The idempotency key is any string of 1 to 512 code points. The same string sent over HTTP is the same key. */
   readonly key?: string | undefined;
+  /** With `'skip'`, bad records are left out and the rest are stored. By default one bad record refuses the batch. */
   readonly onInvalid?: OnInvalid | undefined;
+  /** The target, `onError` and the events get this id. By default it is a new UUID. */
   readonly correlationId?: string | undefined;
 } & (JsonValue extends Context ? { readonly context?: unknown } : { readonly context: Context });
 
 export interface ProcessedBatch {
-  /** Those of the stored records. */
+  /** These are the ids of the stored records, in the order of the batch. */
   readonly ids: string[];
+  /** This is true if an earlier call with this key had already stored the batch. */
   readonly replayed: boolean;
-  /** The target's receipt. */
+  /** This is the receipt that the target returned, if it returned one. */
   readonly result: JsonObject | undefined;
+  /** These records were left out under `onInvalid: 'skip'`. */
   readonly rejected: readonly Rejection[];
 }
 
-/** The two POST routes without HTTP. Both reject with an `EtlProblem`. */
 export interface BatchCalls<Context = AnyContext> {
+  /**
+   * Checks and stores a batch, as `POST /process` does. It rejects with an `EtlProblem` where that route answers with
+   * one.
+   */
   process(batch: BatchInput, options: BatchOptions<Context>): Promise<ProcessedBatch>;
+  /**
+   * Checks a batch and stores it as a job, as `POST /jobs` does. It rejects with an `EtlProblem` where that route
+   * answers with one.
+   */
   submitJob(batch: BatchInput, options: BatchOptions<Context> & { readonly key: string }): Promise<SubmittedJob>;
 }
 
@@ -92,7 +104,7 @@ export function createBatchCalls<Context>(engine: Engine): BatchCalls<Context> {
 }
 
 function toBody(batch: BatchInput): Body {
-  // A copy, since a consumer may reuse its buffer while the batch waits.
+  // The bytes are copied, since the host may reuse its buffer while the batch waits.
   if (batch instanceof Uint8Array) return { bytes: Buffer.from(batch) };
   let text: string;
   try {

@@ -8,14 +8,18 @@ import { parseValue } from './stored/result.js';
 
 type PrincipalId = string | null | undefined;
 
-/** Who is calling: an id that owns keys and jobs, alone or with JSON for the transform and the target. */
+/**
+ * What your `principal` function gives: the id that owns the request's keys and jobs, or that id with a `context`,
+ * which is any JSON for the transform and the target.
+ */
 export type Principal<Context = AnyContext> = JsonValue extends Context
   ? PrincipalId | { readonly id: PrincipalId; readonly context?: unknown }
   : null | undefined | { readonly id: PrincipalId; readonly context: Context };
 
+/** A checked answer of the host's `principal` function. */
 export interface Identity {
   readonly principal: string | undefined;
-  /** As JSON text, which is how a job stores it. */
+  /** The context is kept as JSON text, so that a request's target gets the same as a job's would. */
   readonly contextJson: string | undefined;
 }
 

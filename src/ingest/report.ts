@@ -1,21 +1,28 @@
+// Turns whatever was thrown into the problem that the client gets, and tells the host's `onError` of it.
 import { TimeLimitError, TransientError } from '../internal/transient-error.js';
 import { UsageError } from '../internal/usage-error.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
 import { sqlStateOf } from '../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../store/errors.js';
 
-/** What `onError` gets. `cause` may hold request data in its message, so take care where you log it. */
+/**
+ * `onError` gets one of these for each failure. The message of `cause` may quote the request, so take care where you
+ * log it.
+ */
 export interface ErrorReport {
   readonly api: string;
   readonly errorCode: string;
   readonly status: number;
-  /** A job has that of its submission. Empty for a worker's failure that belongs to no job. */
+  /**
+   * A job has the correlation id of the request that submitted it. It is empty for a worker's failure that belongs to
+   * no job.
+   */
   readonly correlationId: string;
-  /** What was thrown, or the problem itself where the library refused. */
+  /** This is what was thrown. If the library itself refused the request, it is the `EtlProblem`. */
   readonly cause: unknown;
-  /** The pointer and rule of bad input. */
+  /** For bad input, these say where it is and which rule it broke. */
   readonly errors: readonly InputError[];
-  /** Set when a job failed, or could not be requeued. */
+  /** This is set if the report is about a job. */
   readonly jobId?: string;
 }
 
@@ -23,7 +30,7 @@ export function toProblem(error: unknown): EtlProblem {
   if (error instanceof EtlProblem) return error;
   if (error instanceof TransientError) return new EtlProblem('etl_target_unavailable', { cause: error.cause ?? error });
   if (!(error instanceof TargetFailureError)) return new EtlProblem('etl_internal_error', { cause: error });
-  // That a commit is in doubt matters more than why.
+  // The host must see that a commit is in doubt, so that error is not replaced by its own cause.
   const cause = error instanceof CommitInDoubtError ? error : (error.cause ?? error);
   return new EtlProblem('etl_target_failure', { cause });
 }
@@ -46,7 +53,7 @@ export function report(api: Reporter, problem: EtlProblem, about: { correlationI
   );
 }
 
-/** Calls a hook of the host, whose failure must harm nothing else. */
+/** Calls a hook of the host. If it throws or rejects, the error goes to `onFailure` and nowhere else. */
 export function callSafely(hook: () => unknown, onFailure: (error: unknown) => void): void {
   try {
     const result = hook();
@@ -70,7 +77,7 @@ const MAX_CAUSES = 5;
 /** Members that name a kind of failure or a part of the schema. PostgreSQL's SQLSTATE is in `code`. */
 const SAFE_MEMBERS = ['code', 'syscall', 'routine', 'table', 'column', 'constraint'];
 
-/** Stands in for the message of the errors that a first set-up meets. */
+/** The log leaves messages out, so the errors that are common during a first set-up get a hint instead, by SQLSTATE. */
 const SET_UP_HINTS = new Map([
   ['28P01', 'the password was refused'],
   ['3D000', 'the database does not exist'],

@@ -5,11 +5,11 @@ import { anInteger, checkOptions, withDefaults } from '../internal/options.js';
 import { GaveWayError, TransientError } from '../internal/transient-error.js';
 
 export interface RetryOptions {
-  /** Tries of the whole transaction, the first included. Default 3. */
+  /** The transaction is tried this many times at most, including the first. The default is 3. */
   readonly attempts?: number;
-  /** The longest wait before the second try; it doubles from there. Default 50. */
+  /** The wait before the second attempt is at most this long, and doubles with each further one. The default is 50. */
   readonly baseDelayMs?: number;
-  /** Default 1,000. */
+  /** No wait between attempts is longer than this. The default is 1,000. */
   readonly maxDelayMs?: number;
 }
 
@@ -20,7 +20,7 @@ export function resolveRetry(caller: string, options: RetryOptions = {}): Requir
   return withDefaults({ attempts: 3, baseDelayMs: 50, maxDelayMs: 1000 }, options);
 }
 
-/** Runs a whole store operation again after a transient failure, while attempts and time last. */
+/** Runs a whole store operation again after a transient failure, as long as attempts and time are left. */
 export async function withRetry<T>(
   { attempts, baseDelayMs, maxDelayMs }: Required<RetryOptions>,
   deadline: Deadline,

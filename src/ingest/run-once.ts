@@ -19,36 +19,41 @@ import { anAge, sweep } from './sweep.js';
 import { newMark, retryIfStillHeld, type StoreSettings, useStore } from './use-store.js';
 
 interface ScopeOptions {
-  /** Names the operation, as `name` does an API. */
+  /** Names the operation, such as `payments`. The same key under another scope is another key. */
   readonly scope: string;
-  /** Default 30,000. */
+  /** This limits the time in milliseconds, including retries. The default is 30,000. */
   readonly timeoutMs?: number;
+  /** Says how often the transaction is tried if it meets a transient failure, such as a deadlock. */
   readonly retry?: RetryOptions;
 }
 
-/** Whose key it is. One of the two options must say so, since a key that is shared by mistake gives away a result. */
-type KeyScope =
+/**
+ * You must give either `principal` or `shared`, since a key that is shared by mistake gives one user's result to
+ * another.
+ */
+type PrincipalOrShared =
   | {
-      /** The caller who owns the key. A missing value is a 401. */
+      /** This id owns the key. If it is `null`, `undefined` or blank, `runOnce` rejects with the problem for a 401. */
       readonly principal: string | null | undefined;
       readonly shared?: false | undefined;
     }
   | {
-      /** All callers share their keys, and so their results. */
+      /** The key belongs to no principal, so anyone who gives the same key and input gets the same result. */
       readonly shared: true;
       readonly principal?: never;
     };
 
-export type RunOnceOptions = OnceOptions & KeyScope;
+export type RunOnceOptions = OnceOptions & PrincipalOrShared;
 
 interface OnceOptions extends ScopeOptions {
-  /** Any string of 1 to 512 code points. */
+  /** The idempotency key is any string of 1 to 512 code points. */
   readonly key: string;
-  /** What the key stands for: bytes, text or a JSON value. The same key with other input is refused. */
+  /** This is what the key stands for, as bytes, text or a JSON value. The same key with other input is refused. */
   readonly input: unknown;
 }
 
 export interface PruneOnceOptions extends ScopeOptions {
+  /** Keys that were committed more than this many milliseconds ago are removed. */
   readonly olderThanMs: number;
 }
 
@@ -59,25 +64,26 @@ function settingsOf(
   store: Store,
   { scope, timeoutMs = DEFAULT_TIMEOUT_MS, retry }: ScopeOptions,
 ): StoreSettings {
-  // No API can have a tab in its name, so neither ever prunes the other's keys.
+  // No API can have a tab in its name, so `api.prune` and `pruneOnce` never remove each other's keys.
   return { name: `once\t${scope}`, store, timeoutMs, retry: resolveRetry(caller, retry) };
 }
 
 /** Gives `undefined` for a shared key. */
-function principalOf(options: KeyScope): string | undefined {
+function principalOf(options: PrincipalOrShared): string | undefined {
   const isShared = options.shared === true;
   if (isShared === 'principal' in options) {
     throw new TypeError(
-      'runOnce: give either option "principal", the caller who owns the key, or "shared: true" if all callers ' +
-        'share their keys and results',
+      'runOnce: give either option "principal", the id that owns the key, or "shared: true" if everyone ' +
+        'shares the keys and their results',
     );
   }
   return isShared ? undefined : requirePrincipal(toIdentity({ id: options.principal }));
 }
 
 /**
- * Commits `work`, its result and the key together, at most once. The result is JSON, and is the same on a replay.
- * The work's own errors come through. A key that is running or reused, and a database's failure, are an `EtlProblem`.
+ * Runs `work` in a transaction, and commits it together with the key and its result, which must be JSON. A later call
+ * with the same key gives that result without running `work`. If `work` throws, nothing is stored and you get its error.
+ * A key that is in progress or reused, and a failure of the database, reject with an `EtlProblem`.
  */
 export async function runOnce<Tx, Result>(
   store: Store<Tx>,
@@ -113,7 +119,7 @@ export async function runOnce<Tx, Result>(
       retryIfStillHeld(await store.once(key, workOf(attempt), deadline), attempt),
     ),
   ).catch((error) => {
-    // Work may catch the database's refusal, and throw its own in place of it.
+    // The work may have caught the database's error and thrown its own instead, which is then the one to pass on.
     if (error instanceof TargetFailureError) throw ownError ?? toProblem(error);
     throw error instanceof TransientError ? toProblem(error) : error;
   });
@@ -123,7 +129,10 @@ export async function runOnce<Tx, Result>(
   return { result: parseValue(outcome.result) as AsJson<Awaited<Result>>, replayed: outcome.mark !== key.mark };
 }
 
-/** Removes the keys that `runOnce` has stored under a scope, and counts them. A pruned key can run again. */
+/**
+ * Removes the keys that `runOnce` has stored under a scope, and counts them. A key that was removed can run its work
+ * again.
+ */
 export async function pruneOnce(store: Store, options: PruneOnceOptions): Promise<{ keys: number }> {
   const rules = { ...scopeRules, olderThanMs: anAge };
   checkOptions('pruneOnce', { ...options, store }, rules, ['store', 'scope', 'olderThanMs']);

@@ -25,48 +25,95 @@ import { type ErrorReport, logToStderr } from './report.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
 import { writerOf } from './target/writer-of.js';
 
-/** `In` is a record that has passed the schema, `Out` the transform's result, and `Row` what the target gets. */
+/**
+ * The options of `createEtlApi`. `In` is a record that has passed the schema, `Out` is what the transform returns, and
+ * `Row` is what the target gets.
+ */
 export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, Tx = unknown, Context = AnyContext> {
-  /** Keeps the keys and jobs of two APIs on one store apart. Under a new name, every old key can write again. */
+  /**
+   * Keeps this API's keys and jobs apart from others in the same store. Do not change it later: under a new name, every
+   * old key can write again.
+   */
   readonly name: string;
+  /** Keeps the keys and jobs, and opens the transactions that the target writes in. */
   readonly store: Store<Tx>;
+  /** Writes one batch. Use `tableTarget`, or a function of your own that writes through `tx`. */
   readonly target: Target<NoInfer<Row>, NoInfer<Tx>, Context>;
-  /** Wraps every call of the target and of its `check`, inside the transaction. */
+  /**
+   * Wraps every call of the target and of its `check`, inside the transaction. Use it to set the tenant for row-level
+   * security.
+   */
   readonly around?: Around<NoInfer<Tx>, Context>;
-  /** A JSON Schema or a Standard Schema, such as one of Zod, for one record. */
+  /**
+   * Checks each record. It is a JSON Schema, or a Standard Schema such as one of Zod, whose output then replaces the
+   * record.
+   */
   readonly schema?: object;
+  /**
+   * Makes the record that the target gets from each one that has passed the schema. It runs before the transaction
+   * begins.
+   */
   readonly transform?: Transform<NoInfer<In>, Out, Context>;
+  /**
+   * Says which id the response gives for each record: a member's name, a function, or `false` for the record's index.
+   * The default is the member `id`.
+   */
   readonly recordId?: RecordId;
-  /** Default `/api/etl`. May be empty. */
+  /** The routes are served under this path, which may be empty. The default is `/api/etl`. */
   readonly basePath?: string;
-  /** Default 1 MiB, at most 64 MiB. */
+  /**
+   * A body with more bytes than this, as sent or decompressed, gets a 413. The default is 1 MiB, and the most is 64
+   * MiB.
+   */
   readonly maxPayloadBytes?: number;
-  /** Default 1,000, at most 100,000. */
+  /** A batch with more records than this gets a 413. The default is 1,000, and the most is 100,000. */
   readonly maxBatchRecords?: number;
-  /** Requests that are worked on at once. More wait, and under lasting overload get a 503. Default 64. */
+  /**
+   * At most this many requests are worked on at once, and a large batch counts as several. Others wait, and get a 503
+   * if the overload lasts. The default is 64.
+   */
   readonly maxConcurrentRequests?: number;
-  /** Lets `POST /process` without a key through when there is no principal. */
+  /** Accepts `POST /process` without a principal, as long as it has no key. By default that gets a 401. */
   readonly allowAnonymous?: boolean;
-  /** The challenge that a 401 sends. Default `Bearer`. */
+  /** A 401 sends this as its `WWW-Authenticate` header. The default is `Bearer`. */
   readonly wwwAuthenticate?: string;
-  /** Adds `correlation_id`, `retry_after` and `errors` to problem bodies. */
+  /**
+   * Adds `correlation_id`, `retry_after` and `errors` to error answers, so that a client sees which member of which
+   * record is wrong.
+   */
   readonly extendedProblems?: boolean;
-  /** The limit for a whole request, upload and retries included. Default 30,000. */
+  /**
+   * A request that takes more milliseconds than this, including its upload and retries, gets a 503. The default is
+   * 30,000.
+   */
   readonly timeoutMs?: number;
+  /** Says how often a request's transaction is tried if it meets a transient failure, such as a deadlock. */
   readonly retry?: RetryOptions;
-  /** Whether one principal's jobs take effect in the order of their acceptance. By default they do. */
+  /**
+   * By default one principal's jobs take effect in the order in which they were accepted. With `'none'` they may run
+   * side by side.
+   */
   readonly jobOrder?: 'principal' | 'none';
-  /** Turns on `GET /jobs`. */
+  /** Serves `GET /jobs`, which lists a principal's own jobs. */
   readonly jobListing?: boolean;
-  /** Turns on `POST /jobs/{id}/cancellation`. */
+  /** Serves `POST /jobs/{id}/cancellation`, with which a principal cancels its own job. */
   readonly jobCancellation?: boolean;
-  /** Turns on `GET /problems/{code}`. */
+  /** Serves `GET /problems/{code}`, which describes an error code. */
   readonly problemDescriptions?: boolean;
-  /** Your own problems from `defineCatalog`, for that route and for the OpenAPI document. */
+  /**
+   * List your results of `defineCatalog` here, so that `GET /problems/{code}` and the OpenAPI document describe your
+   * own problems too.
+   */
   readonly catalogs?: readonly { readonly problems: readonly ProblemDefinition[] }[];
-  /** Gets every problem and job failure. Replaces the default, which writes each 5xx to stderr. */
+  /**
+   * This is called for every error answer and every failure of a job. It replaces the default, which writes each 5xx
+   * and each failure of a job to stderr.
+   */
   readonly onError?: (report: ErrorReport) => unknown;
-  /** Gets the id of each job that is ready to run, for a queue of your own. */
+  /**
+   * This is called with the id of each job that is ready to run. Use it to feed a queue of your own, whose consumer
+   * calls `runJob`.
+   */
   readonly onJobDue?: (jobId: string) => unknown;
 }
 
@@ -79,7 +126,7 @@ export interface Settings
   readonly retry: Required<RetryOptions>;
   /** @internal `target` and `around`, as the library itself calls them. */
   readonly writer: Writer;
-  /** The built-in problems and the owner's, by code. */
+  /** The built-in problems and those of `catalogs`, by their codes. */
   readonly problems: ReadonlyMap<string, ProblemDefinition>;
 }
 
@@ -154,7 +201,7 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     retry: resolveRetry('createEtlApi', options.retry),
     problems,
     writer: writerOf(options.target, options.around),
-    // The hook may run the job, which must not take on the tenant or the trace of whoever made it due.
+    // The hook may run the job, which must not inherit the async context of the request that made it due.
     onJobDue: options.onJobDue && AsyncResource.bind(options.onJobDue),
   });
 }

@@ -10,7 +10,9 @@ import type { Settings } from './settings.js';
 /** The settings that say how a store is used. `runOnce` has them too, though it has no API. */
 export type StoreSettings = Pick<Settings, 'name' | 'store' | 'retry' | 'timeoutMs'>;
 
-/** Runs one operation of the store within the principal's share of the connections, and again after a transient failure. */
+/**
+ * Runs one operation of the store within the principal's share of the connections, and again after a transient failure.
+ */
 export function useStore<T>(
   { store, retry }: StoreSettings,
   principal: string | undefined,

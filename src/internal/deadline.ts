@@ -2,34 +2,38 @@ import { TimeLimitError } from './transient-error.js';
 
 type Listener = (reason: Error) => void;
 
-/** A time limit that can also be cut short. */
+/** A time limit that can also be cut short. Every operation of a store gets one, and must settle when it ends. */
 export interface Deadline {
-  /** Why it ended, once it has. */
+  /** This says why the deadline ended, and is `undefined` until then. */
   readonly reason: Error | undefined;
   readonly remainingMs: number;
+  /** This signal aborts when the deadline ends. */
   readonly signal: AbortSignal;
   /**
    * A store sets this if the deadline has ended an operation whose connection is still busy. It resolves when the
    * connection is back in the pool, and until then the connection counts toward its principal's share.
    */
   cleanUp?: Promise<unknown> | undefined;
-  /** Throws if it has ended, also when a busy event loop has not run its timer yet. */
+  /** Throws `reason` if the deadline has ended, even if a busy event loop has not run its timer yet. */
   check(): void;
   /** Settles like `promise`, or rejects when the deadline ends first. */
   race<T>(promise: PromiseLike<T> | T): Promise<T>;
-  /** Calls `listener` when it ends, at once if it has. Returns a function that forgets the listener. */
+  /**
+   * Calls `listener` when the deadline ends, or at once if it has ended. Returns a function that removes the listener.
+   */
   onAbort(listener: Listener): () => void;
+  /** Ends the deadline now. */
   abort(reason: Error): void;
   /** Waits for `ms`, or rejects when the deadline ends first. */
   sleep(ms: number): Promise<void>;
-  /** A deadline that ends with this one, or after `ms`, and that can be ended sooner without ending this one. */
+  /** Makes a deadline that ends with this one, or after `ms` if that is sooner. Aborting it does not end this one. */
   child(ms?: number): Deadline;
-  /** Frees its timer, or its tie to its parent. */
+  /** Stops the timer, and detaches a child from its parent. Call it when the work is done. */
   dispose(): void;
 }
 
 export const Deadline = {
-  /** Call `dispose` when the work is done. */
+  /** Makes a deadline that ends after `ms`. Call its `dispose` when the work is done. */
   after: (ms: number): Deadline => countdownOf(ms),
 
   /** Runs `work` under a new deadline. */
@@ -50,13 +54,13 @@ function countdownOf(ms: number): Countdown {
   return deadline;
 }
 
-/** Not exported, since private members would make the types of the ESM and CommonJS builds differ. */
+/** The class is not exported, since its private members would make the types of the ESM and CommonJS builds differ. */
 class Countdown implements Deadline {
   reason: Error | undefined;
   detach: (() => void) | undefined;
 
   private readonly listeners = new Set<Listener>();
-  /** Made only on demand, since it is costly. */
+  /** This is made only when `signal` is read, since that is slow. */
   private controller: AbortController | undefined;
 
   constructor(

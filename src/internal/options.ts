@@ -9,7 +9,7 @@ export const rule =
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
-/** For an option whose value is judged elsewhere. */
+/** Accepts any value. It is for an option that is checked elsewhere. */
 export const anything: OptionRule = () => undefined;
 export const aBoolean: OptionRule = rule('true or false', (value) => typeof value === 'boolean');
 export const aFunction: OptionRule = rule('a function', (value) => typeof value === 'function');

@@ -1,4 +1,7 @@
-/** One value for the process, even where it has loaded both the ESM and the CommonJS build. */
+/**
+ * Gives one value for the whole process. A module's variable would exist twice if both the ESM and the CommonJS build
+ * are loaded.
+ */
 export function processWide<T>(name: string, create: () => T): T {
   const shared = globalThis as { [key: symbol]: T | undefined };
   const key = Symbol.for(`etl-contract.${name}`);

@@ -1,6 +1,9 @@
 import { brand } from './brand.js';
 
-/** Something failed for a reason that may pass. A request is tried again, and then answered with a 503. */
+/**
+ * Throw this from a target or a store for a failure that may pass. The transaction is tried again, and a request whose
+ * attempts run out gets a 503.
+ */
 export class TransientError extends Error {
   override readonly name: string = 'TransientError';
 }
@@ -15,7 +18,10 @@ export class TimeLimitError extends TransientError {
   }
 }
 
-/** A transaction ended itself so as not to deadlock with another. Nothing is wrong, so this uses up none of its tries. */
+/**
+ * A transaction ended itself so as not to deadlock with another. Nothing is wrong, so this does not count as a failed
+ * attempt.
+ */
 export class GaveWayError extends TransientError {
   override readonly name: string = 'GaveWayError';
 

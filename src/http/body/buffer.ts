@@ -1,7 +1,11 @@
+/** After this many chunks, they are joined if they are small on average. */
 const RUN_LENGTH = 256;
 const SMALL_CHUNK_BYTES = 1_024;
 
-/** Memory is set aside for the declared length only once this share of it has come, so that a mere claim costs nothing. */
+/**
+ * Memory is set aside for the declared length only once this share of it has come, so that a false `Content-Length`
+ * costs little.
+ */
 const TRUSTED_SHARE = 1 / 8;
 const LARGE_BODY_BYTES = 1_048_576;
 
@@ -38,7 +42,7 @@ export class BodyBuffer {
   }
 
   private moveIntoPlace(): void {
-    // Not `Buffer.concat`, which would write zeros into all the rest and so make it resident at once.
+    // `Buffer.concat` would fill the rest with zeros, and so take all of the memory at once.
     this.whole = Buffer.allocUnsafeSlow(this.declaredSize);
     let at = 0;
     for (const chunk of this.chunks.splice(0)) {

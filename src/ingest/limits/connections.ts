@@ -62,9 +62,9 @@ export class ConnectionLimiter extends Limiter {
 
   protected override mayTake(share: Share, amount: number): boolean {
     if (share.holder === CLAIMING) return this.mayStartJob();
-    // Jobs may run for minutes, and must not keep their principal from asking for their status.
-    const holdsOnlyJobs = this.free > 0 && share.held === this.jobPrincipals.filter((id) => id === share.holder).length;
-    return holdsOnlyJobs || super.mayTake(share, amount);
+    if (super.mayTake(share, amount)) return true;
+    // Jobs may run for minutes, so a principal that holds nothing but jobs may still have a request at the database.
+    return this.free > 0 && share.held === this.jobPrincipals.filter((id) => id === share.holder).length;
   }
 
   /** All jobs together get no more than one principal would. */

@@ -10,7 +10,10 @@ import type { Settings } from '../settings.js';
 const LONGEST_BURST_MS = 500;
 const MAX_WAITERS = 2048;
 
-/** The 503 for overload. All refusals throw this one object, since making an error costs more than the rest of a refusal. */
+/**
+ * The 503 for overload. All refusals throw this one object, since making an error costs more than the rest of a
+ * refusal.
+ */
 export const overloadProblem: EtlProblem = new EtlProblem('etl_target_unavailable');
 overloadProblem.message = 'Refused because this server is overloaded';
 
@@ -40,7 +43,7 @@ export class RequestLimiter extends Limiter {
     this.overloadedUntil = now + LONGEST_BURST_MS;
 
     const isRefused = requestCount(own) + 1 >= requestCount(busiest(this.shares.values()));
-    // Each new request also ends one wait, so the waiters that piled up before the overload showed go as fast as they came.
+    // Each new request also refuses one waiter, so those that have piled up go as fast as they came.
     if (isBackedUp) busiest(this.waiting).waiters.at(-1)?.refuse(overloadProblem);
     if (isRefused) throw overloadProblem;
   }

@@ -6,7 +6,9 @@
 import type { Work } from '../../store/key-store.js';
 import type { BatchRequest, Intake } from '../request.js';
 
-/** A shortcut does not report when it has got the key. But for a replay it ends at once, so one that lasts has the key. */
+/**
+ * A shortcut does not report when it has got the key. But for a replay it ends at once, so one that lasts has the key.
+ */
 const LONGEST_REPLAY_MS = 250;
 
 /** The first request for a key in this process. */
@@ -44,7 +46,9 @@ export class RunningKey {
     return watched;
   }
 
-  /** Resolves to `in_progress` as soon as the key is held, or else to the outcome. That is `undefined` after a failure. */
+  /**
+   * Resolves to `in_progress` as soon as the key is held, or else to the outcome. That is `undefined` after a failure.
+   */
   outcome(): Promise<Intake | undefined> {
     return new Promise((resolve) => {
       this.repeats.push(resolve);

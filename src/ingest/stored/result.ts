@@ -1,3 +1,5 @@
+// The text that is stored as the result of a key or a job. Users' databases hold it, so its format must stay readable.
+// Line 1 is the target's receipt, line 2 the rejected records, and line 3 the type notes of a job that has yet to run.
 import { UsageError } from '../../internal/usage-error.js';
 import type { JsonValue } from '../../json/exact-number.js';
 import { parseJsonValue } from '../../json/parse.js';
@@ -9,17 +11,16 @@ const MAX_RECEIPT_BYTES = 1_048_576;
 
 /** What became of a batch. */
 export interface Result {
-  /** JSON text on one line. */
+  /** The target's receipt, as JSON text on one line. */
   readonly receipt: string | undefined;
   readonly rejected: readonly Rejection[];
 }
 
-/** This is a stored format: the receipt or nothing, and a second line only where records were rejected. */
 export function printResult({ receipt, rejected }: Result): string | undefined {
   return rejected.length === 0 ? receipt : `${receipt ?? ''}\n${JSON.stringify(rejected)}`;
 }
 
-/** What a job keeps until it runs: a result without a receipt, and a third line where its records have type notes. */
+/** Prints the result that a job keeps until it runs, which has no receipt yet. */
 export function printPendingResult(
   rejected: readonly Rejection[],
   typeNotes: TypeNotes | undefined,
@@ -38,11 +39,11 @@ export function parseResult(text = ''): Result {
   return { receipt: receipt || undefined, rejected: rejected ? JSON.parse(rejected) : [] };
 }
 
-/** Throws for what cannot be stored, so that it fails the work before the commit. */
+/** Throws for what cannot be stored, so that the work fails before its commit. */
 export function printReceipt(value: unknown): string {
   let json: string;
   try {
-    // An answer has it one level deeper, where a client must still be able to read it.
+    // A response nests the receipt one level deeper, and must still be within the client's depth limit.
     json = stringifyElement([value]).slice(1, -1);
   } catch (cause) {
     throw new UsageError('A receipt or result must be JSON', { cause });

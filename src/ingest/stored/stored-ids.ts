@@ -1,6 +1,7 @@
-// What a key remembers of its batch's ids. A replay brings the same text, so ids that are a member of the records, or their
-// indexes, are read from that text again, and the key only notes where they are. Ids that a function computed are kept, one
-// to a line. A note begins with a tab, which no id holds. This is a stored format.
+// What a key stores about its batch's ids, so that a replay can give them again. A replay brings the same text, so ids
+// that are a member of the records, or their indexes, are read from that text, and the key only stores a note of where
+// they are. Ids that a function computed are stored, one to a line. A note begins with a tab, which no id holds.
+// Users' databases hold both forms, so they must stay readable.
 import type { ArrayText } from '../../json/array-text.js';
 import type { Batch } from '../../records/batch.js';
 import { MemberIds } from '../../records/ids.js';
@@ -11,7 +12,7 @@ const NOTE = '\t';
 interface IdNote {
   /** How many records were sent. */
   readonly count: number;
-  /** `false` where a record's index stands for its id. */
+  /** The member that holds the id, or `false` where a record's index stands for its id. */
   readonly member: string | false;
 }
 
@@ -20,6 +21,7 @@ export const splitIds = (idLines: string): string[] => (idLines ? idLines.split(
 const noteIn = (response: string): IdNote | undefined =>
   response.startsWith(NOTE) ? JSON.parse(response.slice(NOTE.length)) : undefined;
 
+/** Prints what a key stores about its batch's ids. */
 export function printResponse({ sent, computedIds }: Batch, recordId: RecordId = 'id'): string {
   if (computedIds) return computedIds.join('\n');
   return NOTE + JSON.stringify({ count: sent.count, member: recordId as string | false } satisfies IdNote);
@@ -27,7 +29,7 @@ export function printResponse({ sent, computedIds }: Batch, recordId: RecordId =
 
 /** How many records the key's batch had, skipped ones included. */
 export function recordCountOf(response: string, rejected: readonly Rejection[]): number {
-  // A batch of one rejected record has an empty line, like a batch of none.
+  // A batch of one rejected record stores an empty text, just as an empty batch does.
   return noteIn(response)?.count ?? Math.max(splitIds(response).length, rejected.length);
 }
 

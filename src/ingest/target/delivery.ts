@@ -9,7 +9,7 @@ import { printReceipt, printResult } from '../stored/result.js';
 import { isRefusal, pointIntoRequest } from './pointers.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
 
-/** Who sent a batch, and how. */
+/** Whose a batch is, and which request or job it came with. */
 export interface BatchOrigin {
   readonly identity: Identity;
   readonly correlationId: string;
@@ -17,7 +17,10 @@ export interface BatchOrigin {
   readonly jobId?: string | undefined;
 }
 
-/** A checked batch on its way to the target, from a request or from a job. */
+/**
+ * Takes a checked batch to the target, for a request or for a job. `left` holds the records that have not been rejected
+ * so far.
+ */
 export class Delivery {
   constructor(
     public left: Remainder,
@@ -25,17 +28,17 @@ export class Delivery {
     private readonly writer: Writer,
   ) {}
 
-  /** One call of the target with the records that are left, as a store's work. */
+  /** Makes the work that a store runs in its transaction: one call of the target with the records that are left. */
   work(attempt: number): Work<unknown> {
     const { write, shortcut } = this.writer;
     const work: Work<unknown> = (tx, deadline, shortcutError) =>
       this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
-    // A shortcut's result is the receipt alone.
+    // A shortcut stores only the receipt with the key, so it cannot be used once there are rejected records to store too.
     if (shortcut && this.left.rejected.length === 0) work.shortcut = (store) => shortcut(this.input(), store);
     return work;
   }
 
-  /** The same for the target's `check`, if it has one. */
+  /** Makes the work that calls the target's `check`, if it has one. */
   check(attempt: number): Work<unknown> | undefined {
     const { check } = this.writer;
     return check && ((tx, deadline) => this.call(check, this.input(), this.context(attempt, tx, deadline)));
@@ -69,11 +72,11 @@ export class Delivery {
     context: TargetContext<unknown>,
   ): Promise<string | undefined> {
     const { left } = this;
-    // The owner's code is not called for nothing. A built-in target then only gives its receipt of zeros.
+    // If every record was skipped, the host's code is not called. A built-in target is, to give its receipt of zeros.
     const isAllSkipped = left.records.count === 0 && left.rejected.length > 0;
-    const isSpared = isAllSkipped && (this.writer.takesObjects || callee === this.writer.check);
+    const skipsCall = isAllSkipped && (this.writer.takesObjects || callee === this.writer.check);
     try {
-      const value = isSpared ? undefined : await callee(input, context);
+      const value = skipsCall ? undefined : await callee(input, context);
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
     } catch (error) {
       throw isRefusal(error) ? pointIntoRequest(error, indexesOf(left)) : error;

@@ -1,3 +1,5 @@
+// A target refuses records by pointers such as `/3/email`, which count in the array that it holds. That may differ from
+// the request's: the target may have sorted it, and skipped records are missing from it. These functions translate back.
 import { EtlProblem, type InputError } from '../../problems/problem.js';
 import { RefusedRecords } from '../../store/refused-records.js';
 
@@ -12,11 +14,11 @@ export function isRefusal(error: unknown): error is EtlProblem {
 }
 
 /**
- * Makes a target's refusal point into the records as it was `given` them. `held` is its array as it has left it, perhaps
- * sorted. An error about an object that is no part of those records points to none.
+ * Makes the pointers of a target's refusal count in `given`, the records in the order in which it got them. `held` is the
+ * target's array as it is now. An error about an object that is in none of those records gets an empty pointer.
  */
 export function pointIntoGiven(problem: EtlProblem, given: readonly object[], held: readonly object[]): EtlProblem {
-  // Once the target has changed the array's length, an index could count from before or after that.
+  // If the target has changed the array's length, we cannot tell whether an index is from before or after that.
   const blamed = problem instanceof RefusedRecords ? problem.records : held.length === given.length ? held : [];
   let holders: Map<unknown, number> | undefined;
 
@@ -31,9 +33,11 @@ export function pointIntoGiven(problem: EtlProblem, given: readonly object[], he
   });
 }
 
-/** Makes a refusal of some records of a request point into the request. `indexes` are their places in it. */
+/**
+ * Makes the pointers count in the request's batch. `indexes` has the place there of each record that the target got.
+ */
 export function pointIntoRequest(problem: EtlProblem, indexes: readonly number[]): EtlProblem {
-  // These are records that an `around` has passed to a target of its own.
+  // Such a refusal is about other records, which an `around` has passed to a target of its own.
   const areOthers = problem instanceof RefusedRecords;
   return withPointers(problem, (pointer) => {
     const [at, rest] = splitPointer(pointer) ?? [];
@@ -49,7 +53,10 @@ function withPointers(problem: EtlProblem, change: (pointer: string) => string):
   return new EtlProblem('etl_invalid_record', { errors, cause: problem.cause });
 }
 
-/** For each record and each object within one, the record's position; left out if several records hold it. */
+/**
+ * Maps each record, and each object within one, to the record's position. An object that several records hold is left
+ * out.
+ */
 function findHolders(records: readonly object[]): Map<unknown, number> {
   const holders = new Map<unknown, number>(records.map((record, at) => [record, at]));
   const shared = new Set<unknown>();

@@ -7,13 +7,14 @@ import { isRefusal, pointIntoGiven } from './pointers.js';
 import { requireTxUse } from './require-tx-use.js';
 
 export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around | undefined): Writer {
+  // A wrapper or a copy of a built-in target may carry its `writer` too, but must be called like any other function.
   const builtIn = target.writer?.standsFor.target === target ? target.writer : undefined;
   const write = builtIn?.write ?? callWithObjects(target, true);
   const keepsCheck = builtIn && builtIn.standsFor.check === target.check;
   const check = keepsCheck ? builtIn.check : target.check && callWithObjects(target.check, false);
   if (builtIn && !around) return { ...builtIn, check };
 
-  // An `around` may do anything, so nothing is known of what comes of a batch.
+  // An `around` may do anything, so its writer has no shortcut and no groups, and promises nothing about order.
   const wrap = (call: WriterCall): WriterCall => (around ? withAround(around, call) : call);
   return { write: wrap(write), check: check && wrap(check), takesObjects: !builtIn, mayOverwriteNewer: true };
 }
@@ -32,7 +33,10 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
   };
 }
 
-/** Gives the target's own outcome, so that a hook can neither lose a receipt nor commit a key without its rows. */
+/**
+ * The outcome is the target's, whatever the hook returns or catches. So a hook cannot lose a receipt, or commit a key
+ * without its rows.
+ */
 function withAround(around: Around, call: WriterCall): WriterCall {
   return async (input, context) => {
     let written: Promise<unknown> | undefined;
@@ -41,7 +45,7 @@ function withAround(around: Around, call: WriterCall): WriterCall {
       await around(context, () => {
         if (written || isOver) return Promise.reject(new UsageError('around must call run once, before it returns'));
         written = call(input, context);
-        // A hook that does not await it must not end the process.
+        // If the hook does not await this, a rejection would count as unhandled and end the process.
         written.catch(() => {});
         return written;
       });
