@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { drainJobs, memoryStore, runJob } from 'etl-contract';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { gate, newKey, serve, times } from '../support/serve.js';
 
 /** The target holds every batch but those of `quiet` until `finish` opens. */
@@ -52,8 +52,9 @@ describe.each([2, 3, 5, 10])('in a pool of %i that the stuck requests of a princ
     const busy = times(10, () => send('a'));
     const share = Math.floor(size * 0.8);
     await expect.poll(() => running).toHaveLength(share);
+    const claims = vi.spyOn(store.jobs, 'claimJobs');
     startWorker({ pollIntervalMs: 60_000 });
-    await sleep(300);
+    await expect.poll(() => claims.mock.settledResults[0]).toEqual({ type: 'fulfilled', value: undefined });
     expect(running).toHaveLength(share);
     await send('quiet');
     await succeeds(await submit('quiet'));
@@ -65,14 +66,15 @@ describe.each([2, 3, 5, 10])('in a pool of %i that the stuck requests of a princ
     '%s runs its jobs all the same if the requests are not stuck, but never end',
     async (by) => {
       const store = { ...memoryStore(), pool: { size } };
-      const { api, startWorker } = await serve({ store, target: () => sleep(20) });
+      const target = vi.fn(() => sleep(5));
+      const { api, startWorker } = await serve({ store, target });
       const options = () => ({ principal: 'a', key: newKey() });
       const { jobRecordId } = await api.submitJob([], options());
       let isOn = true;
       const flood = times(20, async () => {
         while (isOn) await api.process([], options());
       });
-      await sleep(50);
+      await expect.poll(() => target.mock.calls.length).toBeGreaterThan(size);
       if (by === 'runJob') flood.push(runJob(api, jobRecordId));
       else startWorker({ pollIntervalMs: 60_000 });
       await expect
@@ -144,7 +146,8 @@ test('under lasting overload, refusals fall on the principal with the most reque
       ({ status }) => `${principal} ${status}`,
     );
   const early = [...times(10, () => outcome('heavy')), ...times(2, () => outcome('light'))];
-  await new Promise((resolve) => setTimeout(resolve, 600));
+  // Overload begins once a request has waited for 500 ms.
+  await sleep(550);
   const late = ['heavy', 'light', 'quiet'].map(outcome);
   finish.open();
   expect(await Promise.all(late)).toEqual(['heavy 503', 'light ok', 'quiet ok']);
