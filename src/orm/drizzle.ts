@@ -1,84 +1,91 @@
+// Every query of a Drizzle transaction goes to the `client` of its session. The store replaces that with a guarded one.
+import type { Guard } from '../postgres/driver/guard.js';
 import type { PgPool } from '../postgres/driver/pg-client.js';
+import { type PgliteDatabase, type PgliteTx, sendOnPglite, toPgliteValue } from '../postgres/driver/pglite-driver.js';
 import { surviveDeadConnections } from '../postgres/driver/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
-import type { Gate } from './gate.js';
-import type { CallbackArgument, OpenTransaction } from './orm.js';
-import { rowsWithDigits, withDigits } from './postgres-js-numbers.js';
-import { inSavepoint, onPostgresJs } from './postgres-js-transaction.js';
-import { type OrmStoreOptions, ormStore } from './store.js';
+import { type OrmClient, SharedConnection } from './core/shared-connection.js';
+import { type CallbackArgument, type Orm, type OrmStoreOptions, ormStore } from './core/store.js';
+import type { Body } from './core/transaction.js';
+import { guardScope, type Scope } from './postgres-js/queries.js';
+import { endWithCare, sendOnPostgresJs } from './postgres-js/transaction.js';
 
 export type { OrmStoreOptions };
 
-/** What `drizzle()` gives for a `pg` pool or for postgres.js. */
+/** This is what `drizzle()` gives for a `pg` pool, for postgres.js or for PGlite. */
 export interface DrizzleDatabaseLike {
   transaction(callback: never, config?: never): Promise<unknown>;
 }
 
-/** What the callback of `transaction` gets on this database. */
+/** This is the `tx` that your target gets. It is the same as what the callback of `db.transaction` gets. */
 export type DrizzleTx<Db extends DrizzleDatabaseLike> = CallbackArgument<Parameters<Db['transaction']>[0]>;
 
-interface Prepared {
-  execute(placeholders?: unknown): Promise<unknown>;
-}
-
-interface DrizzleSession {
-  prepareQuery(query: { sql: string; params: unknown }, ...rest: unknown[]): Prepared;
-}
-
 interface Transaction {
-  readonly _: { readonly session: DrizzleSession };
-  transaction(callback: (tx: Transaction) => Promise<unknown>, config?: object): Promise<unknown>;
+  readonly _: { readonly session: { client: unknown } };
 }
 
-/** The PostgreSQL store on your Drizzle database. A target's `tx` is Drizzle's own transaction. */
+interface Database {
+  readonly $client?: Partial<PgPool> & { readonly begin?: unknown; readonly execProtocol?: unknown };
+  transaction(callback: (tx: Transaction) => Promise<void>, config: object): Promise<unknown>;
+}
+
+const READ_COMMITTED = { isolationLevel: 'read committed' };
+
+/** Creates the PostgreSQL store on your Drizzle database. Your target's `tx` is then Drizzle's own transaction. */
 export function drizzleStore<Db extends DrizzleDatabaseLike>(
   db: Db,
   options: OrmStoreOptions = {},
 ): PostgresStore<DrizzleTx<Db>> {
-  const client = (db as { $client?: PgPool })?.$client;
-  const isPglite = typeof client === 'object' && client !== null && 'execProtocol' in client;
-  const size = isPglite ? 1 : client?.options?.max;
-  // Only on a pool does each transaction get a connection, and a Drizzle session, of its own.
-  if (typeof db?.transaction !== 'function' || !client || typeof size !== 'number') {
+  return ormStore('drizzleStore', options, describe(db as unknown as Database)) as PostgresStore<DrizzleTx<Db>>;
+}
+
+function describe(db: Database): Orm<Transaction> {
+  const source = typeof db?.transaction === 'function' ? db.$client : undefined;
+  if (source?.execProtocol) {
+    return { source, poolSize: 1, transact: (guard, body) => onPglite(db, guard, body) };
+  }
+  // On a single `pg` client, all transactions would share one connection and one Drizzle session.
+  const poolSize = source?.options?.max;
+  if (!source || typeof poolSize !== 'number') {
     throw new TypeError(
       'drizzleStore: the first argument must be what drizzle() gives for a pg Pool, postgres.js or PGlite',
     );
   }
-  surviveDeadConnections(client);
-  const isPostgresJs = 'begin' in client;
-  const root = db as unknown as Transaction;
-  const store = ormStore<Transaction>('drizzleStore', options, { owner: client, size }, (gate, body) => {
-    const transact = (callback: typeof body): Promise<unknown> =>
-      root.transaction((tx) => callback(watch(tx, gate, isPostgresJs)), { isolationLevel: 'read committed' });
-    return isPostgresJs ? onPostgresJs(gate, body, transact) : transact(body);
-  });
-  return store as PostgresStore<DrizzleTx<Db>>;
+  if (source.begin) {
+    return { source, poolSize, needsGuardCursor: true, transact: (guard, body) => onPostgresJs(db, guard, body) };
+  }
+  surviveDeadConnections(source as PgPool);
+  return { source, poolSize, transact: (guard, body) => onPg(db, guard, body) };
 }
 
-/** Every query of a transaction is prepared by its session. */
-function watch(tx: Transaction, gate: Gate, isPostgresJs: boolean): OpenTransaction<Transaction> {
-  const { session } = tx._;
-  const prepare = session.prepareQuery.bind(session);
-  session.prepareQuery = (query, ...rest) => {
-    const prepared = prepare(isPostgresJs ? { ...query, params: withDigits(query.params) } : query, ...rest);
-    const execute = prepared.execute.bind(prepared);
-    prepared.execute = (placeholders) =>
-      gate.pass(query.sql, () => execute(isPostgresJs ? rowsWithDigits(placeholders) : placeholders));
-    return prepared;
-  };
-  if (isPostgresJs) watchNested(tx, gate);
-  return {
-    tx,
-    async query(sql, params) {
-      const result = await prepare({ sql, params }, undefined, undefined, false).execute();
-      return Array.isArray(result) ? result : (result as { rows: object[] }).rows;
-    },
-  };
+function onPg(db: Database, guard: Guard, body: Body<Transaction>): Promise<unknown> {
+  return db.transaction((tx) => {
+    const { session } = tx._;
+    const connection = new SharedConnection(session.client as OrmClient, guard, true);
+    session.client = connection.standIn();
+    return connection.run(body, tx);
+  }, READ_COMMITTED);
 }
 
-/** On postgres.js, a nested transaction has a session of its own. */
-function watchNested(tx: Transaction, gate: Gate): void {
-  const nest = tx.transaction.bind(tx);
-  tx.transaction = (callback) =>
-    inSavepoint<Transaction>(gate, nest, (nested) => callback(watch(nested, gate, true).tx));
+function onPostgresJs(db: Database, guard: Guard, body: Body<Transaction>): Promise<unknown> {
+  return endWithCare(guard, body, (callback) =>
+    db.transaction((tx) => {
+      const { session } = tx._;
+      // Drizzle prepares nothing by itself, so a host behind a pooler may never have turned that off.
+      const send = sendOnPostgresJs(session.client as Scope, () => false);
+      session.client = guardScope(session.client as Scope, guard);
+      return callback({ tx, send });
+    }, READ_COMMITTED),
+  );
+}
+
+function onPglite(db: Database, guard: Guard, body: Body<Transaction>): Promise<unknown> {
+  return db.transaction((tx) => {
+    const { session } = tx._;
+    const client = session.client as PgliteTx;
+    const query: PgliteTx['query'] = (sql, values, options) =>
+      guard.pass(sql, () => client.query(sql, values.map(toPgliteValue), options));
+    session.client = { query };
+    return body({ tx, send: sendOnPglite(db.$client as PgliteDatabase, client) });
+  }, READ_COMMITTED);
 }

@@ -1,55 +1,44 @@
+// The store takes a connection from Knex's pool, and lets Knex run its transaction on a guarded stand-in for it.
 import type { Knex } from 'knex';
+import { type Guard, NO_CONTROL } from '../postgres/driver/guard.js';
 import type { PostgresStore } from '../postgres/store.js';
-import type { Gate } from './gate.js';
-import { type OpenTransaction, OWN_MARK } from './orm.js';
-import { type OrmStoreOptions, ormStore } from './store.js';
+import { SharedConnection } from './core/shared-connection.js';
+import { type OrmStoreOptions, ormStore } from './core/store.js';
+import type { Body } from './core/transaction.js';
 
 export type { OrmStoreOptions };
 
-/** The PostgreSQL store on your Knex instance. A target's `tx` is Knex's own transaction. */
+/** Creates the PostgreSQL store on your Knex instance. Your target's `tx` is then Knex's own transaction. */
 export function knexStore(knex: Knex, options: OrmStoreOptions = {}): PostgresStore<Knex.Transaction> {
   if (knex?.client?.dialect !== 'postgresql' || knex.isTransaction) {
     throw new TypeError('knexStore: the first argument must be a Knex instance for PostgreSQL, and not a transaction');
   }
   const { pool, config } = knex.client;
-  const lent = config.connectionPool;
-  const connections = { owner: lent ?? pool ?? knex, size: lent?.options?.max ?? lent?.max ?? pool?.max };
-
-  return ormStore('knexStore', options, connections, (gate, body) =>
-    // Knex ends a transaction by itself only if its callback returns a promise.
-    knex.transaction(
-      (trx) => {
-        const { commit, rollback } = trx;
-        body(watch(trx, gate)).then(commit, rollback);
-      },
-      { isolationLevel: 'read committed' },
-    ),
-  );
+  const hostPool = config.connectionPool;
+  return ormStore('knexStore', options, {
+    source: hostPool ?? pool ?? knex,
+    poolSize: hostPool?.options?.max ?? hostPool?.max ?? pool?.max,
+    transact: (guard, body) => transact(knex, guard, body),
+  });
 }
 
-function watch(trx: Knex.Transaction, gate: Gate): OpenTransaction<Knex.Transaction> {
-  const { client } = trx;
-  const sendQuery = client.query.bind(client);
-  let isSending = false;
-  const send = (connection: unknown, query: object | string): Promise<{ response: { rows: object[] } }> => {
-    isSending = true;
-    const result = sendQuery(connection, query);
-    isSending = false;
-    return result;
-  };
-  client.query = (connection: unknown, query: string | { sql: string }) =>
-    gate.pass(typeof query === 'string' ? query : query.sql, () => send(connection, query));
-  // A nested transaction has a client of its own, but its events come here too. A listener that throws stops its query.
-  trx.on('query', ({ sql }: { sql: string }) => isSending || gate.admit(sql));
-  trx.on('query-error', gate.fail);
-  trx.commit = trx.rollback = () => gate.refuseControl();
-  return {
-    tx: trx,
-    // Options go to `pg` as they are. Through `raw`, Knex would take every "?" for a parameter, and the application's
-    // `postProcessResponse` would change the result.
-    async query(text, values) {
-      const query = { sql: OWN_MARK, options: { text, values } };
-      return (await send(await client.acquireConnection(), query)).response.rows;
-    },
-  };
+async function transact(knex: Knex, guard: Guard, body: Body<Knex.Transaction>): Promise<void> {
+  const client = await knex.client.acquireConnection();
+  const connection = new SharedConnection(client, guard);
+
+  // This returns no promise, since Knex would then end the transaction through the two methods that are replaced here.
+  function callback(trx: Knex.Transaction): void {
+    const { commit, rollback } = trx;
+    trx.commit = trx.rollback = () => {
+      throw guard.refuse(NO_CONTROL);
+    };
+    connection.run(body, trx).then(commit, rollback);
+  }
+
+  try {
+    await knex.transaction(callback, { connection: connection.standIn() });
+  } finally {
+    await connection.close();
+    await knex.client.releaseConnection(client);
+  }
 }

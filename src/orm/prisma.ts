@@ -1,19 +1,22 @@
+// Prisma hides its connection, so the store puts the guard into a client extension, through which every query goes.
+import type { Guard } from '../postgres/driver/guard.js';
 import type { PostgresStore } from '../postgres/store.js';
 import { TargetFailureError } from '../store/errors.js';
-import { type CallbackArgument, OWN_MARK } from './orm.js';
-import type { PrismaInternals } from './prisma-internals.js';
-import { exactNumberFitter } from './prisma-numbers.js';
-import { type OrmStoreOptions, ormStore } from './store.js';
+import { oneByOne } from './core/one-by-one.js';
+import { type CallbackArgument, type OrmStoreOptions, ormStore } from './core/store.js';
+import type { Body } from './core/transaction.js';
+import type { PrismaInternals } from './prisma/internals.js';
+import { exactNumberFitter } from './prisma/numbers.js';
 
 export type { OrmStoreOptions };
 
-/** A `PrismaClient`, with or without extensions. */
+/** This is a `PrismaClient`, with or without extensions. */
 export interface PrismaClientLike {
   $transaction(callback: never, options?: never): Promise<unknown>;
   readonly $extends: unknown;
 }
 
-/** What the callback of `$transaction` gets on this client. */
+/** This is the `tx` that your target gets. It is the same as what the callback of `$transaction` gets. */
 export type PrismaTx<Client extends PrismaClientLike> = CallbackArgument<Parameters<Client['$transaction']>[0]>;
 
 interface Operation {
@@ -42,6 +45,9 @@ interface Extensible extends PrismaInternals {
   };
 }
 
+/** This marks the store's own statements, which go through the same extension as the queries of the target. */
+const OWN_MARK = '/* etl-contract */';
+
 /** The store has its own deadline, and Prisma's limits of 2 and 5 seconds would come before it. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const SETTINGS = { isolationLevel: 'ReadCommitted', maxWait: LONGEST_TIMER_MS, timeout: LONGEST_TIMER_MS };
@@ -57,7 +63,7 @@ const OWN_TRANSACTION =
   'do. What it sets there does not hold in tx. Give prismaStore the client without that extension, and make the ' +
   'settings through tx in the option around (docs/targets.md).';
 
-/** The PostgreSQL store on your Prisma client. A target's `tx` is the client of an interactive transaction. */
+/** Creates the PostgreSQL store on your Prisma client. Your target's `tx` is then the client of an interactive transaction. */
 export function prismaStore<Client extends PrismaClientLike>(
   prisma: Client,
   options: OrmStoreOptions = {},
@@ -72,8 +78,8 @@ export function prismaStore<Client extends PrismaClientLike>(
   const modelSchema = adapter?.options?.schema;
   const fitExactNumbers = exactNumberFitter(client);
 
-  return ormStore('prismaStore', options, { owner: prisma, pool }, (gate, body) => {
-    /** Those that began with a query of this `tx`, as under `tx.$transaction([...])`. Their queries stay in `tx`. */
+  function transact(guard: Guard, body: Body<PrismaTx<Client>>): Promise<unknown> {
+    /** The ids of the lists whose first query came from this `tx`, as under `tx.$transaction([...])`. They stay in `tx`. */
     const ownBatches = new Set<number>();
 
     function $allOperations({ model, args, query, __internalParams: { transaction } }: Operation): Promise<unknown> {
@@ -81,11 +87,11 @@ export function prismaStore<Client extends PrismaClientLike>(
       if (transaction?.kind === 'batch' && !ownBatches.has(transaction.id)) {
         // Otherwise the extension would wait for ever for the rest of its batch.
         void transaction.lock.then();
-        return Promise.reject(new TargetFailureError('Not sent', { cause: gate.refuse(OWN_TRANSACTION) }));
+        return Promise.reject(new TargetFailureError('Not sent', { cause: guard.refuse(OWN_TRANSACTION) }));
       }
       if (model) fitExactNumbers(model, args);
-      const sql = model ? undefined : rawSqlIn(args);
-      return sql?.startsWith(OWN_MARK) ? query(args) : gate.pass(sql, () => query(args));
+      const sql = model ? '' : (rawSqlIn(args) ?? '');
+      return sql.startsWith(OWN_MARK) ? query(args) : guard.pass(sql, () => query(args));
     }
 
     return client.$extends({ query: { $allOperations } }).$transaction(async (tx) => {
@@ -93,11 +99,12 @@ export function prismaStore<Client extends PrismaClientLike>(
         tx.$queryRawUnsafe(`${OWN_MARK} ${text}`, ...values);
       // The adapter's schema holds only for models, so `tableTarget` would write to another table of the same name.
       if (modelSchema) await query(PUT_SCHEMA_FIRST, [modelSchema]);
-      await body({ tx: tx as PrismaTx<Client>, query });
+      await body({ tx: tx as PrismaTx<Client>, send: oneByOne(query) });
       // Prisma 6 never gives back a connection whose COMMIT has failed, so it is left only an empty transaction to end.
       if (isVersion6(client)) await query('COMMIT AND CHAIN', []);
     }, SETTINGS);
-  });
+  }
+  return ormStore('prismaStore', options, { source: prisma, pool, needsGuardCursor: true, transact });
 }
 
 const isVersion6 = (client: PrismaInternals): boolean => client._clientVersion.startsWith('6.');
@@ -119,7 +126,7 @@ function checkConnections(client: PrismaInternals, hasPool: boolean): void {
   }
 }
 
-/** The unsafe methods have a list of the text and its values, and the others an object. */
+/** The arguments of `$queryRawUnsafe` are a list of the text and its values. Those of `$queryRaw` are an object. */
 function rawSqlIn(args: unknown): string | undefined {
   return Array.isArray(args) ? args[0] : (args as { sql?: string }).sql;
 }

@@ -1,10 +1,10 @@
 import type { JobStore } from '../store/job-store.js';
 import type { Store } from '../store/store.js';
 import type { Driver } from './driver/driver.js';
-import type { PostgresTx } from './driver/guarded-tx.js';
 import type { PgPool } from './driver/pg-client.js';
 import { PgDriver } from './driver/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './driver/pglite-driver.js';
+import type { PostgresTx } from './driver/postgres-tx.js';
 import { createKeyStore } from './keys/key-store.js';
 import { claimJobs } from './queue/claim.js';
 import { createJobQueries } from './queue/job-queries.js';

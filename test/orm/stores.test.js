@@ -4,6 +4,7 @@ import { drainJobs, EtlProblem, receipt, runJob, runOnce } from 'etl-contract';
 import { drizzleStore } from 'etl-contract/drizzle';
 import { kyselyStore } from 'etl-contract/kysely';
 import { postgresStore } from 'etl-contract/postgres';
+import { CamelCasePlugin, Kysely, PostgresDialect } from 'kysely';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { findProgram, freePort, startPgBouncer } from '../support/cluster.js';
@@ -328,6 +329,23 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
       expect([await rowCount(), await db.count(`shop_orders WHERE customer = 'audit'`)]).toEqual([1, 1]);
     });
 
+    test('a subscriber may set something when the transaction starts, and write after the commit', async () => {
+      const dataSource = await openAnother(db.url);
+      const seen = [];
+      dataSource.subscribers.push({
+        afterTransactionStart: ({ manager }) => manager.query(`SET LOCAL app.tenant = 'acme'`),
+        async afterTransactionCommit({ manager }) {
+          seen.push(await rowCount());
+          await orm.insert(manager, { id: newKey(), customer: 'afterwards' });
+        },
+      });
+      const before = async (_, { tx }) =>
+        seen.push(...(await tx.query(`SELECT current_setting('app.tenant') AS tenant`)));
+      const { process, rowCount } = await start({ store: orm.storeOn(dataSource), before });
+      expect((await process(ONE, { key: newKey() })).status).toBe(200);
+      expect([seen, await db.count(`shop_orders WHERE customer = 'afterwards'`)]).toEqual([[{ tenant: 'acme' }, 1], 1]);
+    });
+
     test('a target that releases its query runner leaves no transaction open in the pool', async () => {
       const { process, rowCount } = await start({
         before: (_, { tx }) => tx.queryRunner.release(),
@@ -357,18 +375,71 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
       const kept = [];
       const { process } = await start({ before: (_, { tx }) => kept.push(tx.withoutPlugins()) });
       expect((await process(ONE)).status).toBe(200);
-      await expect(orm.raw(kept[0], 'SELECT 1')).rejects.toThrow('tx was used after its target had returned');
+      const late = kept[0].insertInto('shop_orders').values({ id: newKey(), customer: 'late' });
+      await expect(late.execute()).rejects.toThrow('Transaction is already committed');
+      expect(await db.count(`shop_orders WHERE customer = 'late'`)).toBe(0);
     });
 
-    test('a busy process rolls back at the deadline before the server hangs up, which Kysely would not survive', async () => {
-      const client = await openAnother(db.url);
-      const onError = vi.fn();
-      client.pool.on('connect', (connection) => connection.on('error', onError));
+    test('a busy process survives that the server hangs up at the deadline, and its one connection is replaced', async () => {
+      const store = orm.storeOn(await openAnother(db.url, 1));
       const before = () => sleep(1).then(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600));
-      const { process } = await start({ store: orm.storeOn(client), before, timeoutMs: 500 });
-      expect((await process(ONE, { key: newKey() })).status).toBe(503);
-      await expect.poll(() => client.pool.idleCount).toBe(1);
-      expect(onError).not.toHaveBeenCalled();
+      const busy = await start({ store, before, timeoutMs: 500 });
+      expect((await busy.process(ONE, { key: newKey() })).status).toBe(503);
+      expect((await (await start({ store })).process(ONE, { key: newKey() })).status).toBe(200);
+      expect(await busy.rowCount()).toBe(0);
+    });
+
+    test('a dialect that hides its connections stores a batch once, and no batch whose target hides a failure', async () => {
+      const pool = db.newPool();
+      const dialect = new PostgresDialect({ pool });
+      const driver = dialect.createDriver();
+      const acquire = driver.acquireConnection.bind(driver);
+      const release = driver.releaseConnection.bind(driver);
+      driver.acquireConnection = () =>
+        acquire().then((inner) => ({ inner, executeQuery: (query) => inner.executeQuery(query) }));
+      driver.releaseConnection = ({ inner }) => release(inner);
+      dialect.createDriver = () => driver;
+      const store = kyselyStore(new Kysely({ dialect, plugins: [new CamelCasePlugin()] }), { pool });
+      const before = ([{ id }], { tx }) => id === 'bad' && orm.raw(tx, 'SELECT 1/0').catch(() => {});
+      const { process, rowCount } = await start({ store, before });
+      const key = newKey();
+      for (const replayed of ['false', 'true']) expect(await process(ONE, { key })).toMatchObject({ replayed });
+      expect([(await process([{ id: 'bad' }])).status, await rowCount()]).toEqual([500, 1]);
+    });
+
+    test('a pool that is not Kysely’s is never written through', async () => {
+      const pool = db.newPool();
+      const { process, rowCount } = await start({ store: kyselyStore(await openAnother(db.url), { pool }) });
+      expect([(await process(ONE, { key: newKey() })).status, await rowCount(), pool.totalCount]).toEqual([200, 1, 0]);
+    });
+  }
+
+  if (name === 'Knex') {
+    test('the promise of the transaction resolves only once the batch is committed', async () => {
+      let counted;
+      const { process, rowCount } = await start({
+        before(_, { tx }) {
+          counted = tx.executionPromise.then(() => rowCount());
+        },
+      });
+      expect([(await process(ONE, { key: newKey() })).status, await counted]).toEqual([200, 1]);
+    });
+
+    test('the report of a refused query does not hold its values', async () => {
+      const { process, reports } = await start({ before: (_, { tx }) => tx.raw('COMMIT /* ? */', ['secret']) });
+      expect((await process(ONE)).status).toBe(500);
+      expect(reports[0].cause.message).toMatch(/^A target may not begin/);
+    });
+
+    test('a failure that the guard has not seen fails the batch at its COMMIT', async () => {
+      async function target(_, { tx }) {
+        await orm.insert(tx, { id: newKey(), customer: 'unseen' });
+        const connection = await tx.client.acquireConnection();
+        await new Promise((done) => connection.query(new pg.Query('SELECT 1/0'), done));
+      }
+      const { process } = await serve({ store: orm.store, target });
+      for (const key of [newKey(), undefined]) expect((await process(ONE, { key })).code).toBe('etl_target_failure');
+      expect(await db.count(`shop_orders WHERE customer = 'unseen'`)).toBe(0);
     });
   }
 

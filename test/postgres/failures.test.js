@@ -123,7 +123,7 @@ describe.each(engines)('on %s', (engine) => {
     await process(ONE);
     expect((await process(ONE)).status).toBe(200);
     expect([lateError.message, (await state()).rows]).toEqual([
-      expect.stringMatching(/after its transaction had ended/),
+      expect.stringMatching(/after its target had returned/),
       0,
     ]);
   });

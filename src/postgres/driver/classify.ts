@@ -1,9 +1,11 @@
+// Decides what an error of the database or its connection means: whether to try again, and whether the connection and
+// the transaction are still of use.
 import { TransientError } from '../../internal/transient-error.js';
 import { EtlProblem } from '../../problems/problem.js';
 import { databaseErrorIn, sqlStateOf, unwrap } from '../../store/error-facts.js';
 import { TargetFailureError } from '../../store/errors.js';
 
-/** From appendix A of the PostgreSQL manual. */
+/** The SQLSTATEs after which another try may succeed, from appendix A of the PostgreSQL manual. */
 const TRANSIENT = new RegExp(
   `^(${[
     '08...', // connection exceptions
@@ -19,27 +21,27 @@ const TRANSIENT = new RegExp(
 );
 
 /**
- * PgBouncer reports all its troubles as the first, and Supavisor and Neon's proxy theirs as the second. From PostgreSQL,
- * which always names a routine, they are a malformed query and an internal error.
+ * PgBouncer reports all its troubles as 08P01, and Supavisor and Neon's proxy report theirs as XX000. Those are transient.
+ * From PostgreSQL itself, which always names a routine, the two codes mean a malformed query and an internal error.
  */
 const POOLER_CODES = ['08P01', 'XX000'];
 
-/** `pg` gives these no code. */
+/** `pg` gives these errors no code, so they are known by their messages. */
 const LOST_CONNECTION =
   /^(Connection terminated|Client has encountered a connection error|Query read timeout|timeout exceeded when trying to connect)/;
 
-/** The database's error without an ORM's wrapper, whose message often quotes a whole statement and its values. */
+/** Gives the error without an ORM's wrapper, whose message often quotes a whole statement and its values. */
 export function driverErrorIn(error: unknown): unknown {
-  const found = databaseErrorIn(error);
+  const found = unwrap(error).find((layer) => layer instanceof TargetFailureError) ?? databaseErrorIn(error);
   return found instanceof Error ? found : error;
 }
 
-/** Whether it says only that an earlier statement of the transaction has failed. */
+/** Whether the error says only that an earlier statement of the transaction has failed. */
 export function isEcho(error: unknown): boolean {
   return sqlStateOf(error) === '25P02' && !(error instanceof EtlProblem);
 }
 
-/** Wraps a database error, however an ORM has dressed it, as transient or final. Gives `undefined` for any other. */
+/** Wraps a database error as transient or final, also one inside an ORM's error. It gives `undefined` for any other error. */
 export function classify(error: unknown): Error | undefined {
   if (error instanceof EtlProblem || error instanceof TransientError || error instanceof TargetFailureError)
     return error;
@@ -69,7 +71,7 @@ export function provesRollback(error: unknown): boolean {
   return code !== undefined && !/^(08|53|57|58|XX|40003)/.test(code);
 }
 
-/** Whether the connection is of no further use. A read-only one may point at a former primary. */
+/** Whether the connection is of no further use. A read-only connection may lead to a former primary. */
 export function spoilsConnection(error: unknown): boolean {
   return /^(08|57P|25006|25P0[34]|XX|$)/.test(sqlStateOf(error) ?? '');
 }

@@ -1,15 +1,20 @@
-/** What a query does to the transaction that it runs in. */
+// Finds BEGIN, COMMIT, ROLLBACK and their kin in the SQL of a target, without being misled by comments and strings.
+
+/** What a query does to the transaction that it runs in. A `forbidden` query can be neither sent nor skipped. */
 export type Control = 'begin' | 'commit' | 'rollback' | 'rollback_to' | 'forbidden';
 
 const WORDS_NEEDED = 8;
+const STARTS_AS_DATA_QUERY = /^\s*(select|insert|update|delete|with)\s/i;
 const MAY_HOLD_CONTROL = /\b(begin|start|commit|end|rollback|abort|prepare)\b/i;
 
 // The lexical rules of the PostgreSQL manual, §4.1: comments, strings, quoted names, dollar quotes, words.
 const TOKEN =
   /--[^\n\r]*|\/\*|[eE]'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|'[^']*'|"[^"]*"|\$(?:[A-Za-z_\u0080-\uffff][\w\u0080-\uffff]*)?\$|[A-Za-z_\u0080-\uffff][\w$\u0080-\uffff]*|;/gs;
 
-/** Finds transaction control in SQL text. Among several statements it is `forbidden`, as it cannot be picked out. */
+/** Control among several statements is `forbidden`, since it cannot be skipped without the others. */
 export function controlIn(sql: string): Control | undefined {
+  // This spares a long INSERT the search for a word.
+  if (STARTS_AS_DATA_QUERY.test(sql) && !sql.includes(';')) return undefined;
   if (!MAY_HOLD_CONTROL.test(sql)) return undefined;
   const controls = leadingWords(sql).map(controlOf);
   if (controls.length === 1 || controls.every((control) => control === undefined)) return controls[0];
@@ -26,7 +31,7 @@ function controlOf(words: string): Control | undefined {
   return /serializable|repeatable/.test(words) ? 'forbidden' : 'begin';
 }
 
-/** The first words of each statement, in lower case. */
+/** Gives the first words of each statement, in lower case. */
 function leadingWords(sql: string): string[] {
   const statements: string[][] = [[]];
   const lastSemicolon = sql.lastIndexOf(';');
@@ -48,7 +53,7 @@ function endOf(sql: string, closer: string, from: number): number {
   return at < 0 ? sql.length : at + closer.length;
 }
 
-/** Block comments nest. */
+/** A block comment may hold others, so the first closing mark need not be its end. */
 function endOfComment(sql: string, from: number): number {
   const marks = /\/\*|\*\//g;
   marks.lastIndex = from;

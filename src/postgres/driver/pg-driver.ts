@@ -1,11 +1,12 @@
 // The driver of `postgresStore`. A session is one client of the host's pool.
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 import type { Driver, Session, SharedPool } from './driver.js';
-import { type PostgresTx, type Queryable, runGuarded } from './guarded-tx.js';
 import { sendBatch } from './pg-batch.js';
 import type { PgClient, PgPool, PgPoolInternals } from './pg-client.js';
 import { sharedPool, surviveDeadConnections } from './pools.js';
+import { type PostgresTx, runOnPostgresTx } from './postgres-tx.js';
 
 const NEEDED_METHODS = ['query', 'release', 'on', 'off'] as const;
 const HANDSHAKE_GRACE_MS = 1_000;
@@ -75,15 +76,10 @@ function openSession(client: PgClient, onLost: (error: unknown) => void): Sessio
   client.on('error', onLost);
   client.on('notice', onNotice);
 
-  const queryable: Queryable = {
-    takesBinary: true,
-    batch: (statements) => sendBatch(client, statements),
-    query: (config, values) => client.query(config, values),
-  };
-
+  const send: RunStatements = (statements) => sendBatch(client, statements);
   return {
-    batch: queryable.batch,
-    run: (work, deadline) => runGuarded(queryable, work, deadline),
+    batch: send,
+    run: (work, deadline) => runOnPostgresTx({ client, send, takesBinary: true }, work, deadline),
     release(discard) {
       client.off('notice', onNotice);
       // A connection that is being closed may still emit an error, so it keeps its listener.

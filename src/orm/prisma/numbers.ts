@@ -1,7 +1,7 @@
 // Prisma sends an `ExactNumber` as the string that its `toJSON` gives. That is right for a BigInt, Decimal or String
 // field, but a Float refuses a string, and in a Json field it should be a number. So this file follows the arguments of
 // a query through the models, to the fields of those two types.
-import type { PrismaInternals } from './prisma-internals.js';
+import type { PrismaInternals } from './internals.js';
 
 type Members = Record<string, unknown>;
 

@@ -1,21 +1,21 @@
 // postgres.js prints an object that it does not know with `'' + value`, which for an `ExactNumber` is the nearest
 // double. So each one among a query's parameters is replaced by its digits. The target's records are never changed.
-import { ExactNumber } from '../json/exact-number.js';
+import { ExactNumber } from '../../json/exact-number.js';
 
 /** What postgres.js wraps parameters in. It exports none of these classes, so they are known by their members. */
 interface Wrapper {
-  /** Of a query or a fragment. */
+  /** A query or a fragment has this. */
   args?: unknown;
-  /** Of a helper such as `sql(records)`. */
+  /** A helper such as `sql(records)` has these two. */
   first?: unknown;
   rest?: unknown;
-  /** Of `sql.typed(value, type)` and `sql.array(value)`. */
+  /** `sql.typed(value, type)` and `sql.array(value)` have this. */
   value?: unknown;
-  /** Of joined fragments. */
+  /** Joined fragments have this. */
   items?: unknown;
 }
 
-/** Gives a parameter or a list of them with digits for exact numbers. Wrappers of postgres.js are changed in place. */
+/** Replaces each exact number in a parameter or a list of them by its digits. A wrapper is changed in place. */
 export function withDigits(parameter: unknown): unknown {
   if (typeof parameter !== 'object' || parameter === null) return parameter;
   // A plain object is JSON, and `JSON.stringify` keeps the digits.
@@ -31,8 +31,8 @@ export function withDigits(parameter: unknown): unknown {
   return parameter;
 }
 
-/** The same for a row or a list of rows, each of whose members is a parameter. */
-export function rowsWithDigits(rows: unknown): unknown {
+/** Does the same for a row or a list of rows, each of whose members is a parameter. A row is copied if it changes. */
+function rowsWithDigits(rows: unknown): unknown {
   if (Array.isArray(rows)) return rows.map(rowsWithDigits);
   const row = withDigits(rows);
   if (typeof row !== 'object' || row === null || ArrayBuffer.isView(row)) return row;

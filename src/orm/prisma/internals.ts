@@ -1,4 +1,4 @@
-import type { PgPool } from '../postgres/driver/pg-client.js';
+import type { PgPool } from '../../postgres/driver/pg-client.js';
 
 /** What the store reads of a Prisma client beyond its public methods. The peer range names the releases that have it. */
 export interface PrismaInternals {

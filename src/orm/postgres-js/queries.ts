@@ -1,8 +1,7 @@
-// postgres.js makes a query long before it is known to be one and not a fragment. So the gate is put into each of the
-// methods that its manual names for sending a query.
-import type { Gate } from './gate.js';
-import { withDigits } from './postgres-js-numbers.js';
-import { inSavepoint } from './postgres-js-transaction.js';
+// Puts the guard into the `sql` of a postgres.js transaction. What a template gives may become a query or only a fragment of
+// another, so it cannot be checked when it is made. It is checked in each of the methods that send a query.
+import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
+import { withDigits } from './numbers.js';
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -13,11 +12,11 @@ interface Query extends Promise<unknown> {
   execute(): Query;
   forEach(onRow: unknown): Query;
   cursor(...args: unknown[]): Query | AsyncIterable<unknown>;
-  /** Since version 4. */
+  /** This exists since version 4. */
   join?(items: Iterable<unknown>): Query;
 }
 
-/** The SQL of each query, with its fragments and without its values. */
+/** The SQL of each query, with its fragments and without its values. A fragment comes back from the target as a value. */
 const texts = new WeakMap<object, string>();
 
 const textOf = (part: unknown): string =>
@@ -25,16 +24,20 @@ const textOf = (part: unknown): string =>
 
 const isTemplate = (strings: unknown): strings is TemplateStringsArray => Array.isArray(strings) && 'raw' in strings;
 
-export function watchScope(scope: Scope, gate: Gate): Scope {
+/** Changes the methods of the scope, and gives a stand-in that also guards its use as a template. */
+export function guardScope(scope: Scope, guard: Guard): Scope {
   const replace = (name: string, by: (call: () => unknown, ...args: never[]) => unknown): void => {
     const method = scope[name];
     if (method) scope[name] = (...args) => by(() => method(...args), ...(args as never[]));
   };
-  replace('unsafe', (make, sql: string) => watchQuery(make(), sql, gate));
-  replace('file', (make) => watchQuery(make(), '', gate));
-  replace('batch', (make, parts: unknown[]) => watchQuery(make(), parts.map(withDigits).map(textOf).join(';'), gate));
-  replace('notify', (send) => gate.pass('', async () => send()));
-  for (const name of ['rollback', 'prepare']) replace(name, () => gate.refuseControl());
+  replace('unsafe', (make, sql: string) => guardQuery(make(), sql, guard));
+  replace('file', (make) => guardQuery(make(), '', guard));
+  replace('batch', (make, parts: unknown[]) => guardQuery(make(), parts.map(withDigits).map(textOf).join(';'), guard));
+  replace('notify', (send) => guard.pass('', async () => send()));
+  for (const name of ['rollback', 'prepare'])
+    replace(name, () => {
+      throw guard.refuse(NO_CONTROL);
+    });
 
   for (const name of ['savepoint', 'begin']) {
     const nest = scope[name];
@@ -43,7 +46,7 @@ export function watchScope(scope: Scope, gate: Gate): Scope {
       const isOneQuery = isTemplate(args[0]);
       const work = isOneQuery ? (nested: Scope) => nested(...args) : (args.pop() as (nested: Scope) => unknown);
       const open = async (callback: unknown): Promise<unknown> => nest(...(isOneQuery ? [] : args), callback);
-      return inSavepoint(gate, open, (nested: Scope) => work(watchScope(nested, gate)));
+      return inSavepoint(guard, open, (nested: Scope) => work(guardScope(nested, guard)));
     };
   }
 
@@ -51,12 +54,35 @@ export function watchScope(scope: Scope, gate: Gate): Scope {
     apply(_, __, [strings, ...values]) {
       const made = scope(strings, ...values);
       if (!isTemplate(strings)) return made;
-      return watchQuery(made, strings.map((text, at) => text + textOf(values[at])).join(''), gate);
+      return guardQuery(made, strings.map((text, at) => text + textOf(values[at])).join(''), guard);
     },
   });
 }
 
-function watchQuery(made: unknown, sql: string, gate: Gate): Query {
+/**
+ * Runs `work` in the savepoint that `nest` opens. If `work` ends after its target has, postgres.js is never told, since
+ * version 3 would send its ROLLBACK TO into whatever transaction the connection has by then.
+ */
+function inSavepoint(
+  guard: Guard,
+  nest: (work: (nested: Scope) => Promise<unknown>) => Promise<unknown>,
+  work: (nested: Scope) => unknown,
+): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    guard.admit('');
+    nest(async (nested) => {
+      try {
+        const result = work(nested);
+        // postgres.js runs the queries in a list that the callback returns.
+        return await (Array.isArray(result) ? Promise.all(result) : result);
+      } finally {
+        if (!guard.isOpen) await new Promise(() => reject(guard.refuse(USED_TOO_LATE)));
+      }
+    }).then(resolve, reject);
+  });
+}
+
+function guardQuery(made: unknown, sql: string, guard: Guard): Query {
   const query = made as Query;
   const { then, forEach, cursor, join } = query;
   texts.set(query, sql);
@@ -64,7 +90,7 @@ function watchQuery(made: unknown, sql: string, gate: Gate): Query {
 
   let outcome: Promise<unknown> | undefined;
   const send = (prepare?: () => unknown): Promise<unknown> =>
-    (outcome ??= gate.pass(sql, () => {
+    (outcome ??= guard.pass(sql, () => {
       prepare?.();
       return then.call(query);
     }));
@@ -83,19 +109,19 @@ function watchQuery(made: unknown, sql: string, gate: Gate): Query {
     if (!(Symbol.asyncIterator in rows)) return rows;
     // postgres.js calls these for the iterator's steps, and the query itself then never settles.
     for (const name of ['then', 'catch', 'execute']) Reflect.deleteProperty(query, name);
-    return watchSteps(rows, sql, gate);
+    return guardSteps(rows, sql, guard);
   };
   if (join) {
-    query.join = ([...items]) => watchQuery(join.call(query, items), items.map(textOf).join(sql), gate);
+    query.join = ([...items]) => guardQuery(join.call(query, items), items.map(textOf).join(sql), guard);
   }
   return query;
 }
 
-async function* watchSteps(rows: AsyncIterable<unknown>, sql: string, gate: Gate): AsyncGenerator<unknown> {
+async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Guard): AsyncGenerator<unknown> {
   const iterator = rows[Symbol.asyncIterator]();
   try {
     for (;;) {
-      const { done, value } = await gate.pass(sql, () => iterator.next());
+      const { done, value } = await guard.pass(sql, () => iterator.next());
       if (done) return;
       yield value;
     }

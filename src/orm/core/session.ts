@@ -1,0 +1,94 @@
+// A session of an ORM's store. The store's BEGIN, COMMIT and ROLLBACK are not sent as they are: they start and end a
+// transaction of the ORM, which also takes a connection from its pool and gives it back.
+import { setImmediate as nextTick, setTimeout as sleep } from 'node:timers/promises';
+import type { Deadline } from '../../internal/deadline.js';
+import type { Reply, Session, Statement } from '../../postgres/driver/driver.js';
+import { spoiledBy } from '../../postgres/driver/guard.js';
+import { BEGIN, COMMIT, ROLLBACK } from '../../postgres/transaction/connection.js';
+import type { Work } from '../../store/key-store.js';
+import { checkGuardCursor } from './guard-cursor.js';
+import { OrmTransaction, type Transact } from './transaction.js';
+
+const NO_ROWS: Reply = { command: '', rows: [] };
+
+const isControl = ({ text }: Statement): boolean =>
+  text === BEGIN.text || text === COMMIT.text || text === ROLLBACK.text;
+
+export class OrmSession<Tx> implements Session<Tx> {
+  private current: OrmTransaction<Tx> | undefined;
+  private isReleased = false;
+
+  /** PostgreSQL ends a statement after this time. */
+  private readonly statementLimitMs: number;
+
+  constructor(
+    private readonly transact: Transact<Tx>,
+    private readonly hasGuardCursor: boolean,
+    private readonly deadline: Deadline,
+  ) {
+    this.statementLimitMs = deadline.remainingMs;
+  }
+
+  async batch(statements: readonly Statement[]): Promise<Reply[]> {
+    await this.current?.guard.drain();
+    const replies: Reply[] = [];
+    while (replies.length < statements.length) {
+      if (this.isReleased) throw new Error('The session was released');
+      const rest = statements.slice(replies.length);
+      const controlAt = rest.findIndex(isControl);
+      if (controlAt === 0) replies.push(await this.control(rest[0] as Statement));
+      else replies.push(...(await this.send(controlAt < 0 ? rest : rest.slice(0, controlAt))));
+    }
+    return replies;
+  }
+
+  async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
+    const transaction = this.current as OrmTransaction<Tx>;
+    const { guard } = transaction;
+    // An ORM wraps or rewrites the error of a refused query, so the guard's own is reported in its place.
+    const explained: Work<Tx> = (...args) =>
+      work(...args).catch((error) => Promise.reject(guard.misuse ? spoiledBy(guard.misuse) : error));
+    const outcome = await guard.call(explained, transaction, deadline);
+    if (deadline.reason) throw deadline.reason;
+    // A query that the target did not await may still be on its way through the ORM. Either wait lets it reach the guard,
+    // which refuses it and so fails the batch.
+    await (this.hasGuardCursor ? deadline.race(checkGuardCursor(transaction, outcome)) : nextTick());
+    return guard.conclude(outcome);
+  }
+
+  /** The connection is the ORM's and cannot be closed, so this rolls back as soon as the running query is over. */
+  release(): void {
+    this.isReleased = true;
+    const rolledBack = this.takeCurrent()?.rollBack();
+    if (!rolledBack || !this.deadline.reason) return;
+    const limit = sleep(this.statementLimitMs, undefined, { ref: false });
+    this.deadline.cleanUp = Promise.race([rolledBack, limit]);
+  }
+
+  private async control({ text }: Statement): Promise<Reply> {
+    if (text === COMMIT.text) await this.takeCurrent()?.commit();
+    else if (text === ROLLBACK.text) await this.takeCurrent()?.rollBack();
+    else {
+      this.current = await OrmTransaction.begin(this.transact);
+      // The deadline may have ended while the ORM waited for a connection.
+      if (this.isReleased) this.release();
+    }
+    return NO_ROWS;
+  }
+
+  /** Statements outside a transaction get one of their own, since an ORM might otherwise send them to a read replica. */
+  private async send(statements: readonly Statement[]): Promise<Reply[]> {
+    if (this.current) return this.current.send(statements);
+    try {
+      return (await this.batch([BEGIN, ...statements, COMMIT])).slice(1, -1);
+    } finally {
+      await this.takeCurrent()?.rollBack();
+    }
+  }
+
+  private takeCurrent(): OrmTransaction<Tx> | undefined {
+    const { current } = this;
+    this.current = undefined;
+    return current;
+  }
+}

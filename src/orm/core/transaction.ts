@@ -1,0 +1,71 @@
+// An ORM runs a transaction as a callback, while the store sends BEGIN and COMMIT as separate steps. So the callback is
+// kept waiting here until the store commits or rolls back.
+import { driverErrorIn } from '../../postgres/driver/classify.js';
+import type { Reply, Statement } from '../../postgres/driver/driver.js';
+import { Guard, type OpenTransaction, spoiledBy } from '../../postgres/driver/guard.js';
+
+/** The transaction must commit if this resolves, and roll back if it rejects. */
+export type Body<Tx> = (open: OpenTransaction<Tx>) => Promise<void>;
+
+/** This is all that differs between the ORMs. It runs `body` in the ORM's own transaction, at READ COMMITTED. */
+export type Transact<Tx> = (guard: Guard, body: Body<Tx>) => PromiseLike<unknown>;
+
+/** An ORM rolls back only if its callback throws. */
+const ROLL_BACK = new Error('etl-contract rolls this transaction back');
+
+export class OrmTransaction<Tx> {
+  private constructor(
+    readonly guard: Guard,
+    private readonly open: OpenTransaction<Tx>,
+    /** Lets the callback return or throw, and settles as the ORM's transaction method does. */
+    private readonly leave: (shouldCommit: boolean) => Promise<unknown>,
+  ) {}
+
+  static begin<Tx>(transact: Transact<Tx>): Promise<OrmTransaction<Tx>> {
+    return new Promise((resolve, reject) => {
+      const guard = new Guard();
+      const body: Body<Tx> = (open) =>
+        new Promise((commit, rollBack) => {
+          const leave = (shouldCommit: boolean): Promise<unknown> => {
+            if (shouldCommit) commit();
+            else rollBack(ROLL_BACK);
+            return outcome;
+          };
+          resolve(new OrmTransaction(guard, open, leave));
+        });
+      const outcome = Promise.resolve(transact(guard, body));
+      outcome.catch((error) => reject(driverErrorIn(error)));
+    });
+  }
+
+  get tx(): Tx {
+    return this.open.tx;
+  }
+
+  readonly send = async (statements: readonly Statement[]): Promise<Reply[]> => {
+    if (this.guard.loss) throw this.guard.loss;
+    try {
+      return await this.open.send(statements);
+    } catch (error) {
+      this.guard.fail(error);
+      throw driverErrorIn(error);
+    }
+  };
+
+  async commit(): Promise<void> {
+    const { misuse, loss } = this.guard;
+    const obstacle = loss ?? (misuse && spoiledBy(misuse));
+    if (obstacle) {
+      await this.rollBack();
+      throw obstacle;
+    }
+    await this.leave(true).catch((error) => Promise.reject(driverErrorIn(error)));
+  }
+
+  /** One call of an ORM may send several statements, and none of them may come after the ROLLBACK. */
+  async rollBack(): Promise<void> {
+    this.guard.isOpen = false;
+    await this.guard.drain();
+    await this.leave(false).catch(() => {});
+  }
+}
