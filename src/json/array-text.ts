@@ -17,6 +17,7 @@ export interface Unstorable extends InputError {
 /** What the reader has noted. Each row begins with a start and an end in `source`. */
 interface Layout {
   readonly source: Uint8Array;
+  readonly words: DataView;
   readonly names: readonly string[];
   /** Then come how many members and how many long numbers there are up to the element's end. */
   readonly elements: IntRows;
@@ -47,6 +48,8 @@ enum ElementCell {
 export class ArrayText {
   /** What all offsets lead into. After `select` it still has the elements that were left out. */
   readonly source: Uint8Array;
+  /** The same memory, for reading four bytes at a time. */
+  readonly words: DataView;
   /** The distinct names of the members of the elements in `source`. */
   readonly names: readonly string[];
   /** How many elements there are. */
@@ -61,6 +64,7 @@ export class ArrayText {
     private readonly selected?: readonly number[],
   ) {
     this.source = layout.source;
+    this.words = layout.words;
     this.names = layout.names;
     this.count = selected?.length ?? layout.elements.count;
     this.memberCells = layout.members.cells;

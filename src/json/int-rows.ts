@@ -1,5 +1,8 @@
 export const ROW_WIDTH = 4;
 
+/** So many rows tell well enough how many the whole text will need. */
+const SAMPLE_ROWS = 256;
+
 /** A growing table of rows of four integers. A typed array costs the garbage collector nothing to keep. */
 export class IntRows {
   cells = new Int32Array(4 * ROW_WIDTH);
@@ -19,10 +22,16 @@ export class IntRows {
     cells[at + 3] = fourth;
   }
 
-  /** Expects the rest of the text to be like the part that has been read, once that part is large enough to tell. */
+  /**
+   * Makes room for the rest of the text, expecting it to be like the part that has been read. Each array that is thrown away
+   * brings the next garbage collection nearer, so the table grows in as few steps as it can.
+   */
   private grow(readLength: number): void {
     const expected = Math.ceil((1.125 * this.count * this.textLength) / readLength);
-    const rows = Math.min(Math.max(expected, Math.ceil(1.5 * this.count)), 64 * this.count);
+    const rows = Math.min(
+      Math.max(expected, Math.ceil(1.5 * this.count)),
+      this.count < SAMPLE_ROWS ? SAMPLE_ROWS : 256 * this.count,
+    );
     const cells = new Int32Array(rows * ROW_WIDTH);
     cells.set(this.cells);
     this.cells = cells;

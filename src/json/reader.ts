@@ -75,9 +75,10 @@ class Reader {
     if (this.repeatedName !== undefined) throw refusal('etl_invalid_json', 'duplicate_member', this.repeatedName);
 
     const names = this.names[ELEMENT_DEPTH]?.all.map(({ text }) => text) ?? [];
-    const { nonAsciiStrings, hasLongNumbers } = tokens;
+    const { words, nonAsciiStrings, hasLongNumbers } = tokens;
+    const layout = { source: bytes, words, names, elements, members, longNumbers, nonAsciiStrings, hasLongNumbers };
     return {
-      text: new ArrayText({ source: bytes, names, elements, members, longNumbers, nonAsciiStrings, hasLongNumbers }),
+      text: new ArrayText(layout),
       unstorable: this.unstorable.concat(this.poisoned),
       containers: this.containers,
       growth: tokens.growth,

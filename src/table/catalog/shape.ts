@@ -16,8 +16,7 @@ export function shapeOf(rows: Rows, positions: readonly number[]): Shape {
   const { table } = rows;
   const presence = table.fed.map((column) => {
     if (isNullIfMissing(table, column)) return 'all';
-    let count = 0;
-    for (const position of positions) if (rows.cells.has(column, position)) count++;
+    const count = rows.cells.countPresent(column, positions);
     return count === positions.length ? 'all' : count === 0 ? 'none' : 'some';
   });
   return { isSingle: positions.length === 1, presence };

@@ -8,8 +8,8 @@ import { Kind } from '../../json/kind.js';
 import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../../postgres/driver/driver.js';
 import type { FedColumn } from '../catalog/table.js';
-import { type BinaryType, binaryArray } from '../values/binary.js';
-import { isPlainNumber, quotesOf, readPlain } from '../values/plain.js';
+import { BinaryArray } from '../values/binary.js';
+import { isPlainNumber, quotesOf, readPlain, Syntax } from '../values/plain.js';
 
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;
@@ -36,8 +36,12 @@ export class Cells {
   private readonly slots: Int32Array;
   /** By column and then by position. A plain number of an object stays a number until its text is needed. */
   private readonly converted: ((string | number)[] | undefined)[] = [];
-  /** By column and then by position, for a column whose values all have a number. NaN is NULL. */
-  private readonly numbers: (readonly number[] | undefined)[] = [];
+  /** By column, its cells in binary, if every one of them can be sent so. */
+  private readonly binary: (BinaryArray | undefined)[] = [];
+  /** By column, how many records have a member for it. */
+  private readonly presentCounts: number[] = [];
+  /** By column, at least the bytes that all its plain values take in the batch's text. */
+  private readonly plainBytes: number[] = [];
 
   constructor(
     columnCount: number,
@@ -52,74 +56,87 @@ export class Cells {
     this.slots[columnAt * this.count + position] = Slot.Member + member;
   }
 
-  /**
-   * Goes through the members that a column was given, and passes each to `convert` unless it is plain. With `keepsNumbers`,
-   * the numbers of the values are kept for `binaryList`.
-   */
-  readColumn(column: FedColumn, keepsNumbers: boolean, convert: (position: number, member: number) => void): void {
+  /** Goes through the members that a column was given, and passes each to `convert` unless it is plain. */
+  readColumn(column: FedColumn, takesBinary: boolean, convert: (position: number, member: number) => void): void {
     const { slots, count } = this;
     const text = this.text as ArrayText;
-    const { plainForm, isAlwaysGenerated } = column;
+    const { source } = text;
+    const { plainForm, isAlwaysGenerated, binaryType } = column;
+    const plainLength = plainForm.syntax === Syntax.Text ? plainForm.maxLength : -1;
     const first = column.at * count;
-    const numbers = keepsNumbers ? new Array<number>(count).fill(Number.NaN) : undefined;
-    let hasAllNumbers = keepsNumbers;
+    let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
+    let present = 0;
+    let bytes = 0;
     for (let position = 0; position < count; position++) {
       const member = (slots[first + position] as number) - Slot.Member;
-      if (member < 0) continue;
+      if (member < 0) {
+        binary?.addNull();
+        continue;
+      }
+      present++;
       const flags = text.flagsOf(member);
       if (flags === Kind.Null && !isAlwaysGenerated) {
         slots[first + position] = Slot.Null;
+        binary?.addNull();
         continue;
       }
+      const start = text.startOf(member);
+      const end = text.endOf(member);
+      bytes += end - start;
+      // This is what `readPlain` would find for the commonest value of all, a string for a text column.
+      if (flags === Kind.String && end - start <= plainLength) continue;
       const quotes = quotesOf(plainForm, flags);
-      const number = readPlain(
-        plainForm,
-        flags,
-        text.source,
-        text.startOf(member) + quotes,
-        text.endOf(member) - quotes,
-      );
+      const number = readPlain(plainForm, flags, source, start + quotes, end - quotes);
       if (Number.isNaN(number)) convert(position, member);
-      if (!Number.isFinite(number)) hasAllNumbers = false;
-      else if (numbers) numbers[position] = number;
+      if (Number.isFinite(number)) binary?.add(number);
+      else binary = undefined;
     }
-    if (hasAllNumbers) this.numbers[column.at] = numbers;
+    this.binary[column.at] = binary;
+    this.presentCounts[column.at] = present;
+    this.plainBytes[column.at] = bytes;
   }
 
-  /** The same for the values that objects have for a column, by position. It keeps the array. */
-  readValues(column: FedColumn, values: unknown[], keepsNumbers: boolean, convert: (position: number) => void): void {
+  /** Does the same for the values that objects have for a column, by position. It keeps the array and writes into it. */
+  readValues(column: FedColumn, values: unknown[], takesBinary: boolean, convert: (position: number) => void): void {
     const { slots, count } = this;
-    const { plainForm, isAlwaysGenerated } = column;
+    const { plainForm, isAlwaysGenerated, binaryType } = column;
     const freeLength = isAlwaysGenerated ? -1 : column.freeLength;
     const first = column.at * count;
-    const numbers = keepsNumbers ? new Array<number>(count).fill(Number.NaN) : undefined;
-    let hasAllNumbers = keepsNumbers;
+    let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
+    let present = 0;
     this.converted[column.at] = values as string[];
     for (let position = 0; position < count; position++) {
       const value = values[position];
-      if (value === undefined) continue;
-      if (value === null && !isAlwaysGenerated) slots[first + position] = Slot.Null;
-      else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
+      if (value !== undefined) present++;
+      if (value === undefined || (value === null && !isAlwaysGenerated)) {
+        if (value === null) slots[first + position] = Slot.Null;
+        binary?.addNull();
+      } else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
         slots[first + position] = Slot.Converted;
-        if (numbers) numbers[position] = value;
+        binary?.add(value);
+      } else if (typeof value === 'string' && value.length <= freeLength) {
+        slots[first + position] = Slot.Converted;
+        this.avoidMarksIn(value);
       } else {
-        if (typeof value === 'string' && value.length <= freeLength) this.setConverted(column, position, value);
-        else convert(position);
-        hasAllNumbers = false;
+        convert(position);
+        binary = undefined;
       }
     }
-    if (hasAllNumbers) this.numbers[column.at] = numbers;
+    this.binary[column.at] = binary;
+    this.presentCounts[column.at] = present;
   }
 
   setConverted(column: FedColumn, position: number, cell: string): void {
     this.slots[column.at * this.count + position] = Slot.Converted;
     this.converted[column.at] ??= new Array(this.count);
     (this.converted[column.at] as string[])[position] = cell;
-    if (column.takesAnyText && this.separator.length === 1 && HAS_MARK.test(cell)) {
-      const suffix = randomBytes(9).toString('base64');
-      this.separator += suffix;
-      this.nullMark += suffix;
-    }
+    if (column.takesAnyText) this.avoidMarksIn(cell);
+  }
+
+  /** How many of the records at these positions have a member for the column. */
+  countPresent(column: FedColumn, positions: readonly number[]): number {
+    if (positions.length === this.count) return this.presentCounts[column.at] as number;
+    return positions.filter((position) => this.has(column, position)).length;
   }
 
   /** Whether the record has a member for the column, be it null. */
@@ -142,12 +159,12 @@ export class Cells {
   }
 
   hasBinaryList(column: FedColumn): boolean {
-    return this.numbers[column.at] !== undefined;
+    return this.binary[column.at] !== undefined;
   }
 
   /** The column's values in all the records, as an array of its own type. */
   binaryList(column: FedColumn): Uint8Array {
-    return binaryArray(column.binaryType as BinaryType, this.numbers[column.at] as number[]);
+    return (this.binary[column.at] as BinaryArray).bytes;
   }
 
   /** The column's cells at these positions, with the `separator` between them. */
@@ -171,6 +188,27 @@ export class Cells {
     return list.subarray(0, -this.separator.length);
   }
 
+  /** If the cell holds one of the two marks, both get a random ending that no cell will hold. */
+  private avoidMarksIn(cell: string): void {
+    if (this.separator.length > 1 || !HAS_MARK.test(cell)) return;
+    const suffix = randomBytes(9).toString('base64');
+    this.separator += suffix;
+    this.nullMark += suffix;
+  }
+
+  /** At least the size of a list from `copyList`, and three bytes more for its copying of four bytes at a time. */
+  private listSize(text: ArrayText, column: FedColumn, positions: readonly number[]): number {
+    const converted = this.converted[column.at] as string[] | undefined;
+    let size = 3 + 2 * positions.length;
+    if (!converted && positions.length === this.count) return size + (this.plainBytes[column.at] as number);
+    for (const position of positions) {
+      const slot = this.slotOf(column, position);
+      if (slot >= Slot.Member) size += text.endOf(slot - Slot.Member) - text.startOf(slot - Slot.Member);
+      else if (slot === Slot.Converted) size += Buffer.byteLength(converted?.[position] as string);
+    }
+    return size;
+  }
+
   private slotOf(column: FedColumn, position: number): number {
     return this.slots[column.at * this.count + position] as number;
   }
@@ -181,17 +219,11 @@ export class Cells {
     const { plainForm } = column;
     const first = column.at * this.count;
     const converted = this.converted[column.at] as string[];
-    const [separator, nullMark] = [this.separator.charCodeAt(0), this.nullMark.charCodeAt(0)];
-    let size = 3;
-    for (let row = 0; row < positions.length; row++) {
-      const position = positions[row] as number;
-      const slot = slots[first + position] as number;
-      if (slot >= Slot.Member) size += text.endOf(slot - Slot.Member) - text.startOf(slot - Slot.Member) + 1;
-      else size += slot === Slot.Converted ? Buffer.byteLength(converted[position] as string) + 1 : 2;
-    }
-
+    const separator = this.separator.charCodeAt(0);
+    const nullMark = this.nullMark.charCodeAt(0);
+    const size = this.listSize(text, column, positions);
     const list = Buffer.allocUnsafe(size);
-    const from = new DataView(source.buffer, source.byteOffset, source.length);
+    const from = text.words;
     const to = new DataView(list.buffer, list.byteOffset, size);
     let at = 0;
     for (let row = 0; row < positions.length; row++) {

@@ -87,7 +87,7 @@ export class Rows {
       }
     }
     for (const column of table.fed) {
-      cells.readColumn(column, takesBinary && column.binaryType !== undefined, (position, member) => {
+      cells.readColumn(column, takesBinary, (position, member) => {
         const value = text.valueAt(position, member);
         const isSpelt = column.keepsSpelling && typeof value !== 'string';
         const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
@@ -120,7 +120,7 @@ export class Rows {
     }
     for (const column of table.fed) {
       const values = lists[column.at] as unknown[];
-      cells.readValues(column, values, takesBinary && column.binaryType !== undefined, (position) => {
+      cells.readValues(column, values, takesBinary, (position) => {
         const fault = this.convert(column, position, asJson(values[position]));
         if (fault)
           this.blame(position, { ...fault, place: Object.keys(objects[position] as object).indexOf(column.member) });

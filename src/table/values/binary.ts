@@ -23,19 +23,33 @@ export const binaryTypeOf = ({ scalar, isArray }: ColumnType): BinaryType | unde
 
 const HEADER_BYTES = 20;
 
-/** An array of these numbers, in which NaN stands for NULL. */
-export function binaryArray({ oid, size, isFloat }: BinaryType, numbers: readonly number[]): Uint8Array {
-  const bytes = Buffer.allocUnsafe(HEADER_BYTES + numbers.length * (4 + size));
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  // One dimension, which may have NULLs, the type of the elements, their number, and the subscript of the first.
-  for (const [at, field] of [1, 1, oid, numbers.length, 1].entries()) view.setInt32(4 * at, field);
-  let at = HEADER_BYTES;
-  for (let index = 0; index < numbers.length; index++) {
-    const number = numbers[index] as number;
-    const isNull = Number.isNaN(number);
-    view.setInt32(at, isNull ? -1 : size);
-    at += 4;
-    if (isNull) continue;
+/** Writes an array in PostgreSQL's binary format, one element after another. */
+export class BinaryArray {
+  private readonly view: DataView;
+  private length = HEADER_BYTES;
+
+  constructor(
+    private readonly type: BinaryType,
+    count: number,
+  ) {
+    const bytes = Buffer.allocUnsafe(HEADER_BYTES + count * (4 + type.size));
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+    // The header says that the array has one dimension and may have NULLs. Then come the type of the elements, their
+    // number, and the subscript of the first.
+    const header = [1, 1, type.oid, count, 1];
+    for (let at = 0; at < header.length; at++) this.view.setInt32(4 * at, header[at] as number);
+  }
+
+  addNull(): void {
+    this.view.setInt32(this.length, -1);
+    this.length += 4;
+  }
+
+  add(number: number): void {
+    const { view } = this;
+    const { size, isFloat } = this.type;
+    const at = this.length + 4;
+    view.setInt32(this.length, size);
     if (isFloat) view.setFloat64(at, number);
     else if (size === 2) view.setInt16(at, number);
     else if (size === 4) view.setInt32(at, number);
@@ -43,7 +57,10 @@ export function binaryArray({ oid, size, isFloat }: BinaryType, numbers: readonl
       view.setInt32(at, Math.floor(number / 2 ** 32));
       view.setUint32(at + 4, number >>> 0);
     }
-    at += size;
+    this.length = at + size;
   }
-  return bytes.subarray(0, at);
+
+  get bytes(): Uint8Array {
+    return new Uint8Array(this.view.buffer, this.view.byteOffset, this.length);
+  }
 }
