@@ -39,17 +39,22 @@ export async function commitWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Wor
 }
 
 export async function commitWithoutKey<Tx>(place: Place<Tx>, work: Work<Tx>): Promise<string | undefined> {
-  const result = await writeWithoutKey(place, work);
-  // The COMMIT goes by itself, so that any failure before it is known to have stored nothing.
-  const { connection, deadline } = place;
-  connection.check(deadline);
-  try {
-    await connection.send([COMMIT], deadline);
-  } catch (error) {
-    if (provesRollback(error) || (error instanceof TargetFailureError && !sqlStateOf(error))) throw error;
-    throw new CommitInDoubtError('The database did not confirm the COMMIT', { cause: error });
+  const { db, connection, deadline } = place;
+  const limit = db.limitTime(deadline.remainingMs);
+  const shortcut = shortcutOf(db, work, undefined);
+  if (!shortcut) {
+    await connection.send([BEGIN, db.beforeWork(limit)], deadline);
+    const result = await connection.run(work, deadline);
+    await commitApart(place);
+    return result;
   }
-  return result;
+  try {
+    const [, , reply] = await connection.send([BEGIN, limit, shortcut.statement], deadline);
+    await commitApart(place);
+    return resultOf(shortcut, reply);
+  } catch (error) {
+    return commitWithoutKey(place, afterShortcut(work, error));
+  }
 }
 
 /** A savepoint costs time, so only work that has turned out to make its transaction read-only runs again inside one. */
@@ -73,19 +78,14 @@ async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, has
   }
 }
 
-async function writeWithoutKey<Tx>(place: Place<Tx>, work: Work<Tx>): Promise<string | undefined> {
-  const { db, connection, deadline } = place;
-  const limit = db.limitTime(deadline.remainingMs);
-  const shortcut = shortcutOf(db, work, undefined);
-  if (!shortcut) {
-    await connection.send([BEGIN, db.beforeWork(limit)], deadline);
-    return connection.run(work, deadline);
-  }
+/** Without a key, the COMMIT has a round trip of its own, so that any failure before it is known to have stored nothing. */
+async function commitApart<Tx>({ connection, deadline }: Place<Tx>): Promise<void> {
+  connection.check(deadline);
   try {
-    const [, , reply] = await connection.send([BEGIN, limit, shortcut.statement], deadline);
-    return resultOf(shortcut, reply);
+    await connection.send([COMMIT], deadline);
   } catch (error) {
-    return writeWithoutKey(place, afterShortcut(work, error));
+    if (provesRollback(error) || (error instanceof TargetFailureError && !sqlStateOf(error))) throw error;
+    throw new CommitInDoubtError('The database did not confirm the COMMIT', { cause: error });
   }
 }
 
@@ -98,6 +98,6 @@ const resultOf = (shortcut: Shortcut, reply: Reply | undefined): string =>
 
 /** The same work without its shortcut, if the database has refused that. Any other error is thrown again. */
 function afterShortcut<Tx>(work: Work<Tx>, error: unknown): Work<Tx> {
-  if (!isRefusedByDatabase(error)) throw error;
+  if (error instanceof CommitInDoubtError || !isRefusedByDatabase(error)) throw error;
   return (tx, deadline) => work(tx, deadline, (error as Error).cause ?? error);
 }

@@ -94,7 +94,8 @@ export class Source {
     const fed = this.table.fedColumn(column.name);
     if (!fed || this.shape.presence[fed.at] === 'none') return otherwise;
     const bit = this.mixed.indexOf(fed);
-    return bit < 0
+    // The cell of a missing member is NULL already.
+    return bit < 0 || (column.fallback === null && otherwise === defaultOf(column))
       ? `sent.c${fed.at}`
       : `CASE get_bit(sent.etl_has, ${bit}) WHEN 1 THEN sent.c${fed.at} ELSE ${otherwise} END`;
   }
