@@ -1,5 +1,5 @@
-// The text of a JSON array, with the reader's table of where its parts lie. Elements are named by their position, and the
-// members of elements by a running number. Nothing is decoded or built until it is asked for.
+// The text of a JSON array, with the reader's notes on where its parts lie. An element is known by its position in the array.
+// A member of an element is known by its number, counted through the whole text. Nothing is decoded until it is asked for.
 import type { InputError } from '../problems/problem.js';
 import { Byte } from './byte.js';
 import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js';
@@ -8,29 +8,29 @@ import { Flag, Kind } from './kind.js';
 import { needsExactNumber, withExactNumbers } from './long-numbers.js';
 import { decodable, decode, decodeAsLatin1 } from './utf8.js';
 
-/** A value that is valid JSON, but that PostgreSQL cannot hold or that would poison a prototype. */
+/** A value that is valid JSON, but that PostgreSQL cannot hold or that could change a prototype. */
 export interface Unstorable extends InputError {
-  /** Of the element that holds it. */
+  /** The position of the element that holds the value. */
   readonly index: number;
 }
 
-/** What the reader has noted. Each row begins with a start and an end in `source`. */
+/** What the reader has noted. */
 interface Layout {
   readonly source: Uint8Array;
   readonly words: DataView;
   readonly names: readonly string[];
-  /** Then come how many members and how many long numbers there are up to the element's end. */
+  /** A row for each element, with the cells of `ElementCell`. */
   readonly elements: IntRows;
-  /** Then come the name's index, and the value's kind and flags. */
+  /** A row for each member of an element, with the cells of `Cell`. */
   readonly members: IntRows;
-  /** Those that are not themselves the value of a member in `members`. */
+  /** A row like those of `members` for each long number that is nested more deeply. */
   readonly longNumbers: IntRows;
   /** How many strings have bytes above 127, at any depth. A name counts at least once. */
   readonly nonAsciiStrings: number;
   readonly hasLongNumbers: boolean;
 }
 
-/** The cells of a row of members or of long numbers. */
+/** Where a value starts and ends in `source`, the index of its name, and its `Kind` and `Flag`s. */
 enum Cell {
   Start,
   End,
@@ -38,6 +38,7 @@ enum Cell {
   Found,
 }
 
+/** Where an element starts and ends, and how many members and long numbers the text has up to that end. */
 enum ElementCell {
   Start,
   End,
@@ -46,7 +47,7 @@ enum ElementCell {
 }
 
 export class ArrayText {
-  /** What all offsets lead into. After `select` it still has the elements that were left out. */
+  /** The bytes that all offsets refer to. After `select`, they still include the elements that were left out. */
   readonly source: Uint8Array;
   /** The same memory, for reading four bytes at a time. */
   readonly words: DataView;
@@ -58,7 +59,7 @@ export class ArrayText {
   private readonly memberCells: Int32Array;
   private joined: Uint8Array | undefined;
 
-  /** `selected` has the reader's row for each position, unless all rows are kept. */
+  /** With `selected`, only the elements with those rows in `layout.elements` belong to the array. */
   constructor(
     private readonly layout: Layout,
     private readonly selected?: readonly number[],
@@ -76,7 +77,7 @@ export class ArrayText {
     return this.joined;
   }
 
-  /** Only the elements at these positions. It copies no text. */
+  /** Gives an array of only the elements at these positions, without copying any text. */
   select(positions: readonly number[]): ArrayText {
     const rows = positions.map((position) => this.rowOf(position));
     return new ArrayText(this.layout, rows);
@@ -114,7 +115,7 @@ export class ArrayText {
     return -1;
   }
 
-  /** An index into `names`. */
+  /** Gives the index of the member's name in `names`. */
   nameOf(member: number): number {
     return this.memberCells[member * ROW_WIDTH + Cell.Name] as number;
   }
@@ -163,8 +164,9 @@ export class ArrayText {
   }
 
   /**
-   * Builds the elements, with every digit. `json` saves decoding `bytes`. One accent makes that decoding cost as much as
-   * the parsing, so where only a few members have any, the text is parsed as Latin-1 and those are decoded by themselves.
+   * Builds the elements, with every digit. A caller that already has `bytes` as a string passes it as `json`.
+   * Decoding UTF-8 takes as long as parsing it if there is even one accent. So where only a few members are not ASCII,
+   * the text is parsed as Latin-1, and then those members are decoded again by themselves.
    */
   toValues(json?: string): JsonValue[] {
     const latin1 = json === undefined && this.hasFewNonAsciiMembers() ? decodeAsLatin1(this.bytes) : undefined;

@@ -1,4 +1,4 @@
-/** An enum, since the bundler inlines those, and turns constants into variables that a hot loop must load. */
+/** ASCII codes. They are an enum because the bundler inlines those, while a hot loop would have to load each constant. */
 export enum Byte {
   Tab = 0x09,
   Newline = 0x0a,

@@ -19,12 +19,12 @@ export class ExactNumber {
     return Number(this.literal);
   }
 
-  /** A string, since `JSON.stringify` cannot print it as a number. `stringify` from this package can. */
+  /** Gives a string, since `JSON.stringify` cannot print all the digits as a number. `stringify` from this package can. */
   toJSON(): string {
     return this.literal;
   }
 
-  /** Called by `pg` for a query parameter. */
+  /** `pg` calls this for a query parameter, so the database gets every digit. */
   toPostgres(): string {
     return this.literal;
   }
@@ -33,6 +33,7 @@ brand(ExactNumber, 'ExactNumber');
 // A Prisma client with extensions copies its arguments with `for...in`. Without `toJSON`, it would store the copy's members.
 Object.defineProperty(ExactNumber.prototype, 'toJSON', { enumerable: true });
 
+/** A number of a JSON text. It is an `ExactNumber` only where a double would change it. */
 export type JsonNumber = number | ExactNumber;
 export type JsonValue = null | boolean | string | JsonNumber | JsonValue[] | JsonObject;
 export interface JsonObject {

@@ -20,6 +20,7 @@ export enum Flag {
   Exponent = 32,
   /** A number that a double might change, since it has an exponent or more than 15 characters. */
   Long = 64,
+  /** A string that holds U+0000. */
   Nul = 128,
   UnpairedSurrogate = 256,
   /** A number past the limits on length and exponent. */

@@ -1,4 +1,4 @@
-// `JSON.parse` rounds every number to a double. These find the numbers that this changes, and put them back.
+// `JSON.parse` rounds every number to a double. These functions find the numbers that this changes, and put them back.
 import { type Decimal, parseDecimal } from './decimal.js';
 import { ExactNumber, fitsDouble, type JsonObject, type JsonValue } from './exact-number.js';
 import { Flag } from './kind.js';

@@ -7,20 +7,20 @@ import { decode } from './utf8.js';
 const HASH_BITS = 12;
 
 /**
- * By a hash of its bytes, the index of a name. All texts share it, which is safe because each guess is compared with the
- * text. Names that collide are only found the slow way.
+ * Gives the likely index of a name for a hash of its bytes. All readings share this table. That is safe, because each guess
+ * is compared with the text, and a wrong one only costs time.
  */
 const guesses = new Int32Array(2 ** HASH_BITS + 1);
 
 export class Name {
-  /** Where it was last spelled out in the text, quotes included. */
+  /** Where the name stands in the text, quotes included, so that another name can be compared with these bytes. */
   start = 0;
   length = 0;
   /** The name that came after it last time. */
   next: Name = this;
-  /** The offset of the last object that had it. */
+  /** The offset at which the last object with this name starts. */
   seenIn = -1;
-  /** Whether it cannot be stored, or may poison a prototype. */
+  /** Whether the reader must look closer, because the name cannot be stored or could change a prototype. */
   readonly isSuspect: boolean;
 
   constructor(
@@ -40,7 +40,7 @@ export function unstorableRule(text: string): string | undefined {
 /** The distinct member names of the objects at one depth of a text. */
 export class Names {
   readonly all: Name[] = [];
-  /** Stands before the first member of each object. */
+  /** This is no real name. Its `next` is the guess for the first member of an object. */
   readonly opening = new Name('', -1);
   private readonly byText = new Map<string, Name>();
 

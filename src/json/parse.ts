@@ -5,7 +5,9 @@ import type { JsonValue } from './exact-number.js';
 import { readArray } from './reader.js';
 
 export interface JsonLimits {
+  /** A text of more bytes is refused with `etl_payload_too_large`. */
   readonly maxPayloadBytes?: number;
+  /** An array of more elements is refused with `etl_batch_too_large`. */
   readonly maxBatchRecords?: number;
 }
 

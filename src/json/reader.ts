@@ -1,5 +1,6 @@
-// Reads a JSON array in one pass over its bytes, and builds no value. It checks the grammar, UTF-8, the limits and repeated
-// names, finds what is unsafe to store, and notes where each element and each member of an element lies.
+// Reads a JSON array in one pass over its bytes, without building any value. It checks the grammar, UTF-8, the limits and
+// repeated names, and finds the values that are unsafe to store. It also notes where each element of the array lies, and
+// each member of such an element. An `ArrayText` holds those notes, so that later steps can work on the bytes.
 import { EtlProblem, MAX_INPUT_ERRORS, pointerTo, refusal } from '../problems/problem.js';
 import { ArrayText, type Unstorable } from './array-text.js';
 import { Byte } from './byte.js';
@@ -11,15 +12,15 @@ import { decodable, isUtf8, withoutBom } from './utf8.js';
 
 export const MAX_DEPTH = 128;
 
-/** The array itself has depth 1. */
+/** The depth of the members of an element. The array itself has depth 1. */
 const ELEMENT_DEPTH = 2;
 
-/** Past this many, the names of nested objects are data, such as ids, and are not worth remembering. */
+/** With more names than this at one depth, the names are data such as ids. They will not come again, so they are forgotten. */
 const MAX_NESTED_NAMES = 4096;
 
 export interface Reading {
   readonly text: ArrayText;
-  /** At least one for each element that has any. */
+  /** The values that are unsafe to store. Each element that has any is named at least once. */
   readonly unstorable: readonly Unstorable[];
   /** How many objects and arrays the text has. */
   readonly containers: number;
@@ -27,13 +28,13 @@ export interface Reading {
   readonly growth: number;
 }
 
-/** Throws `etl_invalid_json` or `etl_batch_too_large`, and leaves unstorable values to the caller. */
+/** Throws `etl_invalid_json` or `etl_batch_too_large`. Values that are unsafe to store are only reported, in the result. */
 export function readArray(body: Uint8Array, maxElements = Infinity): Reading {
   const bytes = decodable(withoutBom(body));
   try {
     return new Reader(bytes).read(maxElements);
   } catch (error) {
-    // The wrong encoding explains more than any fault before the first byte that shows it.
+    // A body in another encoding is reported as that, even if the reader stopped at some other fault before it.
     if (!isUtf8(bytes)) throw refusal('etl_invalid_json', 'not_utf8');
     if (!(error instanceof UnexpectedByte)) throw error;
     const offset = error.offset + body.length - bytes.length;
@@ -41,7 +42,10 @@ export function readArray(body: Uint8Array, maxElements = Infinity): Reading {
   }
 }
 
-/** For each depth, the item being read: an array's index, or the complement (~) of a name's index. Readings never overlap. */
+/**
+ * The path to the value being read, for the pointers of errors. At each depth it has an array's index, or the complement (~)
+ * of a name's index. All readers can share it, since a reading runs to its end without waiting.
+ */
 const steps = new Int32Array(MAX_DEPTH + 1);
 
 /** Each `read` method takes the offset at which a value starts and the depth of its container, and gives the offset after it. */
@@ -50,9 +54,10 @@ class Reader {
   private readonly elements: IntRows;
   private readonly members: IntRows;
   private readonly longNumbers: IntRows;
-  /** By depth. Objects of one depth never overlap, so a name can remember which of them it was last seen in. */
+  /** The names at each depth. Only one object of a depth is open at a time, so a name seen twice in it is a duplicate. */
   private readonly names: Names[] = [];
   private readonly unstorable: Unstorable[] = [];
+  /** The elements with a member that could change a prototype. */
   private readonly poisoned: Unstorable[] = [];
   private repeatedName: string | undefined;
   private containers = 1;
@@ -71,7 +76,7 @@ class Reader {
     if (bytes[start] !== Byte.OpenArray) throw refusal('etl_invalid_json', 'not_an_array');
     const end = tokens.skipSpace(this.readElements(start, maxElements));
     if (end < bytes.length) throw new UnexpectedByte(end);
-    // This waits until now, so that a syntax error anywhere comes first.
+    // A repeated name is reported only now, so that a syntax error anywhere in the text is reported first.
     if (this.repeatedName !== undefined) throw refusal('etl_invalid_json', 'duplicate_member', this.repeatedName);
 
     const names = this.names[ELEMENT_DEPTH]?.all.map(({ text }) => text) ?? [];
@@ -108,7 +113,7 @@ class Reader {
     return this.readOtherValue(at, depth);
   }
 
-  /** Apart from `readValue`, so that the engine can inline the commonest cases. */
+  /** The rarer values are read here, which keeps `readValue` small enough for V8 to inline. */
   private readOtherValue(at: number, depth: number): number {
     const { tokens } = this;
     const byte = this.bytes[at];
@@ -192,7 +197,7 @@ class Reader {
     }
   }
 
-  /** For a value that cannot be stored, or a long number. A member's own row already tells of its long number. */
+  /** Notes a value that is unsafe to store, or a long number. With `hasRow`, the flags in `members` already show the number. */
   private noteUnusual(start: number, end: number, depth: number, hasRow: boolean): void {
     const { found } = this.tokens;
     if (found & Flag.Nul) this.reportUnstorable('nul_character', depth);
@@ -203,7 +208,7 @@ class Reader {
 
   private reportUnstorable(rule: string, depth: number): void {
     const index = steps[1] as number;
-    // Past what a refusal shows, one is enough for each element.
+    // Once there are more errors than a refusal shows, one for each element is enough to skip that element.
     if (this.unstorable.length > MAX_INPUT_ERRORS && this.unstorable.at(-1)?.index === index) return;
     this.unstorable.push({ index, pointer: this.pointerAt(depth), rule });
   }

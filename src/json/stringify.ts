@@ -11,7 +11,7 @@ export function stringify(value: unknown): string {
   return text;
 }
 
-/** Prints an element of an array, which has one level less to nest in. */
+/** Prints a value that will stand inside an array, and so may be nested one level less deeply. */
 export function stringifyElement(value: unknown): string {
   return print(value, '', 1) ?? 'null';
 }

@@ -5,7 +5,7 @@ import { MAX_NUMBER_EXPONENT, MAX_NUMBER_LENGTH } from './decimal.js';
 import { Flag, Kind } from './kind.js';
 import { characterLength } from './utf8.js';
 
-/** A double holds every decimal of this many characters that has no exponent. */
+/** A number of at most this many characters, without an exponent, comes back from a double unchanged. */
 const ALWAYS_EXACT_LENGTH = 15;
 
 /** The four bytes of `null`, read as a little-endian integer. */
@@ -170,7 +170,7 @@ export class Tokens {
     this.hasLongNumbers = true;
     this.found |= hasExponent ? Flag.Long | Flag.Exponent : Flag.Long;
     if (power > MAX_NUMBER_EXPONENT || end - start > MAX_NUMBER_LENGTH) this.found |= Flag.TooLarge;
-    // A larger exponent is the fault of its own record, and not of the batch.
+    // A number with a larger exponent makes its record invalid. Counting it here would refuse the whole batch as too large.
     if (power <= MAX_NUMBER_EXPONENT) this.growth += power;
     return end;
   }

@@ -7,7 +7,7 @@ export function withoutBom(bytes: Uint8Array): Uint8Array {
   return bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? bytes.subarray(3) : bytes;
 }
 
-/** The same memory, in the form that `decode` takes. */
+/** Gives the same memory in the form that `decode` takes, which on Node.js is a Buffer. */
 export function decodable(bytes: Uint8Array): Uint8Array {
   return !NodeBuffer || NodeBuffer.isBuffer(bytes)
     ? bytes
@@ -19,7 +19,7 @@ export function decode(bytes: Uint8Array, start = 0, end = bytes.length): string
   return NodeBuffer ? (bytes as Buffer).toString(undefined, start, end) : decoder.decode(bytes.subarray(start, end));
 }
 
-/** Each byte as one character, which on Node.js is some twenty times faster than decoding UTF-8 that is not all ASCII. */
+/** Takes each byte as one character, which is some twenty times faster than decoding UTF-8. Browsers get `undefined`. */
 export function decodeAsLatin1(bytes: Uint8Array): string | undefined {
   return NodeBuffer && (bytes as Buffer).toString('latin1');
 }

@@ -1,16 +1,18 @@
+// Checks a batch. The body is read once, and each record must pass the contract's rules, the rule for ids and the host's JSON
+// Schema. If the host has a Standard Schema or a transform, those then make new records, which must pass the rules again.
 import type { Deadline } from '../internal/deadline.js';
 import type { ArrayText } from '../json/array-text.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { type Reading, readArray } from '../json/reader.js';
 import { EtlProblem } from '../problems/problem.js';
+import { ContentRules } from './content-rules.js';
 import { Findings } from './findings.js';
 import { ObjectRecords, type Records, TextRecords } from './forms.js';
 import { computeId, idError, MemberIds } from './ids.js';
-import type { SchemaCheck } from './json-schema.js';
-import { OutputRules } from './outputs.js';
+import type { SchemaCheck } from './json-schema/check.js';
+import { OutputRules } from './output-rules.js';
 import { reshape, type Step } from './reshape.js';
-import { ContentRules } from './rules.js';
-import type { SchemaStep } from './standard-schema.js';
+import type { SchemaStep } from './standard-schema/step.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
 
 /** How many times the byte limit a batch may gain when its numbers are written out. */
@@ -23,11 +25,11 @@ const CONTAINER_WEIGHT = 32;
 export interface Batch {
   /** All the records that were sent. */
   readonly sent: ArrayText;
-  /** The ones that go on to the target. */
+  /** The records that go on to the target. */
   readonly records: Records;
-  /** The ones that are left out, in order. */
+  /** The records that are left out under `onInvalid=skip`, in order. */
   readonly rejected: readonly Rejection[];
-  /** Only where `recordId` is a function: the id of each record that was sent, or an empty one. */
+  /** Where `recordId` is a function, this has the id of each record that was sent, or '' for one without a valid id. */
   readonly computedIds: readonly string[] | undefined;
   /** The memory that the records may take, in bytes of ordinary records. */
   readonly weight: number;
@@ -45,15 +47,15 @@ export interface RecordRules {
 /** What differs from one request to the next. */
 export interface CheckRequest {
   readonly onInvalid: OnInvalid;
-  /** Asked only where the owner's code needs it. */
+  /** This is a function because only a transform needs the context, which takes time to parse. */
   caller(): Caller;
   readonly deadline: Deadline;
 }
 
-/** Whether the owner's code makes new records of those that are sent. */
+/** Whether the host's code makes new records of those that are sent. */
 export const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean => !!(schemaStep || transform);
 
-/** Reads a body, and applies the contract's rules and the owner's schema and transform. */
+/** Reads a body, and applies the contract's rules and the host's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
   const reading = readArray(body, rules.maxBatchRecords);
   checkGrowth(reading.growth, rules);

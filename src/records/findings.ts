@@ -10,7 +10,7 @@ export class Findings {
 
   /** Notes the errors of the record at `index`, with pointers into that record. Call it once for a record. */
   add(index: number, errors: readonly InputError[], cause?: unknown): void {
-    // One more than a response shows, so that it can tell that there were more.
+    // A refusal keeps one error more than a response shows, so that the response can say that it left some out.
     const wanted = this.onInvalid === 'skip' ? 1 : MAX_INPUT_ERRORS + 1;
     for (const { pointer, rule } of errors.slice(0, wanted)) {
       this.found.push({ index, pointer: `/${index}${pointer}`, rule });
@@ -19,7 +19,7 @@ export class Findings {
     if (this.onInvalid === 'refuse' && this.found.length >= wanted) this.conclude();
   }
 
-  /** The records to leave out so far, in order. Throws where they refuse the batch. */
+  /** Under `skip`, gives the records that are bad so far, in order. Otherwise it throws if there is any. */
   conclude(): readonly Rejection[] {
     if (this.found.length === 0) return [];
     const errors = this.found.toSorted((a, b) => a.index - b.index);

@@ -9,7 +9,10 @@ import { copyRecord, type OutputObject } from './values.js';
 
 export type Records = TextRecords | ObjectRecords;
 
-/** Without `json`, objects are built faster, from a copy of the text of their own. For a large batch, memory counts more. */
+/**
+ * Objects are built fastest from a copy of the text that is made just for them. Above this size they are built from `json`
+ * instead, so that a target which uses both does not make the process hold the text a third time.
+ */
 const LARGE_BYTES = 4 * 1_048_576;
 
 /** What both forms offer. */
@@ -17,20 +20,20 @@ interface Form {
   readonly count: number;
   /** The records as a JSON array. Where they were sent so, each number stands as it was written. */
   readonly json: string;
-  /** The same as UTF-8. */
+  /** The same JSON as UTF-8. */
   readonly bytes: Uint8Array;
-  /** Only the records at these positions. */
+  /** Gives only the records at these positions. */
   select(positions: readonly number[]): Records;
-  /** Objects that nobody else holds, for a target, which may change them. */
+  /** Gives new objects each time, since a target may change the ones that it gets. */
   takeObjects(): OutputObject[];
 }
 
 export class TextRecords implements Form {
   readonly form = 'text';
   private decoded: string | undefined;
-  /** Objects that were made for the check, and that no target has had. */
+  /** The objects that were made for checking the batch. The first call of the target can have them. */
   private unused: OutputObject[] | undefined;
-  /** Objects that are only ever copied. A target may refuse one record in each call, and copying beats parsing. */
+  /** These objects are only ever copied. A target may be called again for each record that it refuses, and copying is quicker than parsing. */
   private originals: readonly OutputObject[] | undefined;
   private wasTaken = false;
 
@@ -47,7 +50,7 @@ export class TextRecords implements Form {
     return records;
   }
 
-  /** The payload of a job, which was checked at intake. With a `count`, it is not read until that is needed. */
+  /** Takes the payload of a job, which was checked when it was submitted. With a `count`, it is read only on demand. */
   static stored(
     json: string,
     { count, typeNotes }: { count?: number; typeNotes?: TypeNotes | undefined },

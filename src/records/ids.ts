@@ -16,13 +16,13 @@ export function idError(recordId: RecordId = 'id'): InputError {
   return { pointer: typeof recordId === 'string' ? pointerTo(recordId) : '', rule: 'invalid_id' };
 }
 
-/** What the owner's function gives for a record, unless that breaks the rules. */
+/** Gives the id that the host's function finds for a record, or `undefined` if that is no valid id. */
 export function computeId(record: JsonObject, recordId: (record: JsonObject) => unknown): string | undefined {
   let id: unknown;
   try {
     id = recordId(record);
   } catch (error) {
-    // The function sees records before the schema does, so one that lacks a member is bad input.
+    // The function sees records before the schema does, so a TypeError means that the record lacks a member.
     if (!(error instanceof TypeError)) throw error;
   }
   if (typeof id === 'bigint' || (isJsonNumber(id) && !Number.isNaN(Number(id)))) id = String(id);
@@ -74,7 +74,7 @@ export class MemberIds {
     return lines.toString('utf8', 0, Math.max(length - 1, 0));
   }
 
-  /** What `VALID_ID` asks, for text that the reader has found free of control characters below the space. */
+  /** Applies `VALID_ID` to ASCII text, in which the reader has already refused every control character but DELETE. */
   private isValidAscii(start: number, end: number): boolean {
     const { source } = this.text;
     if (end === start || end - start > MAX_ID_LENGTH) return false;

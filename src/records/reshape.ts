@@ -1,14 +1,14 @@
-// The owner's code that makes a new record of each one sent: a Standard Schema, then the transform.
+// Runs the host's code that makes a new record of each one that was sent: first a Standard Schema, and then the transform.
 import type { Deadline } from '../internal/deadline.js';
 import { UsageError } from '../internal/usage-error.js';
 import { isJsonObject } from '../json/exact-number.js';
 import { EtlProblem } from '../problems/problem.js';
 import type { Findings } from './findings.js';
-import type { OutputRules } from './outputs.js';
+import type { OutputRules } from './output-rules.js';
 import type { OutputObject } from './values.js';
 
 export interface Step {
-  /** The rule of a refusal that names none. */
+  /** The rule to report if the step refuses a record without naming one. */
   readonly rule: string;
   /** Gives what becomes of a record, or a promise of it. It refuses one by throwing `etl_invalid_record`. */
   run(record: unknown, index: number): unknown;
@@ -30,7 +30,7 @@ export async function reshape(
 ): Promise<OutputObject[]> {
   let left = sent;
   for (const step of steps) {
-    // The owner's code does not run for a batch that is refused already.
+    // This throws if the batch is refused already, so that the host's code does not run for nothing.
     findings.conclude();
     const isLast = step === steps.at(-1);
     const made: Indexed = { records: [], indexes: [] };

@@ -1,7 +1,7 @@
 import { isObject, type OptionRule, rule } from '../internal/options.js';
 import type { RecordRules } from './batch.js';
-import { compileJsonSchema } from './json-schema.js';
-import { isStandardSchema, jsonSchemaOf, standardStep } from './standard-schema.js';
+import { compileJsonSchema } from './json-schema/check.js';
+import { isStandardSchema, jsonSchemaOf, standardStep } from './standard-schema/step.js';
 
 /** The schemas of ArkType are functions. */
 export const aSchema: OptionRule = rule(

@@ -2,22 +2,24 @@ import type { FromSchema, JSONSchema } from 'json-schema-to-ts';
 import type { ExactNumber, JsonObject, JsonValue } from '../json/exact-number.js';
 import type { InputError } from '../problems/problem.js';
 
-/** The type of a principal's context where the host has named none. */
+/** The type of a principal's context, unless you give your own. */
 export type AnyContext = JsonValue | undefined;
 
 /** Who sent a batch. */
 export interface Caller<Context = AnyContext> {
-  /** `undefined` only under `allowAnonymous`. */
+  /** The id that your `principal` function gave. It is `undefined` only under `allowAnonymous`. */
   readonly principal: string | undefined;
+  /** The context that your `principal` function gave with the id. */
   readonly context: Context;
 }
 
+/** What a transform gets besides the record. */
 export interface TransformContext<Context = AnyContext> extends Caller<Context> {
   /** The record's position in the batch. */
   readonly index: number;
 }
 
-/** Reshapes one record at intake. To refuse it, throw an `EtlProblem`. */
+/** Makes the record to store from one that was sent, before anything is written. To refuse it, throw an `EtlProblem`. */
 export type Transform<In = JsonObject, Out = object, Context = AnyContext> = (
   record: In,
   context: TransformContext<Context>,
@@ -26,7 +28,7 @@ export type Transform<In = JsonObject, Out = object, Context = AnyContext> = (
 /** Whether a bad record refuses its whole batch, or is left out. */
 export type OnInvalid = 'refuse' | 'skip';
 
-/** A record that was left out. `index` and `pointer` lead into the batch as it was sent. */
+/** A record that was left out, and why. `index` and `pointer` refer to the batch as it was sent. */
 export interface Rejection extends InputError {
   readonly index: number;
 }

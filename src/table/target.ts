@@ -3,7 +3,7 @@
 // has written calls the function itself, with any objects.
 import { EtlProblem, type InputError } from '../problems/problem.js';
 import { ObjectRecords } from '../records/forms.js';
-import { OutputRules } from '../records/outputs.js';
+import { OutputRules } from '../records/output-rules.js';
 import type { OutputObject } from '../records/values.js';
 import { RefusedRecords } from '../store/refused-records.js';
 import type { TargetContext } from '../store/target.js';

@@ -1,4 +1,4 @@
-import { jsonSchemaOf } from '../../records/standard-schema.js';
+import { jsonSchemaOf } from '../../records/standard-schema/step.js';
 import type { RecordId } from '../../records/types.js';
 import type { DescribedApi } from '../described-api.js';
 import { embedSchema } from '../json-schema/embed.js';

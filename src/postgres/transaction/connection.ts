@@ -1,12 +1,12 @@
 import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
-import { TargetFailureError } from '../../store/errors.js';
 import type { Work } from '../../store/key-store.js';
 import { classify, lostConnection, spoilsConnection } from '../driver/classify.js';
 import type { Driver, Reply, Session, Statement } from '../driver/driver.js';
+import { hiddenFailure } from '../driver/guard.js';
 
-/** Whatever the database's default: each statement must see what rivals have committed meanwhile. */
+/** The level is named whatever the database's default is, since each statement must see what others have committed meanwhile. */
 export const BEGIN: Statement = { text: 'BEGIN ISOLATION LEVEL READ COMMITTED', isHot: true };
 export const COMMIT: Statement = { text: 'COMMIT', isHot: true };
 export const ROLLBACK: Statement = { text: 'ROLLBACK' };
@@ -44,7 +44,7 @@ export class Connection<Tx = unknown> {
     if (this.lost) throw this.lost;
   }
 
-  /** One round trip. A batch that starts with BEGIN first rolls back what an earlier failure left open. */
+  /** Sends the statements in one round trip. If they start with BEGIN, a transaction that is still open is rolled back first. */
   async send(statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
     this.check(deadline);
     const cleanUp = this.isInTransaction && statements[0] === BEGIN;
@@ -62,10 +62,7 @@ export class Connection<Tx = unknown> {
       throw classified;
     }
     if (endsWithCommit) this.isInTransaction = false;
-    if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') {
-      const swallowed = new UsageError('A statement on tx failed, and the target did not pass its error on');
-      throw new TargetFailureError('The transaction had failed before its COMMIT', { cause: swallowed });
-    }
+    if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') throw hiddenFailure();
     return cleanUp ? replies.slice(1) : replies;
   }
 
@@ -80,6 +77,7 @@ export class Connection<Tx = unknown> {
     }
   }
 
+  /** Gives the connection back to its pool, after rolling back a transaction that is still open. */
   async close(deadline: Deadline): Promise<void> {
     if (this.isInTransaction && this.isUsable) {
       try {
@@ -103,6 +101,7 @@ export class Connection<Tx = unknown> {
     }
   }
 
+  /** Ends the current wait and closes the connection, since nobody knows what state it is in. */
   private lose(reason: Error): void {
     this.lost ??= reason;
     this.waiting?.abort(reason);

@@ -6,9 +6,9 @@ import type { Driver, Parameter, Statement, TextRow } from '../driver/driver.js'
 import { quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 
-/** A driver and the store's schema. */
+/** The store's way to its database: a driver, and the schema that holds the store's tables and functions. */
 export class Database<Tx = unknown> {
-  /** Quoted. */
+  /** The schema's name, quoted for SQL. */
   readonly schema: string;
 
   constructor(
@@ -18,6 +18,7 @@ export class Database<Tx = unknown> {
     this.schema = quote(schemaName);
   }
 
+  /** Checks out a connection for as long as `work` runs. */
   async use<T>(deadline: Deadline, work: (connection: Connection<Tx>) => Promise<T>): Promise<T> {
     const connection = await Connection.open(this.driver, deadline);
     try {
@@ -46,8 +47,8 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Extends a SELECT that comes before a target's work, and whose first parameter is the time limit. A statement of its
-   * own would cost an ORM a round trip.
+   * Makes the database refuse a COMMIT from the target, where the driver could not stop one. The call is added to a SELECT
+   * whose first parameter is the time limit, since a statement of its own would cost an ORM a round trip.
    */
   beforeWork(statement: Statement): Statement {
     if (!this.driver.needsGuard) return statement;

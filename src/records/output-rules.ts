@@ -1,4 +1,4 @@
-// The contract's rules for records that the owner's code has made. One walk checks a record and takes a copy of it, since
+// The contract's rules for records that a schema or a transform has made. One walk checks a record and takes a copy of it, since
 // that code may go on to change or reuse what it returned. The copy keeps a Date, a bigint and an ExactNumber. For all
 // else it has what `stringify` would print, so that the objects and their JSON text always say the same.
 import { MAX_NUMBER_EXPONENT, MAX_NUMBER_LENGTH } from '../json/decimal.js';
@@ -6,7 +6,7 @@ import { ExactNumber } from '../json/exact-number.js';
 import { unstorableRule } from '../json/names.js';
 import { MAX_DEPTH } from '../json/reader.js';
 import { type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import { findCollision } from './rules.js';
+import { findCollision } from './content-rules.js';
 import type { OutputObject, OutputValue } from './values.js';
 
 /** Between these two, JavaScript prints a number without an exponent. */
@@ -16,7 +16,7 @@ const LARGEST_PLAIN = 1e21;
 /** A value that JSON cannot hold. Typically NaN or an invalid Date, made from a value that the caller sent. */
 const NOT_JSON: InputError = { pointer: '', rule: 'not_json' };
 
-/** Use one for each batch. */
+/** Checks the records of one batch, and adds up the facts from which the batch's size in memory is estimated. */
 export class OutputRules {
   /** About how many characters the numbers so far gain when they are written without exponents. */
   growth = 0;
@@ -27,7 +27,7 @@ export class OutputRules {
   /** Why the last record was `not_json`. */
   cause: unknown;
 
-  /** Top-level names that can be stored, and that are the first of the batch with their upper case. */
+  /** The top-level names that need no further check: they can be stored, and no earlier name was equal in upper case. */
   private readonly plainNames = new Set<string>();
   private readonly upperCases = new Set<string>();
   /** The plain name that was last seen at each place, which most records repeat. */
@@ -66,7 +66,7 @@ export class OutputRules {
     );
   }
 
-  /** Gives `undefined` for what JSON leaves out. `step` leads from the last container of `path` to the value. */
+  /** Gives `undefined` for a value that JSON leaves out. `step` is the value's name or index in its container. */
   private copyValue(value: unknown, step: string | number, mayConvert = true): OutputValue | undefined {
     if (typeof value === 'string') return this.checkString(value, step);
     if (typeof value === 'number') return this.checkNumber(value);
@@ -76,7 +76,7 @@ export class OutputRules {
 
     const { toJSON } = value as { toJSON?: unknown };
     if (toJSON !== undefined && value instanceof ExactNumber) {
-      // A validator's stand-in is a function.
+      // If it is a function, it is a stand-in from standard-schema/validator-numbers.ts, and becomes an object again.
       return this.checkLiteral(
         typeof value === 'object' ? value : new ExactNumber((value as ExactNumber).literal),
         step,
@@ -152,7 +152,7 @@ export class OutputRules {
     this.lastNames[place] = name;
   }
 
-  /** Gives whether the name is fine at the top level. */
+  /** Reports a name that is unsafe to store. Gives whether a record may have it as a top-level name. */
   private checkName(name: string): boolean {
     const rule = unstorableRule(name);
     if (rule) this.report(rule, name);

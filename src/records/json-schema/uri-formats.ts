@@ -1,4 +1,4 @@
-// See formats.ts for how these are written.
+// The formats for addresses, in linear time. The head of formats.ts says why and how they are rewritten.
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 
 const isShortUri = fullFormats.uri as (text: string) => boolean;

@@ -2,7 +2,7 @@ import type { ArrayText } from '../json/array-text.js';
 import type { Reading } from '../json/reader.js';
 import { type InputError, pointerTo } from '../problems/problem.js';
 
-/** The error of a record with these top-level names, if two of them are equal in upper case. */
+/** Gives the error for a record with these top-level names, if two of them are equal in upper case. */
 export function findCollision(names: readonly string[]): InputError[] | undefined {
   const seen = new Set<string>();
   const second = names.find((name, count) => seen.add(name.toUpperCase()).size === count);
@@ -14,7 +14,7 @@ export class ContentRules {
   private readonly text: ArrayText;
   private readonly unstorable = new Map<number, InputError[]>();
   /** The indexes of the names that are equal in upper case to another of the batch. Few batches have any. */
-  private readonly rivals = new Set<number>();
+  private readonly colliding = new Set<number>();
 
   constructor({ text, unstorable }: Reading) {
     this.text = text;
@@ -23,7 +23,7 @@ export class ContentRules {
       const upperCase = name.toUpperCase();
       const first = firstWith.get(upperCase);
       if (first === undefined) firstWith.set(upperCase, index);
-      else this.rivals.add(first).add(index);
+      else this.colliding.add(first).add(index);
     }
     for (const { index, pointer, rule } of unstorable) {
       const errors = this.unstorable.get(index) ?? [];
@@ -32,17 +32,19 @@ export class ContentRules {
     }
   }
 
-  /** The errors of one element, with pointers into it. */
+  /** Gives the errors of one element, with pointers into it, or `undefined` if it is good. */
   check(index: number): InputError[] | undefined {
     if (!this.text.isObject(index)) return [{ pointer: '', rule: 'not_an_object' }];
-    return this.unstorable.get(index) ?? (this.rivals.size > 0 ? findCollision(this.rivalsIn(index)) : undefined);
+    return (
+      this.unstorable.get(index) ?? (this.colliding.size > 0 ? findCollision(this.collidingNamesIn(index)) : undefined)
+    );
   }
 
-  private rivalsIn(index: number): string[] {
+  private collidingNamesIn(index: number): string[] {
     const { text } = this;
     const names: string[] = [];
     for (let member = text.firstMember(index); member < text.endMember(index); member++) {
-      if (this.rivals.has(text.nameOf(member))) names.push(text.names[text.nameOf(member)] as string);
+      if (this.colliding.has(text.nameOf(member))) names.push(text.names[text.nameOf(member)] as string);
     }
     return names;
   }

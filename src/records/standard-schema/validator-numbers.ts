@@ -1,9 +1,10 @@
-// Exact numbers on their way through a validator that does not know them. Each is replaced by a stand-in that keeps
-// its digits. A "long double", which is a double printed with 17 digits or more, may also go as that double, and does
-// so where the schema takes nothing but a plain number.
-import { parseDecimal, sameDecimal, toFixed } from '../json/decimal.js';
-import { ExactNumber } from '../json/exact-number.js';
-import { pointerTo } from '../problems/problem.js';
+// Takes exact numbers through a schema library that does not know them. Each is replaced by a stand-in that keeps its digits.
+// The exception is a "long double": an ordinary double that the client printed with 17 digits or more. It is given as that
+// double where the schema takes only a plain number. Where the schema does not say what it takes, the number is "undecided":
+// the stand-in is tried first, and the double if the schema refuses that.
+import { parseDecimal, sameDecimal, toFixed } from '../../json/decimal.js';
+import { ExactNumber } from '../../json/exact-number.js';
+import { pointerTo } from '../../problems/problem.js';
 import { type Shape, shapeWithin, typeOf } from './shapes.js';
 
 /** This many digits tell all doubles apart, so it is what programs print that want to lose nothing. */
@@ -58,7 +59,7 @@ export class ValidatorNumbers {
     }
   }
 
-  /** A validator's output with the numbers in place of their stand-ins. `open` is what encloses it. */
+  /** A validator's output with the numbers in place of their stand-ins. `open` has the containers around it, to stop at a cycle. */
   restore(output: unknown, open: readonly unknown[] = []): unknown {
     if (this.originals.size === 0 || !isContainer(output) || open.includes(output)) {
       return this.originals.get(output) ?? output;
@@ -76,8 +77,8 @@ export class ValidatorNumbers {
 }
 
 /**
- * An `ExactNumber` that is a function, since a schema for objects would take any other for one and copy its members.
- * `BigInt()` of it has every digit or throws, where that of an ordinary one goes through a double.
+ * The stand-in is an `ExactNumber` that is a function, since a schema for objects would accept an object and copy its members.
+ * `BigInt(standIn)` has every digit or throws, whereas an ordinary `ExactNumber` would be rounded to a double first.
  */
 function standInFor({ literal }: ExactNumber): ExactNumber {
   const toPrimitive = (hint: string): unknown => {

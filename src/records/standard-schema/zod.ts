@@ -16,7 +16,7 @@ interface Described {
   readonly _zod?: { readonly def: Readonly<Record<string, unknown>> };
 }
 
-/** The types and checks that await no function of the owner. Whatever is not listed counts as async. */
+/** The types and checks that await no function of the host. Whatever is not listed counts as async. */
 const SYNC_KINDS = new Set(
   `string number boolean bigint date null undefined any unknown never void nan literal enum template_literal object array
   tuple record union intersection optional nullable default prefault nonoptional readonly catch pipe less_than greater_than

@@ -3,7 +3,7 @@ import { Ajv, type CodeKeywordDefinition, type ErrorObject } from 'ajv';
 import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import ajvFormats from 'ajv-formats';
-import { type InputError, pointerTo } from '../problems/problem.js';
+import { type InputError, pointerTo } from '../../problems/problem.js';
 import { linearFormats } from './formats.js';
 
 export function createValidator(schema: object): Ajv {
@@ -26,7 +26,7 @@ export function createValidator(schema: object): Ajv {
   return ajv;
 }
 
-/** `contains` would keep an error for each item that it passes over, and under a `$ref` copy them all each time. */
+/** Ajv's `contains` keeps an error for each item that does not match, which takes quadratic time under a `$ref`. */
 function forgetMisses(contains: CodeKeywordDefinition): void {
   const { code } = contains;
   contains.code = (context) => {
@@ -40,7 +40,7 @@ function forgetMisses(contains: CodeKeywordDefinition): void {
   };
 }
 
-/** Thrown where a text is too long for one of the owner's patterns, so that there is no verdict. */
+/** Thrown where a text is too long for one of the schema's patterns, so that there is no verdict. */
 export class PatternOverflow extends Error {}
 
 function compilePattern(source: string, flags: string): { test(text: string): boolean; toString(): string } {
@@ -60,7 +60,7 @@ function compilePattern(source: string, flags: string): { test(text: string): bo
 
 /**
  * Ajv's code escapes a member's name anew for the path of each value below it, which is quadratic under a long name.
- * This has it put the name between two U+0000 instead, which no record that gets this far holds.
+ * This rewrites that code to put the name between two U+0000 instead, a character that no valid record holds.
  */
 function fenceNames(code: string, { meta }: { meta?: boolean } = {}): string {
   // The paths of a meta-schema are for the developer to read.

@@ -1,5 +1,5 @@
-import { type Decimal, parseDecimal } from '../json/decimal.js';
-import { ExactNumber, fitsDouble, type JsonValue } from '../json/exact-number.js';
+import { type Decimal, parseDecimal } from '../../json/decimal.js';
+import { ExactNumber, fitsDouble, type JsonValue } from '../../json/exact-number.js';
 
 /**
  * Lets a validator that knows only doubles judge exact numbers. Each exact value is replaced by a double that no

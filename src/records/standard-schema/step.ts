@@ -1,6 +1,6 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
-import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../problems/problem.js';
-import { isThenable } from './reshape.js';
+import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
+import { isThenable } from '../reshape.js';
 import type { Shape } from './shapes.js';
 import { ValidatorNumbers } from './validator-numbers.js';
 import { isAlwaysSync, type ZodSchema } from './zod.js';
@@ -63,7 +63,7 @@ function outputOf({ value, issues }: Result): unknown {
 
 type Validate = (value: unknown) => Result | Promise<Result>;
 
-/** A pipe shows its issues one stage at a time. After this many runs, every undecided number goes as a double. */
+/** A piped schema reports the issues of only one stage in each run. After this many runs, all undecided numbers become doubles. */
 const MAX_EXACT_RUNS = 3;
 
 /** Offers the schema each undecided number exactly, and runs it again with doubles for those that it refuses. */
@@ -75,7 +75,7 @@ async function validateExactFirst(validate: Validate, record: unknown, numbers: 
       if (!result.issues) return result;
       if (run < MAX_EXACT_RUNS) collectPointers(result.issues, '', refused);
     } catch {
-      // The owner's code may throw on a stand-in. An error with another cause comes again in the last run.
+      // The host's code may throw on a stand-in. An error with another cause comes again in the last run.
     }
     numbers.useDoubles(refused);
   }
@@ -110,7 +110,7 @@ function validatorOf(schema: StandardSchema): Validate {
   };
 }
 
-/** Zod passes all the issues of a list as the arguments of one call, which some hundred thousand overflow. */
+/** Zod passes all the issues of a list as the arguments of one call, so some hundred thousand of them overflow the stack. */
 function refuseOverflow(cause: unknown): never {
   const isOverflow = cause instanceof RangeError && cause.message.includes('call stack');
   throw isOverflow ? new EtlProblem('etl_invalid_record', { cause }) : cause;
@@ -125,14 +125,14 @@ function describe({ path = [], code, type }: Issue): InputError {
 /** Asks each library to leave open what JSON Schema cannot say, such as a coerced date, and not to give up. */
 const leaveOpen: Record<string, object> = { zod: { unrepresentable: 'any' }, valibot: { errorMode: 'ignore' } };
 
-/** What a caller may send, as JSON Schema, if the owner's schema can tell. */
+/** Gives what a client may send, as JSON Schema, if the host's schema can tell. */
 export function jsonSchemaOf(schema: object): object | undefined {
   if (!isStandardSchema(schema)) return schema;
   const { vendor, jsonSchema } = schema['~standard'];
   try {
     return jsonSchema?.input({ target: 'draft-2020-12', libraryOptions: leaveOpen[vendor] });
   } catch {
-    // The standard's way of saying that it cannot.
+    // The standard has a library throw if it cannot describe the schema.
     return undefined;
   }
 }

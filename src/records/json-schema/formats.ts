@@ -1,6 +1,6 @@
-// The formats whose patterns in ajv-formats take more than linear time on long text, or overflow the stack. These give
-// the same verdicts. They repeat only single characters, since V8 keeps a stack entry for each repeat of anything
-// else, and they look apart for what must not occur.
+// Some patterns of ajv-formats take more than linear time on a long text, or overflow the stack. These replacements accept
+// the same texts. Their patterns repeat only single characters, since V8 keeps a stack entry for each repeat of anything
+// longer. A second pattern then looks for the sequences that must not occur.
 import type { Format, FormatDefinition } from 'ajv';
 import { fullFormats } from 'ajv-formats/dist/formats.js';
 import { hasValidEscapes, isUri, isUriReference, isUriTemplate, isUrl } from './uri-formats.js';
@@ -22,10 +22,10 @@ function isBase64(text: string): boolean {
 
 const isPointer = (shape: RegExp, text: string): boolean => shape.test(text) && !/~(?![01])/.test(text);
 
-/** The one verdict that differs: to parse a pattern, V8 takes up to 170 bytes of memory for each character. */
+/** Unlike ajv-formats, we refuse a longer pattern, since V8 takes up to 170 bytes for each character to parse one. */
 const MAX_REGEX_LENGTH = 1_048_576;
 
-/** The original first splits the text at every separator, however many there are. */
+/** The original format splits the text at every separator, so a text with more than one is refused before that. */
 function withOneSeparator(format: Format): FormatDefinition<string> {
   const original = format as FormatDefinition<string> & { validate: Test };
   return { ...original, validate: (text) => /^[\d-]{10}[t\s][^t\s]*$/i.test(text) && original.validate(text) };

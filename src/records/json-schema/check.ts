@@ -1,10 +1,10 @@
 import type { ErrorObject } from 'ajv';
-import { compareDecimals, type Decimal, isMultipleOf, parseDecimal } from '../json/decimal.js';
-import type { JsonObject } from '../json/exact-number.js';
-import type { InputError } from '../problems/problem.js';
+import { compareDecimals, type Decimal, isMultipleOf, parseDecimal } from '../../json/decimal.js';
+import type { JsonObject } from '../../json/exact-number.js';
+import type { InputError } from '../../problems/problem.js';
+import { createValidator, describeError, PatternOverflow } from './ajv.js';
 import { StandIns } from './stand-ins.js';
 import { UniqueItems } from './unique-items.js';
-import { createValidator, describeError, PatternOverflow } from './validator.js';
 
 /** Gives the errors of a bad record, with pointers into it. */
 export type SchemaCheck = (record: JsonObject, mayHaveExactNumbers: boolean) => InputError[] | undefined;
@@ -23,11 +23,12 @@ const INT64_MAX = decimal('9223372036854775807');
 /** Compiles a JSON Schema for one record. It never coerces, fills in or removes anything. */
 export function compileJsonSchema(schema: object): SchemaCheck {
   if ('$async' in schema) throw new Error('$async is not supported');
-  // Both belong to the record being checked, and most records need neither.
+  // These two belong to the record that is being checked. Most records need neither, so they are made on demand.
   let standIns: StandIns | undefined;
   let uniqueItems: UniqueItems | undefined;
   const exact = (value: number): Decimal => standIns?.exact(value) ?? decimal(value);
 
+  // Ajv would judge numbers as doubles, and compare every pair of items. So those keywords are replaced.
   const ajv = createValidator(schema);
   function replaceNumeric(keyword: string, holds: (value: number, operand: number, exactly: Decimal) => boolean): void {
     const compile = (operand: number) => {
