@@ -11,7 +11,7 @@ import type { Slot } from '../internal/limiter.js';
 import { TransientError } from '../internal/transient-error.js';
 import { readArray } from '../json/reader.js';
 import { EtlProblem } from '../problems/problem.js';
-import { type Batch, checkBatch, reshapesRecords } from '../records/batch.js';
+import { type Batch, checkBatch, mayHaveSideEffects } from '../records/batch.js';
 import { noteTypes } from '../records/type-notes.js';
 import type { JobStatus } from '../store/job-status.js';
 import type { NewJob } from '../store/job-store.js';
@@ -137,7 +137,7 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
 
 /**
  * A committed key outranks every fault of the body but its size. `commit` finds such a key by itself, so the ledger is
- * only asked first for a body that is refused, and before a transform or a Standard Schema, which a replay must not run.
+ * only asked first for a body that is refused, and before a check with side effects, which a replay must not run.
  */
 async function checkAndCommit(
   call: Call,
@@ -159,7 +159,7 @@ async function checkAndCommit(
   try {
     if (body.decode) bytes = await body.decode();
     if (keyHash) digest = digestPayload(bytes);
-    hasAskedLedger = reshapesRecords(recordRules);
+    hasAskedLedger = mayHaveSideEffects(recordRules);
     const stored = hasAskedLedger && (await findKey(call, request));
     if (stored) return committed(stored);
     if (body.fault) throw body.fault;

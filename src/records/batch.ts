@@ -41,6 +41,8 @@ export interface RecordRules {
   readonly recordId?: RecordId | undefined;
   readonly checkSchema?: SchemaCheck | undefined;
   readonly schemaStep?: SchemaStep | undefined;
+  /** Set for a Standard Schema that is known to have no refinement or transform of the host. */
+  readonly isSchemaPlain?: boolean;
   readonly transform?: Transform | undefined;
 }
 
@@ -53,7 +55,11 @@ export interface CheckRequest {
 }
 
 /** Whether the host's code makes new records of those that are sent. */
-export const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean => !!(schemaStep || transform);
+const reshapesRecords = ({ schemaStep, transform }: RecordRules): boolean => !!(schemaStep || transform);
+
+/** Whether checking a batch may have side effects, such as a query in a transform. A replay must then not be checked. */
+export const mayHaveSideEffects = ({ schemaStep, isSchemaPlain, transform }: RecordRules): boolean =>
+  !!transform || (!!schemaStep && !isSchemaPlain);
 
 /** Reads a body, and applies the contract's rules and the host's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {

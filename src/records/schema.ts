@@ -2,6 +2,7 @@ import { isObject, type OptionRule, rule } from '../internal/options.js';
 import type { RecordRules } from './batch.js';
 import { compileJsonSchema } from './json-schema/check.js';
 import { isStandardSchema, jsonSchemaOf, standardStep } from './standard-schema/step.js';
+import { isAlwaysSync } from './standard-schema/zod.js';
 
 /** The schemas of ArkType are functions. */
 export const aSchema: OptionRule = rule(
@@ -9,7 +10,7 @@ export const aSchema: OptionRule = rule(
   (schema) => isObject(schema) || (typeof schema === 'function' && isStandardSchema(schema)),
 );
 
-export type SchemaRules = Pick<RecordRules, 'checkSchema' | 'schemaStep'>;
+export type SchemaRules = Pick<RecordRules, 'checkSchema' | 'schemaStep' | 'isSchemaPlain'>;
 
 /** A JSON Schema only judges a record. A Standard Schema also makes a new one of it. */
 export function compileSchema(schema: object | undefined): SchemaRules {
@@ -17,7 +18,8 @@ export function compileSchema(schema: object | undefined): SchemaRules {
   try {
     const described: { type?: unknown } | undefined = jsonSchemaOf(schema);
     if (described?.type === 'array') throw new Error('it must describe one record, not the batch');
-    return isStandardSchema(schema) ? { schemaStep: standardStep(schema) } : { checkSchema: compileJsonSchema(schema) };
+    if (!isStandardSchema(schema)) return { checkSchema: compileJsonSchema(schema) };
+    return { schemaStep: standardStep(schema), isSchemaPlain: isAlwaysSync(schema) };
   } catch (cause) {
     throw new TypeError(`createEtlApi: option "schema" is not valid: ${(cause as Error).message}`, { cause });
   }
