@@ -1,7 +1,19 @@
+import { execSync } from 'node:child_process';
 import { defineConfig } from 'tsup';
 import { entries } from './scripts/entries.js';
 
-export default defineConfig({
+/**
+ * Has tsc write a declaration for each source file, and gives those of the entries, for tsup to bundle. Given the
+ * sources, tsup would start a compiler for each folder that has an entry, which takes three times as long.
+ */
+function writeDeclarations() {
+  const flags = '--noEmit false --declaration --emitDeclarationOnly --noCheck --rootDir . --outDir .types';
+  execSync(`npx tsc ${flags}`, { stdio: 'inherit' });
+  const declarationOf = (file) => `.types/${file.replace(/\.ts$/, '.d.ts')}`;
+  return Object.fromEntries(Object.entries(entries).map(([name, file]) => [name, declarationOf(file)]));
+}
+
+export default defineConfig(({ dts }) => ({
   entry: { ...entries, cli: 'src/cli/main.ts' },
   format: ['esm', 'cjs'],
   target: 'node20',
@@ -9,7 +21,7 @@ export default defineConfig({
   splitting: true,
   loader: { '.sql': 'text' },
   removeNodeProtocol: false,
-  dts: { entry: entries },
+  dts: dts !== false && { entry: writeDeclarations() },
   clean: true,
   silent: true,
-});
+}));
