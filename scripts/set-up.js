@@ -1,5 +1,6 @@
 // Makes a fresh clone runnable: installs what is missing and builds what is out of date.
-// With --demo it leaves out the types and all that only tests need, which is most of the time that it takes.
+// The build has no type declarations, which are slow to make: test/package builds those for itself.
+// With --demo it does not install what only tests need.
 import { execSync } from 'node:child_process';
 import { existsSync, readdirSync, statSync } from 'node:fs';
 
@@ -13,6 +14,8 @@ if (changedAt('node_modules/.package-lock.json') < changedAt('package-lock.json'
   run(`npm ci ${isDemo && !hasTestTools ? '--omit=dev' : '--include=dev'} --ignore-scripts`);
 }
 
-const [built, build] = isDemo ? ['dist/index.js', 'npx tsup --no-dts'] : ['dist/index.d.ts', 'npm run build'];
-const sources = ['package.json', ...readdirSync('src', { recursive: true }).map((file) => `src/${file}`)];
-if (sources.some((file) => changedAt(file) > changedAt(built))) run(build);
+const sources = readdirSync('src', { recursive: true }).map((file) => `src/${file}`);
+const builtAt = changedAt('dist/catalog.json');
+if (['package.json', 'tsup.config.js', ...sources].some((file) => changedAt(file) > builtAt)) {
+  run('npx tsup --no-dts && node scripts/write-contract.js');
+}

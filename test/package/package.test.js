@@ -1,6 +1,6 @@
 // Tests what ships: the packed tarball, unpacked in a folder outside the checkout.
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -36,7 +36,14 @@ async function project(name, extras = []) {
   return folder;
 }
 
-beforeAll(() => run('npm', ['pack', '--ignore-scripts', '--pack-destination', root]));
+// Packing runs the full build, which empties dist. Other test files are using ours, so this packs a copy of the checkout.
+beforeAll(async () => {
+  const copy = join(root, 'checkout');
+  const names = readdirSync('.').filter((name) => !['.git', '.types', 'bench', 'dist', 'node_modules'].includes(name));
+  for (const name of names) cpSync(name, join(copy, name), { recursive: true });
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
+  await run('npm', ['pack', '--ignore-scripts=false', '--no-update-notifier', '--pack-destination', root], copy);
+}, 240_000);
 afterAll(() => rmSync(root, { recursive: true }));
 
 test('is clean under publint and arethetypeswrong', async () => {
