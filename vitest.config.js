@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import { entries } from './scripts/entries.js';
@@ -13,6 +14,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
     globalSetup: 'test/support/global-setup.js',
+    // Many tests wait, so one worker more than cores keeps the cores busy. Each needs its own PostgreSQL server.
+    maxWorkers: process.env.TEST_DATABASE_URL ? 1 : Math.min(availableParallelism() + 1, 6),
     testTimeout: 60_000,
     hookTimeout: 120_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 20 } },

@@ -1,5 +1,6 @@
 // Throwaway PostgreSQL and PgBouncer servers on loopback, from the installed binaries.
 import { execFile, execFileSync, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync, chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
@@ -20,10 +21,19 @@ export function findProgram(name) {
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
 
+/**
+ * A port for a program that will listen on it a little later. It lies below the range from which the system hands out
+ * ports, because a test in another file could otherwise be given the same one in the meantime.
+ */
 export async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
+  const port = randomInt(11_000, 32_768);
+  const server = createServer().listen(port, '127.0.0.1');
+  try {
+    await once(server, 'listening');
+  } catch (error) {
+    if (error.code === 'EADDRINUSE') return freePort();
+    throw error;
+  }
   await promisify(server.close).call(server);
   return port;
 }

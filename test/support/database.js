@@ -4,8 +4,10 @@ import pg from 'pg';
 import { afterAll, beforeAll, inject, onTestFinished } from 'vitest';
 import { startPglite } from './pglite.js';
 
-const serverUrl = inject('databaseUrl');
-export const hasPostgres = serverUrl !== null;
+// Vitest numbers its workers from 1, and each has a server to itself.
+const serverUrls = inject('serverUrls');
+const serverUrl = serverUrls[(process.env.VITEST_POOL_ID - 1) % serverUrls.length];
+export const hasPostgres = serverUrls.length > 0;
 
 /** The engines that can run here, PostgreSQL first. */
 export const engines = hasPostgres ? ['postgres', 'pglite'] : ['pglite'];

@@ -10,15 +10,21 @@ function skip(what, remedy) {
   console.warn(`\nSKIPPED: ${what}. ${remedy}\n`);
 }
 
+/**
+ * Starts a server for each worker. Separate databases would not keep test files apart: an open transaction in one
+ * stops the whole server from passing over dead rows, and some tests count the rows that a query reads.
+ */
+function startServers({ config, state }) {
+  const length = Math.min(config.maxWorkers, state.getPaths().length) || 1;
+  return Promise.all(Array.from({ length }, () => startPostgres({ settings: { fsync: 'off' } })));
+}
+
 export default async function setUp(project) {
   if (changedAt('node_modules/.prisma/client/index.js') < changedAt(PRISMA_SCHEMA)) generatePrisma(PRISMA_SCHEMA);
 
   const given = process.env.TEST_DATABASE_URL;
-  const server = !given && findProgram('initdb') ? await startPostgres({ settings: { fsync: 'off' } }) : undefined;
-  const url = given || server?.url;
-  project.provide('databaseUrl', url ?? null);
-
-  if (!url) {
+  const canStart = !given && findProgram('initdb');
+  if (!given && !canStart) {
     skip(
       'every test that needs a PostgreSQL server (several connections, locks, crashes); the rest run on PGlite',
       'Install PostgreSQL or set TEST_DATABASE_URL.',
@@ -26,5 +32,8 @@ export default async function setUp(project) {
   } else if (!findProgram('pgbouncer')) {
     skip('the store suite behind PgBouncer', 'Install PgBouncer.');
   }
-  return () => server?.remove();
+
+  const servers = canStart ? await startServers(project.vitest) : [];
+  project.provide('serverUrls', given ? [given] : servers.map(({ url }) => url));
+  return () => Promise.all(servers.map((server) => server.remove()));
 }

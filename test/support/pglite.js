@@ -2,12 +2,15 @@
 // directory under node_modules/.cache, and all others start from the copy.
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 
 const { version } = JSON.parse(readFileSync('node_modules/@electric-sql/pglite/package.json', 'utf8'));
 const SAVED = `node_modules/.cache/etl-contract/pglite-${version}.tar`;
 
 /** Starts an empty PGlite in memory. The caller closes it. */
 export async function startPglite() {
+  // No test uses PGlite long enough to repay the optimising compiler, which would double its CPU time.
+  setFlagsFromString('--liftoff-only');
   const { PGlite } = await import('@electric-sql/pglite');
   if (existsSync(SAVED)) return PGlite.create({ loadDataDir: new Blob([readFileSync(SAVED)]) });
 
