@@ -1,93 +1,7 @@
-// The queries that ask PostgreSQL's catalog about a table. `describeTable` gives all that a write must know in one row.
+// The queries that ask PostgreSQL's catalog about a table. `describeTable` gives the `TableFacts` of facts.ts.
 import type { Statement } from '../../postgres/driver/driver.js';
 import type { Savepoints } from '../savepoints.js';
 import { PLACE, stampOf } from './stamp.js';
-
-export interface ColumnType {
-  /** The column's type, such as `numeric(12,2)` or a domain. */
-  readonly declared: string;
-  /** The same without domains and, in `unmodified`, without its length or precision either. */
-  readonly underlying: string;
-  readonly unmodified: string;
-  /** The catalog name of the scalar type under any domains and arrays; empty unless it is built in. */
-  readonly scalar: string;
-  readonly modifier: number;
-  readonly isArray: boolean;
-  readonly isEnum: boolean;
-  /** Whether the scalar is a composite, a range or a multirange. */
-  readonly hasParts: boolean;
-}
-
-export const isDomain = (type: ColumnType): boolean => type.declared !== type.underlying;
-
-export interface ColumnFacts extends ColumnType {
-  readonly name: string;
-  readonly collation: string | null;
-  readonly isNotNull: boolean;
-  readonly isIdentity: boolean;
-  /** Whether it is GENERATED ALWAYS, as an identity or from other columns, and so takes no value. */
-  readonly isAlwaysGenerated: boolean;
-  /** What a row gets that leaves the column out. */
-  readonly fallback: string | null;
-  /** For a generated column, the columns that `fallback` is computed from. */
-  readonly generatedFrom: readonly string[] | null;
-}
-
-export interface IndexPart {
-  readonly expression: string;
-  readonly collation: string | null;
-  readonly equals: string;
-  readonly less: string;
-}
-
-export interface UniqueIndex {
-  readonly name: string;
-  readonly parts: readonly IndexPart[];
-  readonly columns: readonly string[];
-  readonly hasExpressions: boolean;
-  readonly predicate: string | null;
-  readonly predicateColumns: readonly string[];
-  readonly matchesNulls: boolean;
-}
-
-/** A constraint or index of the table, or a check that only some of its partitions have. */
-export interface Constraint {
-  readonly name: string;
-  /** Check, foreign key, unique, exclusion, or an index that allows anything. */
-  readonly kind: 'c' | 'f' | 'u' | 'x' | 'i';
-  readonly columns: readonly string[];
-  /** What it computes from the columns, if anything: a condition, or a list of an index's expressions. */
-  readonly expression: string | null;
-  readonly isDeferrable: boolean;
-  /**
-   * Its name for SET CONSTRAINTS, if it is initially deferred. That command takes all constraints of a name in a schema,
-   * so this is null if one of the others cannot be deferred.
-   */
-  readonly deferredName: string | null;
-  /** The columns that a foreign key points to, if they are in the same table. */
-  readonly references: readonly string[] | null;
-}
-
-export interface Description {
-  readonly place: string;
-  readonly stamp: string;
-  /** `relkind`: `r` for an ordinary table, `p` for a partitioned one, `v` for a view. */
-  readonly kind: string;
-  readonly hasRules: boolean;
-  readonly hasRowSecurity: boolean;
-  /** Whether the table or a partition has a trigger. Of foreign keys, only one that resets other rows on an update counts. */
-  readonly hasTriggers: boolean;
-  /** Whether one of them may change or drop a row before it is inserted. */
-  readonly hasInsertTrigger: boolean;
-  /** Whether it may be a hypertable of TimescaleDB, which keeps all its rows in tables that inherit from it. */
-  readonly mayHaveChunks: boolean;
-  /** The columns by which it is partitioned. Empty unless it has many partitions. */
-  readonly manyPartitionsBy: readonly string[];
-  readonly columns: readonly ColumnFacts[];
-  /** Those that ON CONFLICT can use. */
-  readonly indexes: readonly UniqueIndex[];
-  readonly constraints: readonly Constraint[];
-}
 
 const TABLE = '$1::text::regclass';
 
@@ -222,7 +136,7 @@ SELECT json_build_object(
 /** The planner's estimate for a catalog query grows with the whole database, and JIT would then compile it for seconds. */
 const WITHOUT_JIT: Statement = { text: `DO 'BEGIN PERFORM set_config(''jit'', ''off'', true); END'` };
 
-/** Gives a `Description` as JSON. */
+/** Gives the table's `TableFacts` as JSON. */
 export async function describeTable(db: Savepoints, table: string): Promise<string> {
   const [, reply] = await db.runAndUndo([WITHOUT_JIT, { text: DESCRIBE, values: [table] }]);
   return reply?.rows[0]?.[0] as string;

@@ -3,7 +3,8 @@
 // can only be guessed. A wrong guess costs a failed statement, but never a wrong result: see stamp.ts.
 import type { TablePlan } from '../options.js';
 import type { Savepoints } from '../savepoints.js';
-import { type Description, describeTable } from './describe.js';
+import { describeTable } from './describe.js';
+import type { TableFacts } from './facts.js';
 import { PLACE, stampOf } from './stamp.js';
 import { Table } from './table.js';
 
@@ -36,7 +37,7 @@ export class KnownTables {
   /** Reads the table from the catalog. If nothing has changed, it gives the same object as before. */
   async read(db: Savepoints, principal: string | undefined): Promise<Table> {
     const text = await describeTable(db, this.plan.table);
-    const { place }: Description = JSON.parse(text);
+    const { place }: TableFacts = JSON.parse(text);
     const known = this.byPlace.get(place);
     const table = known?.description === text ? known : new Table(this.plan, text);
     remember(this.byPlace, MAX_PLACES, place, table);

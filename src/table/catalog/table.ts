@@ -2,63 +2,56 @@ import { UsageError } from '../../internal/usage-error.js';
 import { quote } from '../../postgres/identifier.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { TablePlan } from '../options.js';
-import { type BinaryType, binaryTypeOf } from '../values/binary.js';
-import { converterFor, freeLength, keepsSpelling, takesAnyText } from '../values/convert.js';
-import type { Converter, Reading } from '../values/misfit.js';
-import { NOTHING_PLAIN, type PlainForm, plainFormOf } from '../values/plain.js';
-import type { ColumnFacts, Constraint, Description, UniqueIndex } from './describe.js';
+import { rulesOf, type TypeRules } from '../values/column-types.js';
+import type { Reading } from '../values/converter.js';
+import { NOTHING_PLAIN, Syntax } from '../values/plain.js';
+import type { ColumnFacts, Constraint, TableFacts, UniqueIndex } from './facts.js';
 
-/** A column that a member feeds. `at` is its place in `Table.fed`. */
-export interface FedColumn extends ColumnFacts {
+/** A column that a member of the records feeds, with the rules of its type. */
+export interface FedColumn extends ColumnFacts, TypeRules {
+  /** Its index in `Table.fed`. */
   readonly at: number;
   readonly member: string;
-  readonly convert: Converter;
-  readonly plainForm: PlainForm;
-  readonly binaryType: BinaryType | undefined;
-  readonly freeLength: number;
-  /** Whether a converted value may hold any character. */
-  readonly takesAnyText: boolean;
-  readonly keepsSpelling: boolean;
-  /** Whether it writes out every digit that an exponent stands for. */
-  readonly printsInFull: boolean;
+  /** Whether it is in the conflict key. */
   readonly isKey: boolean;
+  /** Whether its converter may give a text with any character. That of an array or of a narrow syntax does not. */
+  readonly takesAnyText: boolean;
 }
 
 function feed(column: ColumnFacts & { readonly member: string }, at: number, reading: Reading): FedColumn {
+  const rules = rulesOf(column, reading);
+  const { syntax } = rules.plainForm;
   return {
     ...column,
+    ...rules,
+    // A generated column refuses every value, and only the slow path can refuse.
+    plainForm: column.isAlwaysGenerated ? NOTHING_PLAIN : rules.plainForm,
     at,
-    convert: converterFor(column, reading),
-    plainForm: column.isAlwaysGenerated ? NOTHING_PLAIN : plainFormOf(column, reading),
-    binaryType: binaryTypeOf(column),
-    freeLength: freeLength(column),
-    takesAnyText: takesAnyText(column),
-    keepsSpelling: keepsSpelling(column),
-    printsInFull: /^num(eric|range)$/.test(column.scalar) && column.modifier < 0,
     isKey: reading.isKey,
+    takesAnyText: !column.isArray && (syntax === Syntax.Text || syntax === Syntax.None),
   };
 }
 
-/** A target's options, applied to the table as it was described. */
+/** A target's options, applied to the table as the catalog described it. When the table changes, a new `Table` replaces it. */
 export class Table {
   readonly fed: readonly FedColumn[];
-  /** For each member that the target knows, the places in `fed` of the columns that it feeds. */
+  /** For each member that the target knows, the indexes in `fed` of the columns that it feeds. */
   readonly columnsByMember = new Map<string, number[]>();
-  /** The fed columns for which it can be told here that a record has left them without a value. */
+  /** The fed columns that may not be empty, and that no trigger or rule could fill. `Rows` checks these without the database. */
   readonly required: readonly FedColumn[];
   readonly jsonColumn: ColumnFacts | undefined;
-  readonly principalColumn: (ColumnFacts & { readonly convert: Converter }) | undefined;
-  /** The indexes of the conflict key, which differ at most in their predicates. Empty without `onConflict`. */
+  readonly principalColumn: (ColumnFacts & TypeRules) | undefined;
+  /** The unique indexes of the conflict key. There are several only if all are partial, and none without `onConflict`. */
   readonly keyIndexes: readonly UniqueIndex[];
-  /** The columns that a record for an existing row may change. */
+  /** The columns that a record for an existing row may change. There are none unless the action is `update`. */
   readonly updated: readonly ColumnFacts[];
-  readonly facts: Description;
+  readonly facts: TableFacts;
   private readonly fedByName: ReadonlyMap<string, FedColumn>;
   private readonly columns: ReadonlyMap<string, ColumnFacts>;
 
   constructor(
     readonly plan: TablePlan,
-    /** The facts as JSON. */
+    /** The facts as JSON, by which `KnownTables` tells whether the table is still the same. */
     readonly description: string,
   ) {
     this.facts = JSON.parse(description);
@@ -66,7 +59,7 @@ export class Table {
     this.columns = new Map(this.facts.columns.map((column) => [column.name, column]));
     this.fed = [...plan.members]
       .map(([name, member]) => ({ ...this.column(name), member }))
-      // Beside a JSON column, a generated column takes its value from there.
+      // With a `jsonColumn`, a generated column computes its value from that, and needs no member.
       .filter((column) => !(jsonColumn && column.generatedFrom))
       .map((column, at) => feed(column, at, { timeZone, isKey: onConflict?.key.includes(column.name) ?? false }));
     for (const member of plan.members.values()) this.columnsByMember.set(member, []);
@@ -75,15 +68,15 @@ export class Table {
     this.required = this.fed.filter(({ isKey, isNotNull }) => isKey || (isNotNull && this.isPlain));
 
     this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
-    const owner = principalColumn ? this.column(principalColumn) : undefined;
-    this.principalColumn = owner && { ...owner, convert: converterFor(owner, { timeZone, isKey: true }) };
+    const ofPrincipal = principalColumn ? this.column(principalColumn) : undefined;
+    this.principalColumn = ofPrincipal && { ...ofPrincipal, ...rulesOf(ofPrincipal, { timeZone, isKey: true }) };
     this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
     const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];
     this.updated = onConflict?.action === 'update' ? changeable : [];
   }
 
   column(name: string): ColumnFacts {
-    return this.columns.get(name) ?? this.misfit(`has no column "${name}"`);
+    return this.columns.get(name) ?? this.doesNotFit(`has no column "${name}"`);
   }
 
   fedColumn(name: string): FedColumn | undefined {
@@ -96,17 +89,17 @@ export class Table {
     return this.columns.get(name)?.generatedFrom?.some((source) => this.isFromRecord(source)) ?? false;
   }
 
-  /** Whether a row is inserted just as it is sent. A partition may have triggers of its own. */
+  /** Whether a row is surely inserted just as it is sent. A partitioned table is not plain, since a partition may gain a trigger. */
   get isPlain(): boolean {
     return this.facts.kind === 'r' && !this.facts.hasInsertTrigger && !this.facts.hasRules;
   }
 
-  /** Whether the catalog gives us no SQL for the column's default, so that an INSERT gets it only by leaving the column out. */
+  /** Whether the column's default is hidden: the catalog has no SQL for it, so an INSERT gets it only by leaving the column out. */
   hasHiddenDefault(column: ColumnFacts): boolean {
     return column.isIdentity || column.isAlwaysGenerated || this.facts.kind === 'v';
   }
 
-  /** The columns whose values tell a statement which partitions to read. Empty where it simply reads the whole table. */
+  /** The columns whose values tell an upsert which partitions to read and lock. There are none if it simply takes them all. */
   get prunedBy(): ColumnFacts[] {
     const { manyPartitionsBy, hasInsertTrigger } = this.facts;
     // A trigger may change those values, and a list of values cannot ask for NULL.
@@ -114,20 +107,20 @@ export class Table {
     return manyPartitionsBy.map((name) => this.column(name)).filter(({ isArray }) => !isArray);
   }
 
-  /** The constraints that wait for the commit, where nobody could tell which record broke one. */
+  /** The deferred constraints that a write checks early, since at the commit nobody could tell which record broke one. */
   get deferredConstraints(): Constraint[] {
-    // Two updates may pass a deferred exclusion together and each fail it alone, so it could blame good records.
+    // Two updates may pass a deferred exclusion together and each fail it alone, so the search could blame good records.
     return this.facts.constraints.filter(
       ({ deferredName, kind }) => deferredName && (kind !== 'x' || this.updated.length === 0),
     );
   }
 
-  /** A view does not show the foreign keys of its table. */
+  /** Whether a row may have a foreign key to another row of this table. A view does not show its table's foreign keys. */
   get mayPointToItself(): boolean {
     return this.facts.kind === 'v' || this.facts.constraints.some(({ references }) => references);
   }
 
-  /** Whether a record can decide if one with another key is valid. A view or a partition may hide what it has. */
+  /** Whether one record may decide if a record with another key is valid. A view or a partition may hide such constraints. */
   get recordsInteract(): boolean {
     const { kind, hasTriggers, constraints } = this.facts;
     const excludesOthers = ({ kind, name, columns }: Constraint): boolean =>
@@ -142,11 +135,12 @@ export class Table {
     const fitting = this.facts.indexes.filter(
       ({ columns }) => key.every((name) => columns.includes(name)) && columns.every((name) => key.includes(name)),
     );
+    // A plain index is preferred to a partial one, and that to one on expressions.
     const oddness = (index: UniqueIndex): number => 2 * Number(index.hasExpressions) + Number(index.predicate !== null);
     const [best] = fitting.sort((a, b) => oddness(a) - oddness(b));
     if (!best) {
       const columns = key.map(quote).join(', ');
-      return this.misfit(
+      return this.doesNotFit(
         `has no unique index on exactly (${columns}), which onConflict needs. It cannot be DEFERRABLE or WITHOUT OVERLAPS.`,
       );
     }
@@ -158,14 +152,14 @@ export class Table {
     return best.predicate === null ? [best] : fitting.filter((index) => partsOf(index) === partsOf(best));
   }
 
-  /** PostgreSQL finds the real one, or says that there is none. */
+  /** A view has no indexes, so this assumes a plain one. ON CONFLICT finds the real one, or fails if there is none. */
   private indexBehindView(columns: readonly string[]): UniqueIndex {
     const parts = columns.map((name) => ({ expression: quote(name), collation: null, equals: '=', less: '<' }));
     const plain = { hasExpressions: false, predicate: null, predicateColumns: [], matchesNulls: false };
     return { name: '', parts, columns, ...plain };
   }
 
-  private misfit(fault: string): never {
+  private doesNotFit(fault: string): never {
     const cause = new UsageError(`tableTarget: the table ${this.plan.table} ${fault}`);
     throw new TargetFailureError('The table does not fit its target', { cause });
   }

@@ -100,7 +100,7 @@ export class Cells {
   readValues(column: FedColumn, values: unknown[], takesBinary: boolean, convert: (position: number) => void): void {
     const { slots, count } = this;
     const { plainForm, isAlwaysGenerated, binaryType } = column;
-    const freeLength = isAlwaysGenerated ? -1 : column.freeLength;
+    const plainLength = plainForm.syntax === Syntax.Text ? plainForm.maxLength : -1;
     const first = column.at * count;
     let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
     let present = 0;
@@ -114,7 +114,7 @@ export class Cells {
       } else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
         slots[first + position] = Slot.Converted;
         binary?.add(value);
-      } else if (typeof value === 'string' && value.length <= freeLength) {
+      } else if (typeof value === 'string' && value.length <= plainLength) {
         slots[first + position] = Slot.Converted;
         this.avoidMarksIn(value);
       } else {

@@ -89,7 +89,7 @@ export class Rows {
     for (const column of table.fed) {
       cells.readColumn(column, takesBinary, (position, member) => {
         const value = text.valueAt(position, member);
-        const isSpelt = column.keepsSpelling && typeof value !== 'string';
+        const isSpelt = !column.ignoresSpelling && typeof value !== 'string';
         const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
         if (fault) this.blame(position, { ...fault, place: member });
       });
@@ -138,7 +138,7 @@ export class Rows {
     const cell = column.convert(value, written);
     if (typeof cell !== 'string') return { rule: cell.rule, member };
     this.cells.setConverted(column, position, cell);
-    if (column.printsInFull) this.countExponents(value);
+    if (column.expandsExponents) this.countExponents(value);
     return undefined;
   }
 

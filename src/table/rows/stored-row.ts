@@ -1,7 +1,8 @@
 // PostgreSQL holds a record to the constraints of a new row before it looks for a conflict. So a partial record for an
 // existing row is first made whole from that row.
 import { quote } from '../../postgres/identifier.js';
-import { type ColumnFacts, isDomain } from '../catalog/describe.js';
+import type { ColumnFacts } from '../catalog/facts.js';
+import { isDomain } from '../values/converter.js';
 import { defaultOf, storedRows } from '../write/expressions.js';
 import type { Source } from '../write/source.js';
 

@@ -6,7 +6,7 @@
 // saved in a variable and the section is undone. The next section starts with one UPDATE that restores those values. The
 // first section is kept, since it holds the row's lock and the steps for other keys, and so is the last.
 import { quote } from '../../postgres/identifier.js';
-import type { ColumnFacts } from '../catalog/describe.js';
+import type { ColumnFacts } from '../catalog/facts.js';
 import { narrowShape, shapeOf } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
 import { joinStored } from '../rows/stored-row.js';

@@ -1,6 +1,6 @@
 // Makes the steps of a script: those that run a statement for a part of the batch, and those that come before and after them.
 import { literal } from '../../postgres/identifier.js';
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import { groupBy, hiddenDefaultsOf, type Shape, shapeOf } from '../catalog/shape.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';

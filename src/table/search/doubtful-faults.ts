@@ -2,7 +2,7 @@
 // takes such faults back. That loses nothing: at least one fault always remains, so the batch is refused. It then comes again,
 // mended by the client or, under `skip`, without the bad records, and the doubtful records are judged then.
 import { detailOf } from '../../store/error-facts.js';
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import type { Fault, Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { KeyRanks } from '../script/key-order.js';

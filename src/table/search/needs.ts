@@ -5,7 +5,7 @@
 // - the record whose row has, so far, the value that it wants in a deferrable unique column.
 // The database compares the values, since it knows when two spellings are the same value.
 import type { RunStatements } from '../../store/tx-lookup.js';
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import { shapeOf } from '../catalog/shape.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';

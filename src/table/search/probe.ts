@@ -2,7 +2,6 @@
 // make of a record. A probe is a query that computes such a value and writes nothing. It runs once for the whole batch, and
 // only if that fails does a script run it for each record, to find those at fault.
 import { UsageError } from '../../internal/usage-error.js';
-import { isDomain } from '../catalog/describe.js';
 import { groupBy, narrowShape } from '../catalog/shape.js';
 import { assertion } from '../catalog/stamp.js';
 import type { FedColumn } from '../catalog/table.js';
@@ -11,7 +10,7 @@ import type { Savepoints } from '../savepoints.js';
 import { mayBeRecordError } from '../script/program.js';
 import { type Part, runScript } from '../script/script.js';
 import { stepMaker } from '../script/steps.js';
-import { isJudged } from '../values/convert.js';
+import { isDomain } from '../values/converter.js';
 import { evaluate } from '../write/expressions.js';
 import { lacksGeneratedKey } from '../write/on-conflict.js';
 import { principalTest, Source } from '../write/source.js';
@@ -39,7 +38,7 @@ const eachAlone = (positions: Part): Part[] => positions.map((position) => [posi
 export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
   const { table, cells } = rows;
   await checkPrincipal(db, rows);
-  for (const column of table.fed.filter((each) => !isJudged(each) || isDomain(each))) {
+  for (const column of table.fed.filter((each) => each.needsProbe || isDomain(each))) {
     // This includes `null`: if a domain refuses it, no trigger gets the chance to replace it.
     const given = rows.sound().filter((position) => cells.has(column, position));
     await runProbe(db, rows, {

@@ -5,7 +5,7 @@
 // 2. The script runs.
 // 3. blame.ts turns each error into a fault of its record, or fails the batch if no record is at fault.
 // 4. doubtful-faults.ts takes back the faults that may only follow from those of other records.
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import { canShareInsert } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';

@@ -1,25 +1,14 @@
-// PostgreSQL reads numbers and times several times faster from its binary format than from text.
-import type { ColumnType } from '../catalog/describe.js';
+// PostgreSQL reads numbers and times several times faster in its binary format than as text. So a column whose values all
+// have a number from the quick path (plain.ts) is sent as one binary array.
 
 export interface BinaryType {
+  /** The type's `oid` in `pg_type`. */
   readonly oid: number;
   /** The bytes of one value. */
-  readonly size: number;
+  readonly size: 2 | 4 | 8;
+  /** Whether a value is a double. Otherwise it is an integer. */
   readonly isFloat: boolean;
 }
-
-const binaryTypes = new Map<string, BinaryType>([
-  ['int2', { oid: 21, size: 2, isFloat: false }],
-  ['int4', { oid: 23, size: 4, isFloat: false }],
-  ['int8', { oid: 20, size: 8, isFloat: false }],
-  ['float8', { oid: 701, size: 8, isFloat: true }],
-  ['date', { oid: 1082, size: 4, isFloat: false }],
-  ['timestamp', { oid: 1114, size: 8, isFloat: false }],
-  ['timestamptz', { oid: 1184, size: 8, isFloat: false }],
-]);
-
-export const binaryTypeOf = ({ scalar, isArray }: ColumnType): BinaryType | undefined =>
-  isArray ? undefined : binaryTypes.get(scalar);
 
 const HEADER_BYTES = 20;
 

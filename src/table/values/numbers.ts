@@ -1,12 +1,14 @@
+// The converters for numbers. They judge a number by its decimal digits, so that none is rounded on the way. Some first try a
+// cheaper test, which passes the common JavaScript numbers without reading their digits.
 import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../json/decimal.js';
 import { isJsonNumber } from '../../json/exact-number.js';
-import { type Converter, Misfit, OUT_OF_RANGE, precisionAndScale, type Reading, ROUNDED } from './misfit.js';
+import { type Converter, Misfit, OUT_OF_RANGE, precisionAndScale, type Reading, ROUNDED } from './converter.js';
 
 const NOT_A_NUMBER = new Misfit('column_number');
 const NOT_AN_INTEGER = new Misfit('column_integer');
 const MAX_INTEGER_DIGITS = 19;
 
-/** Takes a number, or a string in JSON's number syntax. */
+/** Takes a number, or a string in JSON's number syntax, and leaves it to `convert` to judge its digits. */
 function number(convert: (value: Decimal, literal: string) => string | Misfit, misfit = NOT_A_NUMBER): Converter {
   return (value, written) => {
     if (typeof value !== 'string' && !isJsonNumber(value)) return misfit;
@@ -46,7 +48,7 @@ export function numeric(modifier: number): Converter {
   });
   if (scale < 0 || scale > 15) return convert;
 
-  // A double tells apart all decimals of 15 digits, so for these arithmetic can stand in for reading the digits.
+  // No two decimals of up to 15 digits are the same double, so for those, arithmetic can tell whether the value fits.
   const [unit, limit] = [10 ** scale, 10 ** Math.min(precision, 15)];
   return (value) => {
     const units = typeof value === 'number' ? Math.round(value * unit) : Number.NaN;
@@ -54,12 +56,15 @@ export function numeric(modifier: number): Converter {
   };
 }
 
-/** How many places the currency has is for the database to say. */
+/** Only the database knows how many places its currency has, so `losslessTest` checks those. */
 export const money: Converter = number((value, literal) =>
   wholeDigits(value) > MAX_INTEGER_DIGITS ? OUT_OF_RANGE : literal,
 );
 
-/** A fraction becomes the nearest float. A whole number or a key must be that float, printed to some length. */
+/**
+ * A fraction becomes the nearest float, since that is what a float column is for. A whole number or a key must not change:
+ * the float must print as the same number, either in its shortest form or with as many digits as were sent.
+ */
 export function float(round: (double: number) => number, { isKey }: Reading): Converter {
   const convert = number((value, literal) => {
     const stored = round(Number(literal));

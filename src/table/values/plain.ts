@@ -1,11 +1,12 @@
-// Most values are sent in a plain form, which PostgreSQL reads exactly as it stands. This file recognises those from their
-// bytes, without making a string. It never refuses anything: every other value goes to the column's converter.
+// The quick path. Most values arrive in a plain form, such as `42` or `"2026-01-15"`, which PostgreSQL reads exactly as it
+// stands. This file recognises those from the batch's bytes, without making a string or calling a converter.
+//
+// It never refuses a value: whatever is not plain goes to the column's converter. So a plain form may be as narrow as is
+// convenient, but must not include a value that the converter would refuse or change. two-ways.test.js checks that.
 import { Byte } from '../../json/byte.js';
 import { Flag, Kind } from '../../json/kind.js';
-import type { ColumnType } from '../catalog/describe.js';
-import { freeLength } from './convert.js';
-import { MODIFIER_HEADER, precisionAndScale, type Reading } from './misfit.js';
 
+/** Each syntax has a case in `readPlain`. */
 export enum Syntax {
   None,
   Text,
@@ -18,77 +19,53 @@ export enum Syntax {
   Json,
 }
 
-/** Which values of a column are plain. */
+/** Which values of a column are plain. It is data and not a function, so that the loop over a column makes no indirect call. */
 export interface PlainForm {
   readonly syntax: Syntax;
   /** The most bytes of a text, or the most digits before a decimal point. */
   readonly maxLength: number;
   /** The most digits after the point of a number or of seconds. */
   readonly maxPlaces: number;
+  /** Whether the column stores a JavaScript number with a fraction just as it is. */
   readonly takesDoubles: boolean;
 }
 
-export const NOTHING_PLAIN: PlainForm = { syntax: Syntax.None, maxLength: 0, maxPlaces: 0, takesDoubles: false };
+const MICROSECOND_PLACES = 6;
+/** A double holds every whole number of this many digits. */
+const EXACT_DIGITS = 15;
+const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
+
+function form(syntax: Syntax, maxLength = 0, maxPlaces = 0, takesDoubles = false): PlainForm {
+  return { syntax, maxLength, maxPlaces, takesDoubles };
+}
+
+export const NOTHING_PLAIN: PlainForm = form(Syntax.None);
+
+/** The plain forms from which column-types.ts chooses. */
+export const plain = {
+  text: (maxLength: number): PlainForm => form(Syntax.Text, maxLength),
+  decimal: (digits: number, places: number): PlainForm => form(Syntax.Decimal, digits, places),
+  double: (digits: number, places: number): PlainForm => form(Syntax.Decimal, digits, places, true),
+  boolean: form(Syntax.Boolean),
+  uuid: form(Syntax.Uuid),
+  json: form(Syntax.Json),
+  date: form(Syntax.Date),
+  timestamp: (modifier: number): PlainForm => form(Syntax.Timestamp, 0, modifier < 0 ? MICROSECOND_PLACES : modifier),
+  timestamptz: (modifier: number): PlainForm =>
+    form(Syntax.Timestamptz, 0, modifier < 0 ? MICROSECOND_PLACES : modifier),
+};
 
 /** What `readPlain` gives for a value that is plain, but has no number that a double holds exactly. */
 const NO_NUMBER = Infinity;
 const NOT_PLAIN = Number.NaN;
-
-const MICROSECOND_PLACES = 6;
-const EXACT_DIGITS = 15;
-const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
-
-export function plainFormOf(type: ColumnType, { isKey }: Reading): PlainForm {
-  const form = (syntax: Syntax, maxLength = 0, maxPlaces = 0): PlainForm => ({
-    syntax,
-    maxLength,
-    maxPlaces,
-    takesDoubles: type.scalar === 'float8',
-  });
-  const { scalar, modifier } = type;
-  const places = modifier < 0 ? MICROSECOND_PLACES : modifier;
-  if (freeLength(type) >= 0) return form(Syntax.Text, freeLength(type));
-  switch (type.isArray ? '' : scalar) {
-    case 'int2':
-      return form(Syntax.Decimal, 4);
-    case 'int4':
-      return form(Syntax.Decimal, 9);
-    case 'int8':
-      return form(Syntax.Decimal, 18);
-    case 'numeric': {
-      const [precision, scale] = modifier < MODIFIER_HEADER ? [200, 100] : precisionAndScale(modifier);
-      return scale < 0 ? NOTHING_PLAIN : form(Syntax.Decimal, Math.min(precision - scale, 100), Math.min(scale, 100));
-    }
-    // A float holds every whole number of so many digits, and rounds a fraction, which it may not do to a key.
-    case 'float4':
-      return form(Syntax.Decimal, 7, isKey ? 0 : 30);
-    case 'float8':
-      return form(Syntax.Decimal, EXACT_DIGITS, isKey ? 0 : 100);
-    case 'bool':
-      return form(Syntax.Boolean);
-    case 'uuid':
-      return form(Syntax.Uuid);
-    case 'date':
-      return form(Syntax.Date);
-    case 'timestamp':
-      return form(Syntax.Timestamp, 0, places);
-    case 'timestamptz':
-      return form(Syntax.Timestamptz, 0, places);
-    case 'json':
-    case 'jsonb':
-      return form(Syntax.Json);
-    default:
-      return NOTHING_PLAIN;
-  }
-}
 
 /** How many bytes to leave out at each end of a value: the quotes of a string, unless the column takes JSON. */
 export const quotesOf = ({ syntax }: PlainForm, flags: number): number =>
   Number((flags & Flag.KindBits) === Kind.String && syntax !== Syntax.Json);
 
 /**
- * Reads a value that is not null, from `start` to `end` without its quotes. Gives NaN unless it is plain. Otherwise it gives
- * the number that PostgreSQL keeps for it, which for a date is days and for a time microseconds since 2000, or `NO_NUMBER`.
+ * Reads a value that is not null, from `start` to `end` without its quotes. If the value is not plain, it gives `NOT_PLAIN`.
+ * Otherwise it gives the number that binary.ts can send for the value, or `NO_NUMBER` if there is none.
  */
 export function readPlain(form: PlainForm, flags: number, bytes: Uint8Array, start: number, end: number): number {
   const kind = flags & Flag.KindBits;
@@ -114,7 +91,7 @@ export function readPlain(form: PlainForm, flags: number, bytes: Uint8Array, sta
   }
 }
 
-/** Whether a number of an object is plain: it is not too large, and either it is whole or its column is a `float8`. */
+/** The quick path for a number that is already parsed. It is plain if it is not too large, and whole or for a `float8`. */
 export function isPlainNumber({ syntax, maxLength, takesDoubles }: PlainForm, value: number): boolean {
   if (syntax !== Syntax.Decimal || !(Math.abs(value) < (POWERS_OF_TEN[Math.min(maxLength, EXACT_DIGITS)] ?? 0)))
     return false;
@@ -123,7 +100,7 @@ export function isPlainNumber({ syntax, maxLength, takesDoubles }: PlainForm, va
 
 const isDigit = (byte: number): boolean => byte >= Byte.Zero && byte <= Byte.Nine;
 
-/** JSON's syntax for a number, without an exponent. */
+/** Reads a number in JSON's syntax, without an exponent. */
 function readDecimal({ maxLength, maxPlaces }: PlainForm, bytes: Uint8Array, start: number, end: number): number {
   const first = bytes[start] === Byte.Minus ? start + 1 : start;
   let point = end;
@@ -157,7 +134,7 @@ function isUuid(bytes: Uint8Array, start: number, end: number): boolean {
   return true;
 }
 
-/** Gives a number far below zero for anything but two digits. */
+/** Reads two digits. For anything else it gives a number so far below zero that the caller's check of the range fails. */
 function twoDigits(bytes: Uint8Array, at: number): number {
   const tens = bytes[at] as number;
   const ones = bytes[at + 1] as number;
@@ -168,6 +145,7 @@ const DATE_LENGTH = '2026-01-15'.length;
 const DAYS_BEFORE_MONTH = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
 const leapDaysUpTo = (year: number): number => (year >> 2) - ((year / 100) | 0) + ((year / 400) | 0);
 
+/** Reads `2026-01-15` as the days since the start of 2000, which is how PostgreSQL keeps a date. */
 function readDate(bytes: Uint8Array, at: number): number {
   const year = 100 * twoDigits(bytes, at) + twoDigits(bytes, at + 2);
   const month = twoDigits(bytes, at + 5);
@@ -180,7 +158,7 @@ function readDate(bytes: Uint8Array, at: number): number {
   return 365 * (year - 2000) + leapDaysUpTo(month > 2 ? year : year - 1) - leapDaysUpTo(1999) + before + day - 1;
 }
 
-/** The minutes of `09:30`, or NaN. */
+/** Reads `09:30` as a number of minutes. */
 function readClock(bytes: Uint8Array, at: number, maxHours: number): number {
   const hours = twoDigits(bytes, at);
   const minutes = twoDigits(bytes, at + 3);
@@ -190,7 +168,10 @@ function readClock(bytes: Uint8Array, at: number, maxHours: number): number {
 
 const SECONDS_END = '2026-01-15T09:30:00'.length;
 
-/** `2026-01-15T09:30:00.123`, and then `Z`, or else an offset such as `+01:00` for a `timestamptz` and none for a `timestamp`. */
+/**
+ * Reads `2026-01-15T09:30:00.123Z` as the microseconds since the start of 2000. Instead of the `Z`, a `timestamptz` may have an
+ * offset such as `+01:00`, and a `timestamp` may have nothing. Since `NOT_PLAIN` is NaN, it passes through the arithmetic.
+ */
 function readTimestamp({ syntax, maxPlaces }: PlainForm, bytes: Uint8Array, start: number, end: number): number {
   if (end - start < SECONDS_END) return NOT_PLAIN;
   const gap = bytes[start + DATE_LENGTH];

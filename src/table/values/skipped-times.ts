@@ -13,7 +13,7 @@ export function skippedTimesOf(timeZone: string): (localTime: string) => boolean
     return (sign === '+' ? 1000 : -1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
   }
 
-  // Asking for an offset takes microseconds, and on nearly all days it does not change.
+  // `offsetAt` is slow, and on nearly all days the offset does not change. So the offsets before and after each day are kept.
   const offsetsAround = new Map<number, readonly number[]>();
   return (localTime) => {
     const onTheClock = Date.parse(`${localTime.slice(0, 10)}T${localTime.slice(11, 19) || '00:00'}Z`);
@@ -21,6 +21,7 @@ export function skippedTimesOf(timeZone: string): (localTime: string) => boolean
     if (offsetsAround.size > MAX_KNOWN_DAYS) offsetsAround.clear();
     const offsets = offsetsAround.get(midnight) ?? [offsetAt(midnight - DAY_MS), offsetAt(midnight + 2 * DAY_MS)];
     offsetsAround.set(midnight, offsets);
+    // The time exists if, read with one of the two offsets, it is an instant at which the zone has that offset.
     return offsets[0] !== offsets[1] && offsets.every((offset) => offsetAt(onTheClock - offset) !== offset);
   };
 }

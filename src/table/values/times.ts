@@ -1,5 +1,6 @@
-// Only spellings that mean the same under every DateStyle, IntervalStyle and TimeZone reach PostgreSQL.
-import { type Converter, Misfit, type Reading, ROUNDED } from './misfit.js';
+// The converters for dates, times and intervals. They take only spellings that PostgreSQL reads in the same way under every
+// DateStyle, IntervalStyle and TimeZone. Each has one pattern for what it takes, and further ones only to say what is wrong.
+import { type Converter, Misfit, type Reading, ROUNDED } from './converter.js';
 import { skippedTimesOf } from './skipped-times.js';
 
 const NOT_A_DATE = new Misfit('column_date_format');
@@ -20,7 +21,7 @@ function placesAllowed(modifier: number, { isKey }: Reading): number | undefined
   return isKey ? MICROSECONDS : undefined;
 }
 
-/** A time of day with at most so many places, not counting zeros at the end. */
+/** The pattern for a time of day whose seconds have at most so many places, not counting zeros at the end. */
 function clock(places?: number): string {
   const fraction = places === undefined ? '\\d{1,30}' : `(?=\\d)\\d{0,${places}}0{0,30}`;
   return `(?:[01]\\d|2[0-3]):[0-5]\\d(?::[0-5]\\d(?:\\.${fraction})?)?`;
@@ -30,18 +31,19 @@ const timeOfDay = (places?: number): string => `(?:${clock(places)}|24:00:00)`;
 const whole = (pattern: string): RegExp => new RegExp(`^(?:${pattern})$`, 'i');
 const INFINITE = whole('-?infinity');
 
-/** For text that starts with a `DATE`. Days up to the 28th are in every month. */
+/** Whether the month has the day, for a text that starts with a `DATE`. */
 function isRealDay(text: string): boolean {
   const day = 10 * Number(text[8]) + Number(text[9]);
   return day <= 28 || day <= new Date(Date.UTC(Number(text.slice(0, 4)), Number(text.slice(5, 7)), 0)).getUTCDate();
 }
 
-/** Gives the misfit of the first pattern that matches. */
+/** Makes a function that says what is wrong with a value: the misfit of the first pattern that matches, or `otherwise`. */
 function diagnosis(otherwise: Misfit, ...faults: [pattern: string, misfit: Misfit][]): (value: unknown) => Misfit {
   const tests = faults.map(([pattern, misfit]) => ({ shape: whole(pattern), misfit }));
   return (value) => (typeof value === 'string' && tests.find(({ shape }) => shape.test(value))?.misfit) || otherwise;
 }
 
+/** Takes infinity, and a text that matches the pattern and starts with a real day. Other strings go to `otherwise`. */
 function dated(pattern: string, malformed: Misfit, otherwise: Converter): Converter {
   const shape = whole(pattern);
   return (value) => {
@@ -51,13 +53,14 @@ function dated(pattern: string, malformed: Misfit, otherwise: Converter): Conver
   };
 }
 
-/** PostgreSQL drops a time from a date and an offset from a `timestamp`, so both must be zero. */
+/** PostgreSQL would drop a time from a date, so the time must be midnight. */
 export const date: Converter = dated(
   `${DATE}(?:[T ]00:00(?::00(?:\\.0{1,30})?)?${ZERO_OFFSET}?)?`,
   NOT_A_DATE,
   () => NOT_A_DATE,
 );
 
+/** PostgreSQL would drop an offset from a `timestamp`, so the offset must be zero. */
 export function timestamp(modifier: number, reading: Reading): Converter {
   const places = placesAllowed(modifier, reading);
   const misfit = diagnosis(
@@ -68,6 +71,7 @@ export function timestamp(modifier: number, reading: Reading): Converter {
   return dated(`${DATE}(?:[T ]${clock(places)}${ZERO_OFFSET}?)?`, NOT_A_TIMESTAMP, misfit);
 }
 
+/** Takes a time with an offset. With the option `timeZone`, it also takes one without, and adds the zone's name to it. */
 export function timestamptz(modifier: number, reading: Reading): Converter {
   const { timeZone, isKey } = reading;
   const places = placesAllowed(modifier, reading);
@@ -101,11 +105,12 @@ export function time(modifier: number, reading: Reading, hasOffset: boolean): Co
 const MAX_INTERVAL_LENGTH = 200;
 const ISO_DURATION = /^P(?!$)(-?\d+Y)?(-?\d+M)?(-?\d+W)?(-?\d+D)?(T(?!$)(-?\d+H)?(-?\d+M)?(-?\d+(\.\d+)?S)?)?$/;
 const amount = (unit: string): string => `(?:\\+?(-?\\d+) ${unit}s?(?:,? (?!$)|$))?`;
-/** As PostgreSQL prints an interval by default, and as Python prints a `timedelta`. */
+/** This is how PostgreSQL prints an interval by default, and how Python prints a `timedelta`. */
 const PRINTED_DURATION = new RegExp(
   `^(?!$)${amount('year')}${amount('mon')}${amount('day')}(?:\\+?(-?)(\\d+):([0-5]\\d):([0-5]\\d(?:\\.\\d+)?))?$`,
 );
 
+/** Gives the duration in ISO 8601, since IntervalStyle decides what a minus sign covers in the printed form. */
 const duration: Converter = (value) => {
   if (typeof value !== 'string' || value.length > MAX_INTERVAL_LENGTH) return NOT_AN_INTERVAL;
   if (ISO_DURATION.test(value) || INFINITE.test(value)) return value;

@@ -2,7 +2,7 @@
 import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
 import { literal } from '../../postgres/identifier.js';
 import type { ShortcutSender, Statement } from '../../store/shortcut.js';
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import { canShareInsert } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';

@@ -1,6 +1,6 @@
 // SQL that applies the table's own defaults and indexes to rows that are not in it yet.
 import { quote } from '../../postgres/identifier.js';
-import type { ColumnFacts, UniqueIndex } from '../catalog/describe.js';
+import type { ColumnFacts, UniqueIndex } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
 
 /** Gives SQL for the value of a column, by its name. */

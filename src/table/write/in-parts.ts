@@ -2,7 +2,7 @@
 // search names the bad records. Either all the records are written or none is.
 import { TransientError } from '../../internal/transient-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
-import type { Constraint } from '../catalog/describe.js';
+import type { Constraint } from '../catalog/facts.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { runScriptGivingWay } from '../script/give-way.js';

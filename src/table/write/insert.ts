@@ -2,7 +2,7 @@
 
 import { quote } from '../../postgres/identifier.js';
 import type { ShortcutSender, Statement } from '../../store/shortcut.js';
-import type { ColumnFacts } from '../catalog/describe.js';
+import type { ColumnFacts } from '../catalog/facts.js';
 import { loosened, type Shape, shapeOf } from '../catalog/shape.js';
 import { assertion } from '../catalog/stamp.js';
 import type { Table } from '../catalog/table.js';

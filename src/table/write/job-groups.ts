@@ -3,7 +3,7 @@
 import type { Statement } from '../../postgres/driver/driver.js';
 import { withStatements } from '../../store/tx-lookup.js';
 import type { Writer } from '../../store/writer.js';
-import type { Description } from '../catalog/describe.js';
+import type { TableFacts } from '../catalog/facts.js';
 import type { KnownTables } from '../catalog/known-tables.js';
 import { Savepoints } from '../savepoints.js';
 
@@ -21,7 +21,7 @@ export function groupOpenerOf(tables: KnownTables): Writer['openGroup'] {
 }
 
 /** Whether the fate of a row may depend on the later rows of its statement, as that of a child on its parent's. */
-function mayRowsSeeEachOther({ kind, hasTriggers, hasRules, hasRowSecurity, constraints }: Description): boolean {
+function mayRowsSeeEachOther({ kind, hasTriggers, hasRules, hasRowSecurity, constraints }: TableFacts): boolean {
   const isTable = kind === 'r' || kind === 'p';
   return !isTable || hasTriggers || hasRules || hasRowSecurity || constraints.some(({ references }) => references);
 }

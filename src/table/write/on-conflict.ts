@@ -1,5 +1,5 @@
 import { quote } from '../../postgres/identifier.js';
-import type { UniqueIndex } from '../catalog/describe.js';
+import type { UniqueIndex } from '../catalog/facts.js';
 import { merged } from '../rows/stored-row.js';
 import { columnsOf, type Values } from './expressions.js';
 import type { Source } from './source.js';

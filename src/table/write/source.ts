@@ -1,12 +1,13 @@
 // The SQL that turns parameters into typed rows. Each column travels as one list, or for a single record as one value.
 import type { Parameter } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
-import { type ColumnFacts, isDomain } from '../catalog/describe.js';
+import type { ColumnFacts } from '../catalog/facts.js';
 import type { Shape } from '../catalog/shape.js';
 import { assertion, PLACE, stampOf, TABLE_CHANGED } from '../catalog/stamp.js';
 import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { losslessTest, valueOfText } from '../values/convert.js';
+import { losslessTest, valueOfText } from '../values/casts.js';
+import { isDomain } from '../values/converter.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 
 /** Gives a parameter for the records at some positions. */
