@@ -2,8 +2,9 @@
 // existing row is first made whole from that row.
 import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
+import type { Table } from '../catalog/table.js';
 import { isDomain } from '../values/converter.js';
-import { defaultOf, storedRows } from '../write/expressions.js';
+import { defaultOf, storedRows, type Values } from '../write/expressions.js';
 import type { Source } from '../write/source.js';
 
 /** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
@@ -26,24 +27,32 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
   });
 }
 
-/** Joins each record of `sent` to the row that has its key, as `old`. */
+/** SQL for whether `joinStored` has found a row. */
+export const IS_STORED = 'old.is_stored';
+
+/** `joinStored` gives the columns other names, so that a name of the table's never meets one of ours in the same query. */
+const aliasOf = (table: Table, name: string): string => `old${table.facts.columns.indexOf(table.column(name))}`;
+
+/** The values of the row that `joinStored` has found. */
+export function oldValues(table: Table): Values {
+  return (name) => `old.${aliasOf(table, name)}`;
+}
+
+/** Joins each record of `sent` to these columns of the stored row that has its key, if there is one. */
 export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
-  const names = columns.map(({ name }) => `, ${quote(name)}`).join('');
+  const selected = columns.map(({ name }) => `, ${quote(name)} AS ${aliasOf(source.table, name)}`).join('');
   return `LEFT JOIN LATERAL (
-    SELECT true AS etl_found${names} FROM ${storedRows(source.table)} AS stored
+    SELECT true AS is_stored${selected} FROM ${storedRows(source.table)} AS stored
     WHERE ${source.finds(source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
 }
 
-/** A column's value for a record, once that is made whole from `old`. */
+/** SQL for a column's value once the record has been completed from the row that `joinStored` has found. */
 export function completed(source: Source, column: ColumnFacts): string {
-  const old = `old.${quote(column.name)}`;
+  const old = oldValues(source.table)(column.name);
   if (column.name === source.table.plan.jsonColumn) {
-    return `CASE WHEN old.etl_found THEN ${merged(column, old, 'sent.etl_json')} ELSE sent.etl_json END`;
+    return `CASE WHEN ${IS_STORED} THEN ${merged(column, old, 'sent.etl_json')} ELSE sent.etl_json END`;
   }
-  return source.given(
-    column,
-    `CASE WHEN old.etl_found THEN ${old}::${column.unmodified} ELSE ${defaultOf(column)} END`,
-  );
+  return source.given(column, `CASE WHEN ${IS_STORED} THEN ${old}::${column.unmodified} ELSE ${defaultOf(column)} END`);
 }
 
 /** A JSON column with the top-level members of a record laid over it. */

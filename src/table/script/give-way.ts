@@ -9,7 +9,7 @@ import { sqlStateOf } from '../../store/error-facts.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
 import { narrowShape } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import { joinStored } from '../rows/stored-row.js';
+import { IS_STORED, joinStored } from '../rows/stored-row.js';
 import { keyOrder } from '../write/expressions.js';
 import type { Source } from '../write/source.js';
 import { inKeyOrder, type KeyRanks } from './key-order.js';
@@ -44,7 +44,7 @@ function lockExistingRows(rows: Rows, keys: KeyRanks): Step[] {
   if (!index || rows.table.updated.length === 0) return [];
   const lock = (source: Source): string => {
     const sorted = `(SELECT * FROM ${source.sql} AS sent ORDER BY ${keyOrder(index, source.proposed)})`;
-    const query = `SELECT count(old.etl_found) FROM ${sorted} AS sent ${joinStored(source, [], 'FOR NO KEY UPDATE')}`;
+    const query = `SELECT count(${IS_STORED}) FROM ${sorted} AS sent ${joinStored(source, [], 'FOR NO KEY UPDATE')}`;
     return execute(source, query, 'INTO etl_new');
   };
   const positions = inKeyOrder([...keys.keys()], keys);

@@ -9,7 +9,7 @@ import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
 import { narrowShape, shapeOf } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import { joinStored } from '../rows/stored-row.js';
+import { IS_STORED, joinStored, oldValues } from '../rows/stored-row.js';
 import { storedRows, type Values } from '../write/expressions.js';
 import type { Source } from '../write/source.js';
 import type { KeyRanks } from './key-order.js';
@@ -56,7 +56,7 @@ export function withoutOldVersions(rows: Rows, steps: readonly Step[], keys: Key
  * which copies a large value where the variable would otherwise point into storage that is about to be undone.
  */
 function saveRow(source: Source, changed: readonly ColumnFacts[]): string {
-  const values = ['etl_found', ...changed.map(({ name }) => name)].map((name) => `old.${quote(name)}`);
+  const values = [IS_STORED, ...changed.map(({ name }) => oldValues(source.table)(name))];
   const row = `SELECT ROW(${values}) AS whole FROM ${source.sql} AS sent ${joinStored(source, changed)} OFFSET 0`;
   return executeWithNewPlan(source, `SELECT (whole).* FROM (${row}) AS copied`, 'INTO etl_row');
 }

@@ -9,10 +9,10 @@ import type { Constraint } from '../catalog/facts.js';
 import { shapeOf } from '../catalog/shape.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { completed, joinStored } from '../rows/stored-row.js';
+import { completed, joinStored, oldValues } from '../rows/stored-row.js';
 import { type KeyRanks, readPairs } from '../script/key-order.js';
 import type { Part } from '../script/script.js';
-import { columnsOf, type Values } from '../write/expressions.js';
+import type { Values } from '../write/expressions.js';
 import { Source } from '../write/source.js';
 
 /** By position, the records that may have to be written before this one, or together with it. */
@@ -75,7 +75,7 @@ function holdersQuery(source: Source, { columns, references }: Constraint): stri
   const afterWrite: Values = (name) =>
     isUpsert && !table.column(name).generatedFrom ? completed(source, table.column(name)) : source.proposed(name);
   const wanted = columns.map(afterWrite);
-  const held = references ? references.map(afterWrite) : columns.map(columnsOf('old'));
+  const held = references ? references.map(afterWrite) : columns.map(oldValues(table));
 
   // A trigger may tidy the text of a key, so with a trigger the values also match in another case or with spaces around them.
   const tidied = (value: string, at: number): string =>
