@@ -1,5 +1,5 @@
 import type { Deadline } from '../internal/deadline.js';
-import type { Shortcut, ShortcutSender } from './shortcut.js';
+import type { Shortcut, ShortcutStore } from './shortcut.js';
 
 /**
  * Runs inside a transaction, and may give a result to commit with it. The result is well-formed text without U+0000.
@@ -9,7 +9,7 @@ export interface Work<Tx> {
   /** A store that has sent the `shortcut` in vain passes the database's error. */
   (tx: Tx, deadline: Deadline, shortcutError?: unknown): Promise<string | undefined>;
   /** A PostgreSQL store may send this statement in place of running the work. Any other store ignores it. */
-  shortcut?: ((sender: ShortcutSender) => Shortcut | undefined) | undefined;
+  shortcut?: ((store: ShortcutStore) => Shortcut | undefined) | undefined;
 }
 
 /** What is known of a key before its work runs. Hashes are SHA-256 in hex. */

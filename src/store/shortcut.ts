@@ -16,7 +16,7 @@ export interface Statement {
 }
 
 /** The store that is going to send a shortcut. */
-export interface ShortcutSender {
+export interface ShortcutStore {
   /** The quoted schema of the store's functions, which the statement may call. */
   readonly schema: string;
   readonly keyHash: string | undefined;

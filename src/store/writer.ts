@@ -2,7 +2,7 @@
 // brings its own, which reads a batch in the form that it already has.
 import type { Records } from '../records/forms.js';
 import type { OnInvalid } from '../records/types.js';
-import type { Shortcut, ShortcutSender } from './shortcut.js';
+import type { Shortcut, ShortcutStore } from './shortcut.js';
 import type { TargetContext } from './target.js';
 
 /** Records that have passed every rule, and whose they are. */
@@ -26,7 +26,7 @@ export interface Writer {
   /** Whether what a row holds in the end may depend on the order of the batches. */
   readonly mayOverwriteNewer: boolean;
   /** The one statement that does all that `write` would, where there is one. */
-  shortcut?(input: WriterInput, sender: ShortcutSender): Shortcut | undefined;
+  shortcut?(input: WriterInput, store: ShortcutStore): Shortcut | undefined;
   /**
    * Set where the target only adds a row for each record, so that several jobs may share a transaction. It readies that
    * transaction, and tells how to write them so that each fares as it would alone.

@@ -3,19 +3,19 @@
 import { isRefusedByDatabase } from '../postgres/driver/classify.js';
 import { EtlProblem } from '../problems/problem.js';
 import { receipt } from '../store/receipt.js';
-import type { Shortcut, ShortcutSender } from '../store/shortcut.js';
+import type { Shortcut, ShortcutStore } from '../store/shortcut.js';
 import { withStatements } from '../store/tx-lookup.js';
 import type { WriterInput } from '../store/writer.js';
 import { KnownTables } from './catalog/known-tables.js';
 import type { TablePlan } from './options.js';
-import { refusalOf } from './refusal.js';
+import { refusalOf } from './rows/faults.js';
 import { Rows } from './rows/rows.js';
 import { Savepoints } from './savepoints.js';
 import { probeValues } from './search/probe.js';
+import { insertsAll } from './statement/insert.js';
 import { oneStatement, writeAtOnce } from './write/at-once.js';
 import { countsOf, type TableCounts } from './write/counts.js';
 import { writeInParts } from './write/in-parts.js';
-import { insertsAll } from './write/insert.js';
 
 export class TableWriter {
   readonly tables: KnownTables;
@@ -25,10 +25,10 @@ export class TableWriter {
   }
 
   /** The statement that writes the whole batch, if the table is as it was and no record is bad. */
-  shortcut(input: WriterInput, sender: ShortcutSender): Shortcut | undefined {
+  shortcut(input: WriterInput, store: ShortcutStore): Shortcut | undefined {
     const table = input.records.count > 0 && !this.lacksPrincipal(input) && this.tables.guess(input.principal);
-    const rows = table && new Rows(table, input, sender.takesBinary);
-    const statement = rows && oneStatement(rows, sender);
+    const rows = table && new Rows(table, input, store.takesBinary);
+    const statement = rows && oneStatement(rows, store);
     if (!statement) return undefined;
     return { statement, result: insertsAll(table) ? JSON.stringify(countsOf(rows.count)) : undefined };
   }

@@ -60,7 +60,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     check: check && ((input, { tx }) => table.check(input, tx)),
     takesObjects: false,
     mayOverwriteNewer: plan.onConflict !== undefined && !plan.onConflict.newerBy,
-    shortcut: (input, sender) => table.shortcut(input, sender),
+    shortcut: (input, store) => table.shortcut(input, store),
     openGroup: plan.onConflict ? undefined : groupOpenerOf(table.tables),
   };
   return Object.assign(target, check && { check }, { writer });

@@ -7,11 +7,11 @@
 import { GaveWayError } from '../../internal/transient-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
-import { narrowShape } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import { IS_STORED, joinStored } from '../rows/stored-row.js';
-import { keyOrder } from '../write/expressions.js';
-import type { Source } from '../write/source.js';
+import { keyOrder } from '../statement/expressions.js';
+import { narrowShape } from '../statement/shape.js';
+import type { Source } from '../statement/source.js';
+import { IS_STORED, joinStored } from '../statement/stored-row.js';
 import { inKeyOrder, type KeyRanks } from './key-order.js';
 import { cutInOrder } from './parts.js';
 import type { OnError } from './program.js';

@@ -2,10 +2,10 @@
 // does that with ORDER BY. A script needs the order beforehand, and asks the database for it, since only the database knows
 // how the keys sort and when two spellings are the same key.
 import type { RunStatements } from '../../store/tx-lookup.js';
-import { narrowShape } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import { keyOrder } from '../write/expressions.js';
-import { Source } from '../write/source.js';
+import { keyOrder } from '../statement/expressions.js';
+import { narrowShape } from '../statement/shape.js';
+import { Source } from '../statement/source.js';
 import type { Part } from './script.js';
 
 /** By position, the rank of the record's key. Records with the same key have the same rank. It is empty without `onConflict`. */

@@ -7,11 +7,11 @@
 // first section is kept, since it holds the row's lock and the steps for other keys, and so is the last.
 import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
-import { narrowShape, shapeOf } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
-import { IS_STORED, joinStored, oldValues } from '../rows/stored-row.js';
-import { storedRows, type Values } from '../write/expressions.js';
-import type { Source } from '../write/source.js';
+import { storedRows, type Values } from '../statement/expressions.js';
+import { narrowShape, shapeOf } from '../statement/shape.js';
+import type { Source } from '../statement/source.js';
+import { IS_STORED, joinStored, oldValues } from '../statement/stored-row.js';
 import type { KeyRanks } from './key-order.js';
 import { KEEP_SECTION, UNDO_SECTION } from './program.js';
 import type { Step } from './script.js';

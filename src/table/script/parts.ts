@@ -1,8 +1,9 @@
 // Cuts a batch that one INSERT cannot write into parts that one INSERT each can. There are three reasons to cut: a statement
 // can change a row only once, it must name a column with a hidden default for all its records or for none, and one that
 // names the partitions to read must be short.
-import { groupBy, hiddenDefaultsOf } from '../catalog/shape.js';
+
 import type { Rows } from '../rows/rows.js';
+import { groupBy, hiddenDefaultsOf } from '../statement/shape.js';
 import { inKeyOrder, type KeyRanks } from './key-order.js';
 import { VERSIONS_IN_A_SECTION } from './old-versions.js';
 import type { Part } from './script.js';

@@ -1,11 +1,11 @@
 // Makes the steps of a script: those that run a statement for a part of the batch, and those that come before and after them.
 import { literal } from '../../postgres/identifier.js';
 import type { Constraint } from '../catalog/facts.js';
-import { groupBy, hiddenDefaultsOf, type Shape, shapeOf } from '../catalog/shape.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { COUNTS, countingInsert, plainInsert } from '../write/insert.js';
-import { Source, stampTest } from '../write/source.js';
+import { COUNTS, countingInsert, plainInsert } from '../statement/insert.js';
+import { groupBy, hiddenDefaultsOf, type Shape, shapeOf } from '../statement/shape.js';
+import { Source, stampTest } from '../statement/source.js';
 import { OWN_STATEMENT } from './program.js';
 import type { Part, Step } from './script.js';
 

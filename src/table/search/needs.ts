@@ -6,14 +6,14 @@
 // The database compares the values, since it knows when two spellings are the same value.
 import type { RunStatements } from '../../store/tx-lookup.js';
 import type { Constraint } from '../catalog/facts.js';
-import { shapeOf } from '../catalog/shape.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { completed, joinStored, oldValues } from '../rows/stored-row.js';
 import { type KeyRanks, readPairs } from '../script/key-order.js';
 import type { Part } from '../script/script.js';
-import type { Values } from '../write/expressions.js';
-import { Source } from '../write/source.js';
+import type { Values } from '../statement/expressions.js';
+import { shapeOf } from '../statement/shape.js';
+import { Source } from '../statement/source.js';
+import { completed, joinStored, oldValues } from '../statement/stored-row.js';
 
 /** By position, the records that may have to be written before this one, or together with it. */
 export type Needs = ReadonlyMap<number, readonly number[]>;

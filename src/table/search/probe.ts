@@ -2,7 +2,6 @@
 // make of a record. A probe is a query that computes such a value and writes nothing. It runs once for the whole batch, and
 // only if that fails does a script run it for each record, to find those at fault.
 import { UsageError } from '../../internal/usage-error.js';
-import { groupBy, narrowShape } from '../catalog/shape.js';
 import { assertion } from '../catalog/stamp.js';
 import type { FedColumn } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
@@ -10,10 +9,11 @@ import type { Savepoints } from '../savepoints.js';
 import { mayBeRecordError } from '../script/program.js';
 import { type Part, runScript } from '../script/script.js';
 import { stepMaker } from '../script/steps.js';
+import { evaluate } from '../statement/expressions.js';
+import { lacksGeneratedKey } from '../statement/on-conflict.js';
+import { groupBy, narrowShape } from '../statement/shape.js';
+import { principalTest, Source } from '../statement/source.js';
 import { isDomain } from '../values/converter.js';
-import { evaluate } from '../write/expressions.js';
-import { lacksGeneratedKey } from '../write/on-conflict.js';
-import { principalTest, Source } from '../write/source.js';
 
 interface Probe {
   /** The records to judge. Those of one part have the same values, so the first stands for all. */

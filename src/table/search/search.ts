@@ -6,7 +6,6 @@
 // 3. blame.ts turns each error into a fault of its record, or fails the batch if no record is at fault.
 // 4. doubtful-faults.ts takes back the faults that may only follow from those of other records.
 import type { Constraint } from '../catalog/facts.js';
-import { canShareInsert } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { runScriptGivingWay } from '../script/give-way.js';
@@ -14,6 +13,7 @@ import { inKeyOrder, type KeyRanks } from '../script/key-order.js';
 import { withoutOldVersions } from '../script/old-versions.js';
 import { type Part, runScript, type ScriptOutcome, type Step, type StepError } from '../script/script.js';
 import { framed, insertStepMaker, insertText, setConstraints } from '../script/steps.js';
+import { canShareInsert } from '../statement/shape.js';
 import { blameRecords } from './blame.js';
 import { forgetDoubtfulFaults } from './doubtful-faults.js';
 import { findNeeds, type Needs } from './needs.js';

@@ -1,24 +1,24 @@
 // The usual way to write a batch: one INSERT for all its records.
 import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
 import { literal } from '../../postgres/identifier.js';
-import type { ShortcutSender, Statement } from '../../store/shortcut.js';
+import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { Constraint } from '../catalog/facts.js';
-import { canShareInsert } from '../catalog/shape.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { checkConstraints } from '../script/steps.js';
+import { insertStatement } from '../statement/insert.js';
+import { canShareInsert } from '../statement/shape.js';
 import { countsOf, type TableCounts } from './counts.js';
-import { insertStatement } from './insert.js';
 
 /** Gives the statement that writes the whole batch, or `undefined` if it is already plain that no one statement can. */
-export function oneStatement(rows: Rows, sender?: ShortcutSender): Statement | undefined {
+export function oneStatement(rows: Rows, store?: ShortcutStore): Statement | undefined {
   const { table } = rows;
   if (rows.faults.size > 0 || !rows.fitsPrincipal) return undefined;
   // Only a script can count the rows that a rule lets through, or tell PostgreSQL which partitions to read.
   if (table.facts.hasRules || table.prunedBy.length > 0) return undefined;
   const positions = rows.sound();
   if (repeatsKey(rows, positions) || !canShareInsert(rows, positions)) return undefined;
-  return insertStatement(rows, positions, sender);
+  return insertStatement(rows, positions, store);
 }
 
 /** Gives the counts, or the error with which the database refused the one statement, or neither if there is no such statement. */

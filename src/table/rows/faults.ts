@@ -1,5 +1,5 @@
-import { EtlProblem, pointerTo } from '../problems/problem.js';
-import type { Fault } from './rows/rows.js';
+import { EtlProblem, pointerTo } from '../../problems/problem.js';
+import type { Fault } from './rows.js';
 
 /** The 422 that names these records, in their order. Its `cause` is the first that any of the faults has. */
 export function refusalOf(faults: ReadonlyMap<number, Fault>): EtlProblem {

@@ -1,10 +1,10 @@
 import { quote } from '../../postgres/identifier.js';
 import type { UniqueIndex } from '../catalog/facts.js';
-import { merged } from '../rows/stored-row.js';
 import { columnsOf, type Values } from './expressions.js';
 import type { Source } from './source.js';
+import { merged } from './stored-row.js';
 
-/** The clause, for a table that is called `stored` and records in `etl_sent`. */
+/** The clause, for a table that is called `stored` and records in `"etl.sent"`. */
 export function onConflict(source: Source, index: UniqueIndex): string {
   const { table, shape, mixed } = source;
   const predicates = table.keyIndexes.flatMap(({ predicate }) => (predicate ? `(${predicate})` : []));
@@ -54,13 +54,13 @@ export function lacksGeneratedKey({ table, proposed }: Source): string {
 }
 
 /**
- * A query for `etl_members`: by key, which members each record has, since `excluded` does not tell. It leaves out a key
+ * A query for `"etl.members"`: by key, which members each record has, since `excluded` does not tell. It leaves out a key
  * that is there twice.
  */
 export function membersByKey(source: Source): string {
   return `SELECT jsonb_object_agg(key, has) AS by_key FROM (
     SELECT ${keyText(source, source.proposed)} COLLATE "C" AS key, min(etl_has::text COLLATE "C") AS has
-    FROM etl_sent AS sent GROUP BY 1 HAVING count(*) = 1) AS keys`;
+    FROM "etl.sent" AS sent GROUP BY 1 HAVING count(*) = 1) AS keys`;
 }
 
 /** All records have the same principal, so that is left out. Printing a row takes far longer than printing one value. */
@@ -76,9 +76,9 @@ const NOTED_MEMBERS = `(SELECT current_setting('etl_contract.members')::varbit A
 
 /** For a key that is repeated, the statement fails, and is then made for fewer records. */
 function membersOfExcluded(source: Source): string {
-  if (source.shape.isSingle) return 'etl_sent';
+  if (source.shape.isSingle) return '"etl.sent"';
   if (source.table.facts.hasInsertTrigger) return NOTED_MEMBERS;
-  const found = `(SELECT by_key FROM etl_members) ->> ${keyText(source, columnsOf('excluded'))}`;
+  const found = `(SELECT by_key FROM "etl.members") ->> ${keyText(source, columnsOf('excluded'))}`;
   const twoRows = `(VALUES (''), (''))`;
   return `(SELECT coalesce(${found}, ${twoRows})::varbit AS etl_has OFFSET 0) AS members`;
 }

@@ -4,8 +4,8 @@ import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
 import { isDomain } from '../values/converter.js';
-import { defaultOf, storedRows, type Values } from '../write/expressions.js';
-import type { Source } from '../write/source.js';
+import { defaultOf, storedRows, type Values } from './expressions.js';
+import type { Source } from './source.js';
 
 /** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
 export function keptColumns({ table, shape }: Source): ColumnFacts[] {

@@ -2,13 +2,13 @@
 import type { Parameter } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
-import type { Shape } from '../catalog/shape.js';
 import { assertion, PLACE, stampOf, TABLE_CHANGED } from '../catalog/stamp.js';
 import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import { losslessTest, valueOfText } from '../values/casts.js';
 import { isDomain } from '../values/converter.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
+import type { Shape } from './shape.js';
 
 /** Gives a parameter for the records at some positions. */
 export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;

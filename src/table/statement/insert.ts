@@ -1,16 +1,16 @@
 // The one statement that writes records: INSERT, with ON CONFLICT where the target has a key.
 
 import { quote } from '../../postgres/identifier.js';
-import type { ShortcutSender, Statement } from '../../store/shortcut.js';
+import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { ColumnFacts } from '../catalog/facts.js';
-import { loosened, type Shape, shapeOf } from '../catalog/shape.js';
 import { assertion } from '../catalog/stamp.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { completed, joinStored, keptColumns } from '../rows/stored-row.js';
 import { columnsOf, defaultOf, keyOrder } from './expressions.js';
 import { lacksGeneratedKey, membersByKey, NOTE_MEMBERS, onConflict } from './on-conflict.js';
+import { loosened, type Shape, shapeOf } from './shape.js';
 import { Source } from './source.js';
+import { completed, joinStored, keptColumns } from './stored-row.js';
 
 /** Each prepared statement takes memory in every session. Past the first limit, shapes are made to share statements. */
 const MAX_EXACT_SHAPES = 12;
@@ -24,12 +24,12 @@ interface Insert {
 
 const inserts = new WeakMap<Table, Map<string, Insert>>();
 
-/** Its reply is its counts as JSON, or nothing if it simply inserts every record. A `sender` makes it a shortcut. */
-export function insertStatement(rows: Rows, positions: readonly number[], sender?: ShortcutSender): Statement {
+/** Its reply is its counts as JSON, or nothing if it simply inserts every record. A `store` makes it a shortcut. */
+export function insertStatement(rows: Rows, positions: readonly number[], store?: ShortcutStore): Statement {
   const { table } = rows;
-  const keyHash = insertsAll(table) ? undefined : sender?.keyHash;
+  const keyHash = insertsAll(table) ? undefined : store?.keyHash;
   const nameOf = ({ isSingle, presence, binary }: Shape): string =>
-    `${sender?.schema} ${!keyHash} ${isSingle} ${presence.join()} ${binary?.join()}`;
+    `${store?.schema} ${!keyHash} ${isSingle} ${presence.join()} ${binary?.join()}`;
   const known = inserts.get(table) ?? new Map<string, Insert>();
   const { isSingle, presence } = shapeOf(rows, positions);
   const exact = { isSingle, presence, binary: table.fed.map((column) => rows.cells.hasBinaryList(column)) };
@@ -39,7 +39,7 @@ export function insertStatement(rows: Rows, positions: readonly number[], sender
     const hasRoom = known.size < MAX_SHAPES;
     insert =
       known.get(nameOf(shape)) ??
-      buildInsert(new Source(table, shape, { storeSchema: sender?.schema }), keyHash && sender?.schema, hasRoom);
+      buildInsert(new Source(table, shape, { storeSchema: store?.schema }), keyHash && store?.schema, hasRoom);
     if (hasRoom) inserts.set(table, known.set(nameOf(shape), insert));
   }
   const values = insert.source.bind(rows, positions);
@@ -74,15 +74,15 @@ export function countingInsert(source: Source, results: string): string {
   const { table } = source;
   const { tables, insert } = piecesOf(source);
   const select = (returned: string, from: string): string =>
-    `WITH ${[...tables, `etl_written AS (${insert} RETURNING ${returned})`].join(', ')} SELECT ${results} FROM ${from}`;
-  if (table.updated.length === 0) return select('true AS is_new', 'etl_written');
+    `WITH ${[...tables, `"etl.written" AS (${insert} RETURNING ${returned})`].join(', ')} SELECT ${results} FROM ${from}`;
+  if (table.updated.length === 0) return select('true AS is_new', '"etl.written"');
   // An updated row bears the lock that was taken on it. Only an ordinary table shows that.
-  if (table.facts.kind === 'r') return select(`stored.xmax = '0' AS is_new`, 'etl_written');
+  if (table.facts.kind === 'r') return select(`stored.xmax = '0' AS is_new`, '"etl.written"');
 
   // Elsewhere a row is new if its key was not there when the statement began. Citus takes no subquery in RETURNING.
   const key = new Set(table.keyIndexes.flatMap(({ columns, predicateColumns }) => [...columns, ...predicateColumns]));
   const earlier = `SELECT FROM ${table.plan.table} AS earlier WHERE ${source.finds(columnsOf('written'))} OFFSET 0`;
-  const judged = `(SELECT NOT EXISTS (${earlier}) AS is_new FROM etl_written AS written OFFSET 0) AS judged`;
+  const judged = `(SELECT NOT EXISTS (${earlier}) AS is_new FROM "etl.written" AS written OFFSET 0) AS judged`;
   return select([...key].map(columnsOf('stored')).join(', '), judged);
 }
 
@@ -107,12 +107,12 @@ function piecesOf(source: Source): { tables: string[]; insert: string } {
   // Where the records have different members, ON CONFLICT must look up those of each.
   const isMixed = table.updated.length > 0 && source.mixed.length > 0;
   const notesMembers = isMixed && !shape.isSingle && facts.hasInsertTrigger;
-  const tables = isMixed ? [`etl_sent AS ${notesMembers ? 'MATERIALIZED' : ''} ${sent}`] : [];
-  if (isMixed && !shape.isSingle && !notesMembers) tables.push(`etl_members AS (${membersByKey(source)})`);
+  const tables = isMixed ? [`"etl.sent" AS ${notesMembers ? 'MATERIALIZED' : ''} ${sent}`] : [];
+  if (isMixed && !shape.isSingle && !notesMembers) tables.push(`"etl.members" AS (${membersByKey(source)})`);
 
   const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
   const insert = `INSERT INTO ${plan.table} AS stored ${names}
-    SELECT ${values.join(', ')} FROM ${isMixed ? 'etl_sent' : sent} AS sent
+    SELECT ${values.join(', ')} FROM ${isMixed ? '"etl.sent"' : sent} AS sent
     ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${notesMembers ? NOTE_MEMBERS : ''}
     ${index ? onConflict(source, index) : ''}`;
   return { tables, insert };

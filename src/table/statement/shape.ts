@@ -1,5 +1,5 @@
+import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import type { FedColumn, Table } from './table.js';
 
 type Presence = 'all' | 'some' | 'none';
 
