@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { hashOwner } from '../idempotency/digest.js';
+import { hashPrincipal } from '../idempotency/digest.js';
 import { requirePrincipal } from '../ingest/principal.js';
 import { jobStoreOf } from '../ingest/settings.js';
 import { parseResult } from '../ingest/stored/result.js';
@@ -99,7 +99,7 @@ async function ownJobs(exchange: Exchange): Promise<OwnJobs> {
   const { requests, settings } = call.engine;
   const principal = requirePrincipal(await identify(exchange));
   return {
-    principalHash: hashOwner(settings.name, principal),
+    principalHash: hashPrincipal(settings.name, principal),
     async use(operation) {
       requests.checkLoad(principal);
       const slot = await requests.take(principal, call.deadline);

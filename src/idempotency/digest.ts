@@ -14,7 +14,7 @@ export function hashKey(api: string, principal: string, endpoint: 'process' | 'j
 }
 
 /** A job keeps this hash, which shows whose job it is even after its principal has been erased. */
-export function hashOwner(api: string, principal: string): string {
+export function hashPrincipal(api: string, principal: string): string {
   return hash('sha256', JSON.stringify(['owner', api, principal]));
 }
 

@@ -6,7 +6,7 @@
 // 4. Once. `commit` has the store take the key and write the rows, or the job, in one transaction.
 // 5. Render. `processBatch` and `submitBatch` compare the ledger's answer with the request, and give the result.
 import { randomUUID } from 'node:crypto';
-import { digestPayload, hashKey, hashOwner } from '../idempotency/digest.js';
+import { digestPayload, hashKey, hashPrincipal } from '../idempotency/digest.js';
 import type { Slot } from '../internal/limiter.js';
 import { TransientError } from '../internal/transient-error.js';
 import { readArray } from '../json/reader.js';
@@ -95,7 +95,7 @@ export async function submitBatch(call: Call, request: BatchRequest): Promise<Su
   if (replayed) {
     const jobs = jobStoreOf(settings, 'submitJob');
     const principal = requirePrincipal(request.identity);
-    const ref = { id, owner: hashOwner(settings.name, principal) };
+    const ref = { id, owner: hashPrincipal(settings.name, principal) };
     const job = await useStore(settings, principal, call.deadline, () => jobs.findJob(ref, call.deadline));
     if (!job) throw new TransientError('The job was pruned while its key was replayed');
     if (job.skipsInvalid && request.onInvalid !== 'skip') throw new EtlProblem('etl_job_submission_key_reused');
@@ -219,7 +219,7 @@ function commit(
     return {
       id: key.response,
       key,
-      owner: hashOwner(settings.name, principal),
+      owner: hashPrincipal(settings.name, principal),
       principal,
       correlationId: request.correlationId,
       context: request.identity.contextJson,

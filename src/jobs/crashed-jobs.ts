@@ -1,3 +1,7 @@
+// A job that was running when its process died may be what killed it. So it runs again with no other job in its process
+// (isolation.ts), where it can take no innocent job with it. That holds up the process's other jobs, so only the one worker
+// that has the store's recovery lease does it.
+
 import { randomUUID } from 'node:crypto';
 import { isolation } from './isolation.js';
 import type { Runner } from './runner.js';
@@ -5,13 +9,9 @@ import type { Runner } from './runner.js';
 const LEASE_MS = 5_000;
 const RENEW_EVERY_MS = 1_000;
 
-/** A process without jobs can start at once, so a busy one gives it the time of two polls to ask first. */
+/** An idle process can run such a job without holding anything up. So a busy one lets two polls pass before it asks. */
 const HEAD_START_MS = 1_000;
 
-/**
- * Runs the jobs that have crashed, each with no other in this process. That holds up the process's other jobs, so only
- * the worker that gets the store's lease does it.
- */
 export async function runCrashedJobs(runner: Runner): Promise<void> {
   const holder = randomUUID();
   const lease = (ms: number): Promise<boolean> =>
@@ -20,7 +20,7 @@ export async function runCrashedJobs(runner: Runner): Promise<void> {
 
   if (isolation.isBusy) await runner.shutdown.pause(HEAD_START_MS);
   if (runner.shutdown.hasBegun || !(await lease(LEASE_MS))) return;
-  // A renewal that fails costs no more than that a second process may wait too.
+  // A failed renewal is ignored. At worst, a second process then also holds up its other jobs.
   let renewing: Promise<unknown> | undefined;
   const renewal = setInterval(() => {
     renewing ??= lease(LEASE_MS)
@@ -30,7 +30,7 @@ export async function runCrashedJobs(runner: Runner): Promise<void> {
       });
   }, RENEW_EVERY_MS);
   try {
-    // The holder before may have run them all.
+    // The previous holder of the lease may have run them all.
     if (!(await next())) return;
     await runner.isolate(true, async () => {
       let jobId = await next();

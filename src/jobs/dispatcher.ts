@@ -1,8 +1,11 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { runCrashedJobs } from './crashed-jobs.js';
 import type { Runner } from './runner.js';
 
-/** Runs as many claim loops as the queue keeps busy, up to a limit. Each ends when it finds no job. */
+/**
+ * Runs loops that claim and run jobs, at most `concurrency` of them. Each claim that finds a job starts another loop, and a
+ * loop ends when it finds none. So an idle queue has no loop, and a backlog soon has all of them.
+ */
 export class Dispatcher {
   private readonly loops = new Set<Promise<void>>();
   private recovery: Promise<void> | undefined;
@@ -19,7 +22,7 @@ export class Dispatcher {
     return this.loops.size > 0 || this.recovery !== undefined;
   }
 
-  /** Asks the store for work and starts on it. Gives whether there was any. */
+  /** Asks the store for work and starts on it. Returns whether there was any. */
   async poll(): Promise<boolean> {
     const { due, crashedJobId } = await this.runner.poll();
     if (crashedJobId) this.recovery ??= this.recover();
@@ -39,7 +42,7 @@ export class Dispatcher {
   private async recover(): Promise<void> {
     await runCrashedJobs(this.runner).catch(this.onError);
     this.recovery = undefined;
-    // For the jobs that were in line behind them.
+    // The jobs that were in line behind the crashed ones may start now.
     this.wake();
   }
 
@@ -54,8 +57,8 @@ export class Dispatcher {
   private async loop(): Promise<void> {
     const { runner } = this;
     const hooks = { onClaim: () => this.addLoop(), onRoom: () => this.wake() };
-    // Each round starts on a new turn of the event loop, which a store that never waits would otherwise starve.
-    for (await nextTurn(); !runner.shutdown.hasBegun; await nextTurn()) {
+    // Yield before each claim, since a store that never waits for I/O would otherwise starve the event loop.
+    for (await yieldToEventLoop(); !runner.shutdown.hasBegun; await yieldToEventLoop()) {
       const { wakeCount } = this;
       const outcome = await runner.isolate(false, () => runner.run({ isAlone: false }, hooks));
       if (!outcome && wakeCount === this.wakeCount) return;

@@ -5,13 +5,15 @@ import { Runner } from './runner.js';
 const LOCKED_PAUSE_MS = 100;
 
 export interface DrainResult {
+  /** This many jobs have become SUCCEEDED. */
   succeeded: number;
+  /** This many jobs have become FAILED. */
   failed: number;
-  /** Attempts that met a transient failure. Their jobs are PENDING again. */
+  /** This many attempts met a transient failure. Their jobs are PENDING again. */
   retrying: number;
 }
 
-/** Runs jobs until none is due, for a cron or a serverless function. Rejects if the store cannot be reached. */
+/** Runs jobs until none is due. Use it in a cron job or a serverless function. It rejects if the store cannot be reached. */
 export async function drainJobs(api: JobApi, options: DrainOptions = {}): Promise<DrainResult> {
   const resolved = resolveJobOptions('drainJobs', api, options, drainRules);
   const result: DrainResult = { succeeded: 0, failed: 0, retrying: 0 };
@@ -28,7 +30,7 @@ export async function drainJobs(api: JobApi, options: DrainOptions = {}): Promis
     while (errors.length === 0 && ((await dispatcher.poll()) || dispatcher.isBusy)) {
       const before = attempts;
       await shutdown.wait((deadline) => deadline.race(dispatcher.idle()), resolved.pollIntervalMs);
-      // What is due but could not be claimed is locked by someone else, so asking again at once would only spin.
+      // A job that is due but could not be claimed is locked by someone else, so asking again at once would only spin.
       if (attempts === before) await shutdown.pause(LOCKED_PAUSE_MS);
     }
   } finally {

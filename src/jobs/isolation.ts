@@ -7,19 +7,19 @@ interface Waiter {
 }
 
 /**
- * Lets a job that may have killed a process run with no other job in this one, of any worker or API.
- * While such a job waits, no later one starts.
+ * A lock that all claims in the process take, whatever their worker or API. Ordinary claims share it. A job that has crashed
+ * takes it alone, and while that job waits for it, no later claim gets in.
  */
 class Isolation {
   private running = 0;
-  private isTaken = false;
+  private isHeldAlone = false;
   private readonly waiting = new Set<Waiter>();
 
   get isBusy(): boolean {
     return this.running > 0;
   }
 
-  /** Gives the function to call afterwards. Rejects if the deadline ends first. */
+  /** Waits for the lock, and returns the function that releases it. It rejects if the deadline ends first. */
   enter(isAlone: boolean, deadline: Deadline): Promise<() => void> {
     return new Promise((resolve, reject) => {
       const waiter = { isAlone, admit: () => resolve(() => this.leave()) };
@@ -27,27 +27,28 @@ class Isolation {
       deadline.onAbort((reason) => {
         this.waiting.delete(waiter);
         reject(reason);
-        this.moveOn();
+        this.admitWaiters();
       });
-      this.moveOn();
+      this.admitWaiters();
     });
   }
 
   private leave(): void {
     this.running--;
-    this.isTaken = false;
-    this.moveOn();
+    this.isHeldAlone = false;
+    this.admitWaiters();
   }
 
-  private moveOn(): void {
+  private admitWaiters(): void {
     for (const waiter of this.waiting) {
-      if (waiter.isAlone ? this.isBusy : this.isTaken) return;
+      if (waiter.isAlone ? this.isBusy : this.isHeldAlone) return;
       this.waiting.delete(waiter);
       this.running++;
-      this.isTaken = waiter.isAlone;
+      this.isHeldAlone = waiter.isAlone;
       waiter.admit();
     }
   }
 }
 
+/** The ESM and CommonJS builds may both run jobs in one process, so they share this lock. */
 export const isolation: Isolation = processWide('job-isolation', () => new Isolation());

@@ -1,9 +1,10 @@
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { processWide } from '../internal/process-wide.js';
 
+/** The workers that run in this process, from the ESM and the CommonJS build alike. */
 const workers = processWide('live-workers', () => new Set<{ readonly settings: Settings }>());
 
-/** Refuses a worker that would take another API's jobs. Gives the function to call when the worker stops. */
+/** Refuses a worker that would take another API's jobs. Returns the function to call when the worker stops. */
 export function registerWorker(settings: Settings): () => void {
   for (const other of workers) {
     if (other.settings === settings || !shareJobs(other.settings, settings)) continue;

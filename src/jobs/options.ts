@@ -1,29 +1,32 @@
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { aDuration, anInteger, checkOptions, type OptionRule, withDefaults } from '../internal/options.js';
 
-/** What a worker needs of the result of `createEtlApi`. */
+/** This is the part of an API from `createEtlApi` that a worker needs. */
 export interface JobApi {
   readonly settings: Settings;
 }
 
 export interface JobOptions {
-  /** The limit for one attempt. A frozen worker loses its job after it. Default 5 minutes. */
+  /** One attempt at a job may take this long. A frozen worker loses its job after that. The default is 5 minutes. */
   readonly jobTimeoutMs?: number;
-  /** How long after its first transient failure a job is still tried again. Default 1 hour. */
+  /** A job is tried again for this long after its first transient failure. The default is 1 hour. */
   readonly retryBudgetMs?: number;
-  /** The longest wait after the first transient failure; it doubles up to 5 minutes. Default 1 second. */
+  /**
+   * A job waits at most this long after its first transient failure. The wait doubles with each further failure, up to
+   * 5 minutes. The default is 1 second.
+   */
   readonly retryDelayMs?: number;
 }
 
 export interface DrainOptions extends JobOptions {
-  /** Transactions at once. Default 4. */
+  /** At most this many transactions run jobs at once. The default is 4. */
   readonly concurrency?: number;
 }
 
 export interface WorkerOptions extends DrainOptions {
-  /** How often an idle worker looks for jobs from other processes. Default 500. */
+  /** The worker looks this often for jobs that other processes have submitted. The default is 500 ms. */
   readonly pollIntervalMs?: number;
-  /** How long `stop()` lets running jobs finish. Default 5,000. */
+  /** `stop()` gives running jobs this long to finish. The default is 5 seconds. */
   readonly graceMs?: number;
 }
 
@@ -46,13 +49,13 @@ const defaults: Required<WorkerOptions> = {
 };
 
 export function resolveJobOptions(
-  caller: string,
+  functionName: string,
   api: JobApi,
   options: WorkerOptions,
   rules: Record<string, OptionRule>,
 ): Required<WorkerOptions> {
-  if (!api?.settings) throw new TypeError(`${caller}: the first argument must come from createEtlApi`);
-  jobStoreOf(api.settings, caller);
-  checkOptions(caller, options, rules);
+  if (!api?.settings) throw new TypeError(`${functionName}: the first argument must come from createEtlApi`);
+  jobStoreOf(api.settings, functionName);
+  checkOptions(functionName, options, rules);
   return withDefaults(defaults, options);
 }

@@ -1,4 +1,5 @@
-// How long a turn lasts, and what becomes of a job that fails or crashes. A store only carries it out.
+// The worker's rules: how much one claim may run, and what becomes of a job that fails or crashes. The worker passes these
+// decisions to the store, so that every store behaves the same.
 
 import { backoffMs } from '../internal/backoff.js';
 import { ATTEMPTS_EXHAUSTED } from '../problems/catalog.js';
@@ -9,12 +10,16 @@ import type { JobOptions } from './options.js';
 
 export const CRASH_POLICY = { maxCrashes: 3, exhaustedCode: ATTEMPTS_EXHAUSTED } as const;
 
+/** The most that one transaction may hold where the writer lets jobs share it. */
+export const GROUP_LIMITS = { maxJobs: 128, maxRecords: 2_000 } as const;
+
 const LONGEST_BACKOFF_MS = 300_000;
 
-/** A claim costs as much as a quick job, so several of those may share a turn. */
-export const mayTurnGoOn = (jobsRun: number, elapsedMs: number): boolean => jobsRun < 32 && elapsedMs < 100;
+/** A new claim costs about half as much as a quick job. So a claim may go on, but not for so long that other lines suffer. */
+export const mayClaimGoOn = (groupsRun: number, elapsedMs: number): boolean => groupsRun < 32 && elapsedMs < 100;
 
-export function judge(job: ClaimedJob, problem: EtlProblem, options: Required<JobOptions>): Verdict {
+/** A job is tried again after a transient failure until its retry budget is spent. Any other failure is final. */
+export function verdictFor(job: ClaimedJob, problem: EtlProblem, options: Required<JobOptions>): Verdict {
   const failure = printFailure(problem);
   const budgetLeftMs = options.retryBudgetMs - job.failingForMs;
   if (problem.definition.retry !== 'backoff' || budgetLeftMs <= 0) {

@@ -1,36 +1,41 @@
-import { hashOwner } from '../idempotency/digest.js';
+// Takes jobs from their claim to their outcome. A claim gives the runner one principal's line, which it runs a group at
+// a time. A group is the jobs of one transaction, and is a single job unless the writer allows more (deliver.ts). When a
+// group commits, the store may start the next in the same commit, which costs much less than a new claim.
+//
+// `startWorker`, `drainJobs` and `runJob` each have a runner, and decide when it claims and how many claims run at once.
+
+import { hashPrincipal } from '../idempotency/digest.js';
 import type { JobEvent } from '../ingest/events.js';
 import { connectionsOf } from '../ingest/limits/connections.js';
 import { toProblem } from '../ingest/report.js';
 import { withRetry } from '../ingest/retry.js';
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { Deadline } from '../internal/deadline.js';
-import type { EtlProblem } from '../problems/problem.js';
 import type { Claim, ClaimedJob, ClaimRequest, QueueState, Verdict } from '../store/job-queue.js';
 import type { JobStore } from '../store/job-store.js';
-import { deliverGroup, deliverJob, groupFor } from './deliver.js';
+import { deliver } from './deliver.js';
 import { isolation } from './isolation.js';
+import { publishCrash, publishOutcome, reportFailure } from './job-events.js';
 import type { JobOptions } from './options.js';
-import { CRASH_POLICY, judge, mayTurnGoOn } from './policy.js';
+import { CRASH_POLICY, GROUP_LIMITS, mayClaimGoOn, verdictFor } from './policy.js';
 import { Shutdown } from './shutdown.js';
-import { tellCrash, tellOutcome, tellProblem } from './tell.js';
 
 export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
 
 export interface RunHooks {
+  /** Is called when a claim has found a job, before that job runs. */
   onClaim?(): void;
-  /** After a claim that found nothing but left some principals out: it is worth another try. */
+  /** Is called when a principal that an empty claim had to leave out may use a connection again. */
   onRoom?(): void;
 }
 
-/** A verdict that is not recorded counts as a crash once the lease has run out, so it is worth some patience. */
+/** If a verdict is not recorded, the job counts as crashed once its lease ends. So recording it is tried many times. */
 const VERDICT_RETRY = { attempts: 100, baseDelayMs: 50, maxDelayMs: 500 };
 const VERDICT_TIMEOUT_MS = 10_000;
 
 const HAND_BACK: Verdict = { kind: 'hand_back' };
-const outcomes = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
+const OUTCOME_OF_VERDICT = { fail: 'failed', retry: 'retrying', hand_back: 'handed_back' } as const;
 
-/** Takes jobs of one API from claim to verdict. When and how many at once is the caller's business. */
 export class Runner {
   readonly shutdown = new Shutdown();
   private readonly jobs: JobStore;
@@ -45,25 +50,27 @@ export class Runner {
     this.queue = { api: settings.name, isOrdered: settings.jobOrder === 'principal' };
   }
 
+  /** Runs an operation of the job store within the API's time limit. */
   ask<T>(query: (jobs: JobStore, deadline: Deadline) => Promise<T>): Promise<T> {
     return this.shutdown.query(this.settings.timeoutMs, (deadline) => query(this.jobs, deadline));
   }
 
+  /** Asks whether there is work, and takes jobs back from dead workers. */
   async poll(): Promise<QueueState> {
     const state = await this.ask((jobs, deadline) => jobs.pollJobs({ ...this.queue, ...CRASH_POLICY }, deadline));
-    for (const job of state.recovered) tellCrash(this.settings, job);
+    for (const job of state.recovered) publishCrash(this.settings, job);
     return state;
   }
 
-  /** Waits until `work` can run with no other job in this process, or else with none that must be alone. */
+  /** Runs `work` once `isolation` lets it in. Returns `undefined` if the worker stops before that. */
   async isolate<T>(isAlone: boolean, work: () => Promise<T>): Promise<T | undefined> {
     const leave = await this.shutdown.wait((deadline) => isolation.enter(isAlone, deadline));
     return leave && work().finally(leave);
   }
 
   /**
-   * Within `isolate`, claims and runs the named job, or else the next principal's turn. Gives `undefined` if there is
-   * none to be had, and rejects only if the store fails.
+   * Claims and runs the named job, or else the line that has waited longest. Call it inside `isolate`. Returns the outcome
+   * of the claim's last group, or `undefined` if no job could be claimed. It rejects only if the store fails.
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, hooks: RunHooks = {}): Promise<Outcome | undefined> {
     const { settings, options, queue } = this;
@@ -71,70 +78,80 @@ export class Runner {
     const slot = await this.shutdown.wait((deadline) => connections.takeForJob(deadline));
     if (!slot) return undefined;
     try {
-      const group = wanted.jobId ? undefined : groupFor(settings);
-      // A job that runs alone has stopped all others of the process, which must not then wait for its principal.
-      const full = wanted.isAlone ? [] : slot.fullPrincipals;
-      const exceptOwners = full.map((principal) => hashOwner(settings.name, principal));
+      const group = settings.writer.openGroup && !wanted.jobId ? GROUP_LIMITS : undefined;
+      // All other jobs of the process wait for one that runs alone, so it must not wait for its principal's share.
+      const leftOut = wanted.isAlone ? [] : slot.fullPrincipals;
+      const exceptOwners = leftOut.map((principal) => hashPrincipal(settings.name, principal));
       const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
       const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
       if (!claim) {
-        for (const principal of full) void connections.waitForRoom(principal).then(hooks.onRoom);
+        for (const principal of leftOut) void connections.waitForRoom(principal).then(hooks.onRoom);
         return undefined;
       }
-      slot.assignTo((claim.jobs[0] as ClaimedJob).principal);
+      slot.assignTo(firstJobOf(claim).principal);
       hooks.onClaim?.();
-      return await this.runTurn(claim, !wanted.jobId);
+      return await this.runClaim(claim, !wanted.jobId);
     } finally {
       slot.release();
     }
   }
 
-  private async runTurn(first: Claim<unknown>, mayGoOn: boolean): Promise<Outcome> {
-    const startedAt = performance.now();
-    for (let claim = first, count = 1; ; claim = claim.successor, count++) {
+  private async runClaim(first: Claim<unknown>, mayGoOn: boolean): Promise<Outcome> {
+    const claimedAt = performance.now();
+    for (let claim = first, groupCount = 1; ; claim = claim.successor, groupCount++) {
+      const startedAt = performance.now();
       const wantsNext = (): boolean =>
-        mayGoOn && !this.shutdown.hasBegun && mayTurnGoOn(count, performance.now() - startedAt);
-      const outcome = await this.attempt(claim, wantsNext);
+        mayGoOn && !this.shutdown.hasBegun && mayClaimGoOn(groupCount, performance.now() - claimedAt);
+      const { outcome, errorCode } = await this.runGroup(claim, wantsNext);
+
+      const facts = { outcome, errorCode, durationMs: performance.now() - startedAt };
+      for (const job of claim.jobs) publishOutcome(this.settings, job, facts);
+      this.onOutcome?.(outcome, claim.jobs.length);
       if (!claim.successor) return outcome;
     }
   }
 
-  private async attempt(claim: Claim<unknown>, wantsNext: () => boolean): Promise<Outcome> {
+  private async runGroup(
+    claim: Claim<unknown>,
+    wantsNext: () => boolean,
+  ): Promise<{ outcome: Outcome; errorCode?: string | undefined }> {
     const { settings, options, shutdown } = this;
-    const startedAt = performance.now();
-    const job = claim.jobs[0] as ClaimedJob;
-    const isGroup = claim.jobs.length > 1;
-
-    let outcome: Outcome;
-    let problem: EtlProblem | undefined;
+    const isSingle = claim.jobs.length === 1;
+    if (shutdown.hasBegun) return { outcome: await this.release(claim, HAND_BACK) };
     try {
-      const deliver = isGroup ? deliverGroup : deliverJob;
-      const isDone = await shutdown.attempt(options.jobTimeoutMs, (limit) =>
-        deliver(settings, claim, limit, wantsNext),
+      const isDone = await shutdown.attempt(options.jobTimeoutMs, (deadline) =>
+        deliver(settings.writer, claim, deadline, wantsNext),
       );
-      outcome = isDone ? 'succeeded' : 'lost';
+      if (isDone) return { outcome: 'succeeded' };
+      if (isSingle) return { outcome: 'lost' };
     } catch (error) {
-      // A group's trouble belongs to no one job. Each then runs by itself, and a bad one fails alone.
-      if (error !== shutdown.reason && !isGroup) problem = toProblem(error);
-      if (problem) tellProblem(settings, job, problem);
-      outcome = await this.release(claim, problem ? judge(job, problem, options) : HAND_BACK);
+      if (isSingle && !shutdown.hasAborted) return this.fail(claim, error);
     }
+    // No job is to blame for the worker's stop, and no single one for the trouble of a group. A job that was handed back
+    // never joins a group again, so a bad one then fails alone.
+    return { outcome: await this.release(claim, HAND_BACK) };
+  }
 
-    const errorCode = outcome === 'succeeded' ? undefined : problem?.errorCode;
-    const facts = { outcome, errorCode, durationMs: performance.now() - startedAt };
-    for (const each of claim.jobs) tellOutcome(settings, each, facts);
-    this.onOutcome?.(outcome, claim.jobs.length);
-    return outcome;
+  private async fail(
+    claim: Claim<unknown>,
+    error: unknown,
+  ): Promise<{ outcome: Outcome; errorCode: string | undefined }> {
+    const [job, problem] = [firstJobOf(claim), toProblem(error)];
+    reportFailure(this.settings, job, problem);
+    const outcome = await this.release(claim, verdictFor(job, problem, this.options));
+    return { outcome, errorCode: outcome === 'succeeded' ? undefined : problem.errorCode };
   }
 
   private release(claim: Claim<unknown>, verdict: Verdict): Promise<Outcome> {
     return Deadline.within(VERDICT_TIMEOUT_MS, async (deadline) => {
-      if (await withRetry(VERDICT_RETRY, deadline, () => claim.release(verdict, deadline)))
-        return outcomes[verdict.kind];
-      // A claim that is gone after a failure may have committed after all, with only the reply lost.
-      const { id, attemptCount } = claim.jobs[0] as ClaimedJob;
+      const wasHeld = await withRetry(VERDICT_RETRY, deadline, () => claim.release(verdict, deadline));
+      if (wasHeld) return OUTCOME_OF_VERDICT[verdict.kind];
+      // The claim may be gone because its commit went through, and only the reply was lost.
+      const { id, attemptCount } = firstJobOf(claim);
       const job = await this.jobs.findJob({ api: this.queue.api, id }, deadline);
       return job?.status === 'SUCCEEDED' && job.attemptCount === attemptCount ? 'succeeded' : 'lost';
     });
   }
 }
+
+const firstJobOf = (claim: Claim<unknown>): ClaimedJob => claim.jobs[0] as ClaimedJob;

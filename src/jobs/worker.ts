@@ -9,7 +9,10 @@ import { type JobApi, resolveJobOptions, stopRules, type WorkerOptions, workerRu
 import { Runner } from './runner.js';
 
 export interface Worker {
-  /** Takes no more work, waits out the grace period, then aborts what still runs and hands it back. */
+  /**
+   * Takes no more jobs, and gives the running ones the grace period to finish. It then aborts those that still run, and
+   * makes them PENDING again without using up an attempt.
+   */
   stop(options?: { readonly graceMs?: number }): Promise<void>;
 }
 
@@ -29,7 +32,7 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
     if (!shutdown.hasBegun) report(settings, toProblem(error), { correlationId: '' });
   };
   const dispatcher = new Dispatcher(runner, resolved.concurrency, onError);
-  // A wake-up comes in the context of some request, whose tenant and trace no job may take on.
+  // A wake-up arrives in the async context of some request. No job may inherit that request's tenant or trace.
   const onWakeUp = AsyncResource.bind((name: unknown): void => {
     if (name === settings.name) dispatcher.wake();
   });
@@ -44,7 +47,8 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
         onError(error);
         failures++;
       }
-      await shutdown.pause(Math.max(pollIntervalMs, failures && backoffMs(failures, pollIntervalMs, LONGEST_PAUSE_MS)));
+      const backoff = failures > 0 ? backoffMs(failures, pollIntervalMs, LONGEST_PAUSE_MS) : 0;
+      await shutdown.pause(Math.max(pollIntervalMs, backoff));
     }
   }
 

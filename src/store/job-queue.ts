@@ -1,8 +1,8 @@
-// What passes between a worker and a `JobStore`. The worker decides, and the store makes it atomic.
+// What passes between a worker and a `JobStore`. The worker makes the decisions, and the store carries them out atomically.
 import type { Deadline } from '../internal/deadline.js';
 import type { Work } from './key-store.js';
 
-/** What an event may say of a job. */
+/** These are the facts about a job that its events carry. They include no principal and no payload. */
 export interface JobSummary {
   readonly id: string;
   readonly attemptCount: number;
@@ -11,38 +11,40 @@ export interface JobSummary {
 }
 
 interface QueueRequest {
+  /** This is the name of the API whose jobs are meant. */
   readonly api: string;
-  /** Whether a job may start only when it is the first in its principal's line. */
+  /** If it is `true`, a job may start only when it is the first in its principal's line. */
   readonly isOrdered: boolean;
 }
 
 export interface PollRequest extends QueueRequest {
-  /** The crash with this number makes a job FAILED, with `exhaustedCode`. An earlier one makes it due again. */
+  /** A job that has crashed this many times becomes FAILED. After an earlier crash it is due again at once. */
   readonly maxCrashes: number;
+  /** This is the failure code of a job that has crashed `maxCrashes` times. */
   readonly exhaustedCode: string;
 }
 
 export interface QueueState {
-  /** Whether a claim is worth a try. It may be `true` until a claim has found nothing. */
+  /** Says whether a claim is worth a try. It may be `true` without a job to run, until a claim has found nothing. */
   readonly due: boolean;
-  /** A job that has crashed before and may start now. */
+  /** This is a job that has crashed before and may start now. */
   readonly crashedJobId: string | undefined;
-  /** The jobs that this call took from dead or overdue workers. */
+  /** These are the jobs that this poll has taken back from dead or overdue workers. */
   readonly recovered: readonly (JobSummary & { readonly status: 'PENDING' | 'FAILED' })[];
 }
 
 export interface ClaimRequest extends QueueRequest {
-  /** Take this job or none, even if its backoff has not passed. */
+  /** If it is set, take this job or none, and take it even if its backoff has not passed. */
   readonly jobId?: string | undefined;
-  /** Take no job of these owners, which have their whole share of the caller's connections. */
+  /** Take no job whose `owner` is one of these. Their principals already have their full share of the connections. */
   readonly exceptOwners?: readonly string[] | undefined;
-  /** No other job runs in the caller's process. A job that has crashed is taken only then, and only by its id. */
+  /** Says that no other job runs in the worker's process. Take a job that has crashed only then, and only by its id. */
   readonly isAlone: boolean;
-  /** How long the claim holds while its worker lives. */
+  /** The claim holds for this long, provided that its worker lives. */
   readonly timeoutMs: number;
   /**
-   * Lets the store add the principal's next jobs, up to these totals, for as long as they are small, have the same
-   * context and were never claimed before.
+   * Allows the store to put several of the principal's next jobs into one claim, up to these totals. Those jobs must be
+   * small, have the same context, and never have been claimed before. A store may ignore this.
    */
   readonly group?: { readonly maxJobs: number; readonly maxRecords: number } | undefined;
 }
@@ -52,41 +54,46 @@ export interface ClaimedJob extends JobSummary {
   readonly context: string | undefined;
   readonly payload: string;
   readonly skipsInvalid: boolean;
-  /** As it was submitted. */
+  /** This is the `result` with which the job was submitted. */
   readonly result: string | undefined;
-  /** Transient failures so far, and the time since the first of them. */
+  /** The job has had this many transient failures. */
   readonly failures: number;
+  /** This is the time since the first transient failure, or 0 without one. */
   readonly failingForMs: number;
 }
 
-/** `failure` is text that the store keeps for the job's owner. */
+/**
+ * Says what becomes of jobs that have not succeeded. `fail` makes them FAILED, and `retry` makes them PENDING after a delay.
+ * In both cases the store keeps the text `failure`. `hand_back` makes them due again at once, and takes back the attempt.
+ */
 export type Verdict =
   | { readonly kind: 'fail'; readonly failureCode: string; readonly failure: string }
   | { readonly kind: 'retry'; readonly delayMs: number; readonly failure: string }
-  /** Due again at once, with the attempt not counted. */
   | { readonly kind: 'hand_back' };
 
 export interface Completion {
-  /** For a group, the result of each job, in place of the work's. It is complete once the work has run. */
+  /** For several jobs, this has the result of each, in place of the work's result. Read it only after the work has run. */
   readonly results?: readonly (string | undefined)[];
-  /** Asked after the work: whether the worker would run a `successor`. */
+  /** Says whether the worker would run a `successor`. Call it after the work has run. */
   wantsNext?(): boolean;
 }
 
-/** Jobs that are RUNNING for one worker, oldest first. Either `complete` resolves, or `release` must be called. */
+/** This is a worker's hold on RUNNING jobs. Unless `complete` has resolved, the worker ends it with `release`. */
 export interface Claim<Tx> {
+  /** These jobs share one transaction. The oldest comes first. */
   readonly jobs: readonly ClaimedJob[];
   /**
-   * Commits the work and its result together with SUCCEEDED.
-   * Gives `false`, and commits nothing, if a job was lost; the rest of a group is then released.
-   * After work that threw an `EtlProblem` it may be called again, and nothing of that work remains.
+   * Runs the work, and commits it together with its result and the status SUCCEEDED. If a job was cancelled or taken over,
+   * it commits nothing and returns `false`, and the worker then releases the other jobs, if there are any.
+   * If the work throws an `EtlProblem`, the worker may call this again, and nothing of that work may remain.
    */
   complete(work: Work<Tx>, deadline: Deadline, completion?: Completion): Promise<boolean>;
   /**
-   * To save a claim, `complete` may start the principal's next job, unless a principal that had no jobs is waiting.
-   * The worker must then complete or release this too.
+   * `complete` may start the principal's next jobs in the same commit and put their claim here, which is cheaper than a
+   * call of `claimJobs`. It may do so only if the worker wants that, and not while a principal that had no jobs is waiting.
+   * A store need not support this.
    */
   readonly successor?: Claim<Tx> | undefined;
-  /** Gives `false` if the claim was lost. May be called again after a failure. */
+  /** Carries out the verdict, or returns `false` if the claim has no job left. It may be called again after a failure. */
   release(verdict: Verdict, deadline: Deadline): Promise<boolean>;
 }

@@ -2,7 +2,7 @@ export const jobStatuses = ['PENDING', 'RUNNING', 'SUCCEEDED', 'FAILED', 'CANCEL
 
 export type JobStatus = (typeof jobStatuses)[number];
 
-/** The body of `GET /jobs/{id}`. */
+/** This is the body of `GET /jobs/{id}`. */
 export interface JobView {
   readonly jobRecordId: string;
   readonly jobStatus: JobStatus;

@@ -6,19 +6,19 @@ import type { KeyOutcome, NewKey, Sweep, Swept, Work } from './key-store.js';
 export interface NewJob<Tx> {
   readonly id: string;
   readonly key: NewKey;
-  /** A hash of the API's name and the principal. */
+  /** This is a hash of the API's name and the principal. It identifies the principal's jobs even after `principal` is erased. */
   readonly owner: string;
   readonly principal: string;
-  /** JSON text. */
+  /** This is the principal's context as JSON text. */
   readonly context: string | undefined;
-  /** JSON text in UTF-8. */
+  /** These are the records, as a JSON array in UTF-8. */
   readonly payload: Uint8Array;
   readonly recordCount: number;
   readonly correlationId: string;
   readonly skipsInvalid: boolean;
-  /** What is known of the result at intake. The work's own result replaces it. */
+  /** This is what is known of the result at submission. The work's result replaces it when the job succeeds. */
   readonly result: string | undefined;
-  /** If it throws, neither the job nor the key is stored. */
+  /** Run this in the transaction that stores the job. If it throws, store neither the job nor the key. */
   readonly check?: Work<Tx> | undefined;
 }
 
@@ -27,18 +27,19 @@ export interface Job extends JobSummary {
   readonly crashCount: number;
   readonly failureCode: string | undefined;
   readonly skipsInvalid: boolean;
-  /** Erased with the payload and the context when the job succeeds or is cancelled. */
+  /** It is erased, with the payload and the context, when the job succeeds or is cancelled. */
   readonly principal: string | undefined;
-  /** That of the last verdict that had one. Erased likewise. */
+  /** This is the `failure` of the last verdict that had one. It is erased together with the principal. */
   readonly failure: string | undefined;
-  /** Microseconds since the epoch, as are all times in a store. */
+  /** Like all times in a store, it is in microseconds since the epoch. */
   readonly createdAt: number;
   readonly updatedAt: number;
 }
 
-/** The jobs of one principal, or all those of an API. */
+/** A scope is either the jobs of one principal, named by their `owner`, or all the jobs of an API. */
 export type JobScope = { readonly owner: string } | { readonly api: string };
 
+/** Names one job. A job outside the scope must not be found. */
 export type JobRef = JobScope & { readonly id: string };
 
 export type JobQuery = JobScope & {
@@ -47,21 +48,24 @@ export type JobQuery = JobScope & {
   readonly limit: number;
 };
 
-/** One step through an API's FAILED jobs, in the order of their submission. */
+/** Asks for one step through an API's FAILED jobs, in the order of their submission. */
 export interface RequeueRequest {
   readonly api: string;
-  /** Look at this job alone. */
+  /** If it is set, look at this job alone. */
   readonly jobId?: string | undefined;
-  /** The last job of the step before. */
+  /** Start after this job, which was the last of the step before. */
   readonly after?: Pick<Job, 'createdAt' | 'id'> | undefined;
   readonly limit: number;
-  /** Also requeue a job although a later one of its principal is RUNNING or has SUCCEEDED, be that one pruned or not. */
+  /**
+   * Also requeue a job that is overtaken. It is overtaken if a later job of its principal is RUNNING or has SUCCEEDED, even
+   * if that job has since been pruned.
+   */
   readonly evenIfOvertaken: boolean;
 }
 
-/** A FAILED job that a step has looked at. */
+/** This is a FAILED job that a step has looked at. */
 export interface RequeueOutcome extends Pick<Job, 'createdAt' | 'id' | 'correlationId'> {
-  /** If so it is still FAILED, and otherwise it is PENDING. */
+  /** If it is `true`, the job is still FAILED. Otherwise it is PENDING now. */
   readonly isOvertaken: boolean;
 }
 
@@ -69,27 +73,31 @@ export interface QueueStats {
   readonly pending: number;
   readonly running: number;
   readonly failed: number;
-  /** How long ago the oldest PENDING job was submitted; 0 without one. */
+  /** The oldest PENDING job was submitted this long ago. It is 0 if there is none. */
   readonly oldestPendingMs: number;
 }
 
 /**
- * Keeps jobs beside the keys of a `KeyStore`, on the same terms. A principal's line is its RUNNING jobs, and then its
- * PENDING ones in the order in which they were submitted.
+ * Keeps jobs beside the keys of a `KeyStore`, and follows the same rules for deadlines and errors. A principal's line is
+ * its RUNNING jobs, and then its PENDING ones in the order in which they were submitted.
  */
 export interface JobStore<Tx = unknown> {
-  /** Tells apart stores that share a `pool` but not their jobs. */
+  /** Set it if stores that share a `pool` can have separate jobs, so that `startWorker` can tell them apart. */
   readonly schema?: string | undefined;
 
   /** Stores a PENDING job at most once under its key. */
   submitJob(job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome>;
   findJob(job: JobRef, deadline: Deadline): Promise<Job | undefined>;
+  /** Returns the job's result, which `findJob` leaves out because it may be large. */
   findResult(job: JobRef, deadline: Deadline): Promise<string | undefined>;
-  /** The first job in the line of this job's principal, and whether it is PENDING with no backoff left. */
+  /** Returns the first job in the line of this job's principal. It is due if it is PENDING with no backoff left. */
   findFirstInLine(job: JobRef, deadline: Deadline): Promise<{ job: Job; isDue: boolean } | undefined>;
-  /** Newest first, by `createdAt` and then `id`. */
+  /** Returns jobs newest first, by `createdAt` and then by `id`. */
   listJobs(query: JobQuery, deadline: Deadline): Promise<Job[]>;
-  /** Cancels an active job, if given only while it still has that `updatedAt`. Gives the job as it is afterwards. */
+  /**
+   * Cancels a PENDING or RUNNING job, and returns the job as it is afterwards. With `updatedAt`, it does so only if the job
+   * has not changed since that time.
+   */
   cancelJob(
     job: JobRef & { readonly updatedAt?: number | undefined },
     deadline: Deadline,
@@ -97,16 +105,16 @@ export interface JobStore<Tx = unknown> {
 
   /** Takes jobs back from dead and overdue workers, counts their crashes, and tells whether there is work. */
   pollJobs(request: PollRequest, deadline: Deadline): Promise<QueueState>;
-  /** Makes a due job RUNNING for the caller alone: the oldest of the principal that has waited longest for a turn. */
+  /** Makes a due job RUNNING for this worker alone. It takes the oldest job of the principal that has waited longest. */
   claimJobs(request: ClaimRequest, deadline: Deadline): Promise<Claim<Tx> | undefined>;
   /**
-   * Takes or renews, for `ms` from now, the store's one lease on running jobs that have crashed. Gives `false` while
-   * another holder has it.
+   * Takes or renews the recovery lease for `ms` from now, or returns `false` while another holder has it. A store has one
+   * such lease, and only its holder runs the jobs that have crashed.
    */
   leaseRecovery(lease: { readonly holder: string; readonly ms: number }, deadline: Deadline): Promise<boolean>;
   /**
-   * Makes FAILED jobs PENDING again, each at its old place in line, and gives them oldest first. Against a claim of a
-   * later job, either that job starts and this one is overtaken, or this one is requeued and runs first.
+   * Makes FAILED jobs PENDING again, each at its old place in line, and returns them oldest first. If this races with
+   * the claim of a later job, one must win: either that job starts and overtakes, or the requeued job runs first.
    */
   requeueJobs(request: RequeueRequest, deadline: Deadline): Promise<RequeueOutcome[]>;
 

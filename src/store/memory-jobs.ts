@@ -24,12 +24,12 @@ export interface Hold {
 export class MemoryJobs {
   private readonly entries = new Map<string, Entry>();
   private readonly lines = new MemoryLines();
-  /** For each owner, when its newest job that has succeeded was submitted. It outlasts a prune. */
+  /** For each principal's hash, when the newest of its jobs that have succeeded was submitted. A prune leaves this. */
   private readonly newestSuccess = new Map<string, number>();
   private recovery = { holder: '', endsAt: 0 };
   private lastTime = 0;
 
-  /** Microseconds that never repeat. */
+  /** Returns the time in microseconds, and never the same time twice. */
   now(): number {
     this.lastTime = Math.max(this.lastTime + 1, Date.now() * 1000);
     return this.lastTime;
@@ -39,10 +39,26 @@ export class MemoryJobs {
     const { id, key, owner, principal, context, payload, recordCount, correlationId, skipsInvalid, result } = job;
     const now = this.now();
     const entry: Entry = {
-      ...{ api: key.api, owner, keyHash: key.hash, result, dueAt: now, failures: 0, failingSince: undefined },
+      api: key.api,
+      principalHash: owner,
+      keyHash: key.hash,
+      result,
+      dueAt: now,
+      failures: 0,
+      failingSince: undefined,
       job: {
-        ...{ id, principal, recordCount, correlationId, skipsInvalid, createdAt: now, updatedAt: now },
-        ...{ status: 'PENDING', attemptCount: 0, crashCount: 0, failureCode: undefined, failure: undefined },
+        id,
+        principal,
+        recordCount,
+        correlationId,
+        skipsInvalid,
+        createdAt: now,
+        updatedAt: now,
+        status: 'PENDING',
+        attemptCount: 0,
+        crashCount: 0,
+        failureCode: undefined,
+        failure: undefined,
       },
       input: { principal, context, payload: new TextDecoder().decode(payload) },
     };
@@ -56,7 +72,7 @@ export class MemoryJobs {
   }
 
   firstInLine(ref: JobRef): { job: Job; isDue: boolean } | undefined {
-    const first = this.lines.first(this.find(ref)?.owner ?? '');
+    const first = this.lines.first(this.find(ref)?.principalHash ?? '');
     return first && { job: first.job, isDue: first.job.status === 'PENDING' && first.dueAt <= this.now() };
   }
 
@@ -92,8 +108,9 @@ export class MemoryJobs {
   claim({ api, isOrdered, jobId, exceptOwners = [], isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
     const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false, exceptOwners);
     if (entry?.job.status !== 'PENDING' || (entry.job.crashCount > 0 && !isAlone)) return undefined;
-    if (exceptOwners.includes(entry.owner)) return undefined;
-    if (isOrdered && this.lines.first(entry.owner) !== entry) return undefined;
+    if (exceptOwners.includes(entry.principalHash)) return undefined;
+    if (isOrdered && this.lines.first(entry.principalHash) !== entry) return undefined;
+    // The extra second lets a live worker time its own job out first, so that a slow job is not counted as a crash.
     return this.hold(entry, this.now() + (timeoutMs + 1000) * 1000);
   }
 
@@ -118,7 +135,7 @@ export class MemoryJobs {
     });
   }
 
-  /** Gives the hashes of the removed jobs' keys. */
+  /** Returns the hashes of the removed jobs' keys. */
   prune({ api, olderThanMs, limit, failed }: Sweep & { failed?: boolean }): string[] {
     const cutoff = this.now() - olderThanMs * 1000;
     const mayGo = ({ job }: Entry): boolean =>
@@ -152,7 +169,10 @@ export class MemoryJobs {
       succeed: (ownResult) =>
         ifHeld(() => {
           entry.result = ownResult;
-          this.newestSuccess.set(entry.owner, Math.max(held.createdAt, this.newestSuccess.get(entry.owner) ?? 0));
+          this.newestSuccess.set(
+            entry.principalHash,
+            Math.max(held.createdAt, this.newestSuccess.get(entry.principalHash) ?? 0),
+          );
           this.move(entry, 'SUCCEEDED');
         }),
       release: (verdict) => ifHeld(() => this.settle(entry, verdict)),
@@ -189,8 +209,8 @@ export class MemoryJobs {
     except: readonly string[] = [],
   ): Entry | undefined {
     const now = this.now();
-    const fits = ({ job, dueAt, owner }: Entry): boolean =>
-      dueAt <= now && job.crashCount > 0 === hasCrashed && !except.includes(owner);
+    const fits = ({ job, dueAt, principalHash }: Entry): boolean =>
+      dueAt <= now && hasCrashed === job.crashCount > 0 && !except.includes(principalHash);
     return this.lines.next(api, isOrdered, fits);
   }
 
@@ -198,14 +218,15 @@ export class MemoryJobs {
     return [...this.entries.values()].filter((entry) => isWithin(scope, entry));
   }
 
-  private isOvertaken({ api, owner, job }: Entry): boolean {
-    const isLater = (other: Entry): boolean => other.owner === owner && other.job.createdAt > job.createdAt;
-    return (this.newestSuccess.get(owner) ?? 0) > job.createdAt || this.lines.running(api).some(isLater);
+  private isOvertaken({ api, principalHash, job }: Entry): boolean {
+    const isLater = (other: Entry): boolean =>
+      other.principalHash === principalHash && other.job.createdAt > job.createdAt;
+    return (this.newestSuccess.get(principalHash) ?? 0) > job.createdAt || this.lines.running(api).some(isLater);
   }
 }
 
-function isWithin(scope: JobScope, { api, owner }: Entry): boolean {
-  return 'owner' in scope ? owner === scope.owner : api === scope.api;
+function isWithin(scope: JobScope, { api, principalHash }: Entry): boolean {
+  return 'owner' in scope ? principalHash === scope.owner : api === scope.api;
 }
 
 function summarize({ id, attemptCount, recordCount, correlationId }: Job): JobSummary {

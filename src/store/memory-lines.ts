@@ -5,9 +5,9 @@ import type { Job } from './job-store.js';
 /** A job of the memory store. */
 export interface Entry {
   readonly api: string;
-  readonly owner: string;
+  readonly principalHash: string;
   readonly keyHash: string;
-  /** Replaced with every change, so a claim holds while this is the object that it made. */
+  /** Every change replaces this object. So a claim still holds if this is the object that the claim put here. */
   job: Job;
   input: Pick<ClaimedJob, 'principal' | 'context' | 'payload'> | undefined;
   result: string | undefined;
@@ -20,18 +20,18 @@ export interface Entry {
 interface Line {
   readonly api: string;
   readonly running: Set<Entry>;
-  /** Oldest first. */
+  /** The oldest comes first. */
   readonly pending: Entry[];
 }
 
-/** The active jobs of each principal, with the principal that has waited longest first. */
+/** The RUNNING and PENDING jobs of each principal. The order of the map is the order in which the lines are served. */
 export class MemoryLines {
   private readonly lines = new Map<string, Line>();
 
   /** Call it after each change of a job's status. */
   update(entry: Entry, was: JobStatus | undefined): void {
-    const { api, owner, job } = entry;
-    const line: Line = this.lines.get(owner) ?? { api, running: new Set(), pending: [] };
+    const { api, principalHash, job } = entry;
+    const line: Line = this.lines.get(principalHash) ?? { api, running: new Set(), pending: [] };
     const { running, pending } = line;
     if (was === 'PENDING') pending.splice(pending.indexOf(entry), 1);
     running.delete(entry);
@@ -41,12 +41,13 @@ export class MemoryLines {
     }
 
     const isEmpty = running.size + pending.length === 0;
-    if (isEmpty || was === 'RUNNING' || job.status === 'RUNNING') this.lines.delete(owner);
-    if (!isEmpty) this.lines.set(owner, line);
+    // Deleting a line and setting it again moves it to the back.
+    if (isEmpty || was === 'RUNNING' || job.status === 'RUNNING') this.lines.delete(principalHash);
+    if (!isEmpty) this.lines.set(principalHash, line);
   }
 
-  first(owner: string): Entry | undefined {
-    const { running = [], pending = [] } = this.lines.get(owner) ?? {};
+  first(principalHash: string): Entry | undefined {
+    const { running = [], pending = [] } = this.lines.get(principalHash) ?? {};
     return [...running][0] ?? pending[0];
   }
 
@@ -54,7 +55,7 @@ export class MemoryLines {
     return [...this.lines.values()].flatMap((line) => (line.api === api ? [...line.running] : []));
   }
 
-  /** The next job in turn that fits, among those that no other holds up. */
+  /** Returns the first job that fits and is not held up by another, from the line that has waited longest. */
   next(api: string, isOrdered: boolean, fits: (entry: Entry) => boolean): Entry | undefined {
     for (const line of this.lines.values()) {
       if (line.api !== api || (isOrdered && line.running.size > 0)) continue;

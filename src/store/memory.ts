@@ -12,11 +12,11 @@ export interface MemoryTx<Row = unknown> {
 
 export interface MemoryStore<Row = unknown> extends Store<MemoryTx<Row>> {
   readonly jobs: JobStore<MemoryTx<Row>>;
-  /** The committed rows, in order. */
+  /** These are the rows that have been committed, in order. */
   readonly rows: readonly Row[];
 }
 
-/** A store for tests. Everything in it ends with the process. */
+/** Makes a store for tests. It keeps everything in memory, so it forgets everything when the process ends. */
 export function memoryStore<Row = unknown>(): MemoryStore<Row> {
   const rows: Row[] = [];
   const ledger = new Map<string, { stored: StoredKey; api: string; createdAt: number; namesJob: boolean }>();

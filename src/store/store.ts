@@ -2,12 +2,13 @@ import { isObject, type OptionRule, rule } from '../internal/options.js';
 import type { JobStore } from './job-store.js';
 import type { KeyStore } from './key-store.js';
 
+/** A store keeps keys, and optionally jobs, in the same transactions as your rows. `Tx` is what a target writes through. */
 export interface Store<Tx = unknown> extends KeyStore<Tx> {
-  /** Without it, an API serves only `/process`. */
+  /** If a store has no `jobs`, its API serves only `/process`. */
   readonly jobs?: JobStore<Tx> | undefined;
   /**
-   * How many operations can run at once, so that no principal is let take them all. Stores that share their
-   * connections share this object.
+   * Says how many operations can run at once, so that the API can keep one principal from taking all the connections.
+   * Stores that share their connections must share this object.
    */
   readonly pool?: { readonly size: number } | undefined;
 }

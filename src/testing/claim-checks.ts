@@ -51,7 +51,7 @@ export const claimChecks: readonly StoreCheck[] = [
   }),
 
   check('job.result', "a job's result is the intake's until the work's own commits with it", async (probe) => {
-    const resultOf = (id: string, owner = probe.owner) => probe.jobs.findResult({ id, owner }, probe.deadline);
+    const resultOf = (id: string, owner = probe.principalHash) => probe.jobs.findResult({ id, owner }, probe.deadline);
     for (const result of ['{"n":1e1000,"s":"\\\\ \\"ß😀"}\n[]', 'NULL', undefined]) {
       const id = await probe.submit(probe.newJob({ skipsInvalid: true, result: 'from the intake' }));
       const claim = await probe.claim();

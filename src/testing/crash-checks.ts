@@ -12,7 +12,7 @@ async function pollUntilRecovered(probe: Probe, changes?: Partial<PollRequest>):
   }
 }
 
-/** Lets a frozen worker wake, and gives whether it could still change its job. */
+/** Lets a frozen worker wake, and returns whether it could still change its job. */
 function wake(probe: Probe, frozen: Claim<unknown>): Promise<boolean> {
   return frozen.complete(probe.insert(), probe.deadline).catch(() => frozen.release(FAIL, probe.deadline));
 }

@@ -5,7 +5,7 @@ import type { Job, JobQuery } from '../store/job-store.js';
 import { atOnce, check, FAIL, randomHash, type StoreCheck } from './store-probe.js';
 
 export const jobChecks: readonly StoreCheck[] = [
-  check('job.submit', 'a job is PENDING, and only its owner finds it', async (probe) => {
+  check('job.submit', 'a job is PENDING, and only its principal finds it', async (probe) => {
     const id = await probe.submit();
     await probe.expectJob(id, { id, status: 'PENDING', attemptCount: 0, failureCode: undefined });
     assert.ok(
@@ -61,7 +61,7 @@ export const jobChecks: readonly StoreCheck[] = [
   }),
 
   check('job.cancel', 'cancellation honours its condition, happens once and is final', async (probe) => {
-    const ref = { id: await probe.submit(), owner: probe.owner };
+    const ref = { id: await probe.submit(), owner: probe.principalHash };
     const { updatedAt } = (await probe.find(ref.id)) as Job;
     const cancel = async (at?: number) =>
       (await probe.jobs.cancelJob({ ...ref, updatedAt: at }, probe.deadline))?.changed;
@@ -76,7 +76,7 @@ export const jobChecks: readonly StoreCheck[] = [
       const id = await probe.submit();
       const claim = await probe.claim();
       const [cancellation, isDone] = await Promise.all([
-        sleep(round % 5).then(() => probe.jobs.cancelJob({ id, owner: probe.owner }, probe.deadline)),
+        sleep(round % 5).then(() => probe.jobs.cancelJob({ id, owner: probe.principalHash }, probe.deadline)),
         claim.complete(
           probe.insert(() => sleep(round % 4)),
           probe.deadline,
@@ -91,10 +91,10 @@ export const jobChecks: readonly StoreCheck[] = [
 
   check('job.list', 'paging neither skips nor repeats while jobs are added', async (probe) => {
     const ids = await atOnce(25, () => probe.submit());
-    await probe.jobs.cancelJob({ id: ids[3] as string, owner: probe.owner }, probe.deadline);
+    await probe.jobs.cancelJob({ id: ids[3] as string, owner: probe.principalHash }, probe.deadline);
     const list = (changes: Partial<JobQuery>) =>
       probe.jobs.listJobs(
-        { owner: probe.owner, status: undefined, before: undefined, limit: 4, ...changes },
+        { owner: probe.principalHash, status: undefined, before: undefined, limit: 4, ...changes },
         probe.deadline,
       );
     const seen: Job[] = [];

@@ -33,11 +33,11 @@ export const orderChecks: readonly StoreCheck[] = [
       const id = await probe.submit(probe.newJob({ owner: randomHash() }));
       await sleep(2);
       const both = [await probe.runNext(undefined, { isOrdered }), await probe.runNext(undefined, { isOrdered })];
-      assert.ok(both.includes(id), 'principals take turns');
+      assert.ok(both.includes(id), 'principals are served in rotation');
     }
   }),
 
-  check('job.except', 'an owner that is left out gets no job, and keeps its turn', async (probe) => {
+  check('job.except', 'a principal that is left out gets no job, and keeps its place', async (probe) => {
     for (const isOrdered of [true, false]) {
       const owner = randomHash();
       const [passed, other] = [await probe.submit(probe.newJob({ owner })), await probe.submit()];
@@ -70,7 +70,7 @@ export const orderChecks: readonly StoreCheck[] = [
 
   check(
     'job.successor-order',
-    'a job that is requeued during a turn runs before one that is submitted after that',
+    'a job that is requeued during a claim runs before one that is submitted after that',
     async (probe) => {
       const [requeued] = await probe.submitInOrder(3);
       await probe.runNext(FAIL);

@@ -6,24 +6,24 @@ import type { Job, JobStore, NewJob, RequeueRequest } from '../store/job-store.j
 import type { KeyOutcome, NewKey, Work } from '../store/key-store.js';
 import type { Store } from '../store/store.js';
 
-/** A store under test, and a way to write and read rows through it. Checks may share one, and leave data behind. */
+/** This is your store, with a way to write and read rows through it. Checks may share one, and they leave data behind. */
 export interface StoreHarness<Tx> {
   readonly store: Store<Tx>;
   /** Writes one value through the transaction. */
   insert(tx: Tx, value: string): unknown;
-  /** All committed values. */
+  /** Returns all the values that have been committed. */
   committed(): Promise<readonly string[]> | readonly string[];
 }
 
 export interface StoreCheck {
-  /** Stable between releases. */
+  /** The id stays the same from release to release. */
   readonly id: string;
   readonly title: string;
-  /** Set where a store that runs one transaction at a time, as PGlite does, cannot take part. */
+  /** If it is `true`, skip the check for a store that runs one transaction at a time, as PGlite does. */
   readonly needsSessions: boolean;
-  /** Set where a store with keys alone cannot. */
+  /** If it is `true`, skip the check for a store that has no `jobs`. */
   readonly needsJobs: boolean;
-  /** Rejects if the store breaks the rule. */
+  /** Runs the check, and rejects if the store breaks the rule in its title. */
   run<Tx>(harness: StoreHarness<Tx>): Promise<void>;
 }
 
@@ -45,10 +45,10 @@ export const RETRY_LATER = { kind: 'retry', delayMs: 60_000, failure: 'busy' } a
 
 export const randomHash = (): string => hash('sha256', randomUUID());
 
-/** Calls a store under names that no other check uses. */
+/** Helps one check to call the store. It has an API name and a principal of its own, so checks do not disturb each other. */
 export class Probe {
   readonly api: string = randomUUID();
-  readonly owner: string = randomHash();
+  readonly principalHash: string = randomHash();
   readonly store: Store;
 
   constructor(
@@ -67,7 +67,7 @@ export class Probe {
     return { api: this.api, hash: randomHash(), digest: randomHash(), mark: randomUUID(), response };
   }
 
-  /** Work that writes one row, does `then` and gives `result`. */
+  /** Returns work that writes one row, calls `then` and returns `result`. */
   insert(then?: () => unknown, result?: string): Work<unknown> {
     return async (tx) => {
       await this.harness.insert(tx, this.api);
@@ -76,7 +76,7 @@ export class Probe {
     };
   }
 
-  /** Gives `committed` where this call has written, and otherwise the store's answer. Each call has a mark of its own. */
+  /** Returns `committed` if this very call has written, and otherwise the store's answer. */
   async write(
     key: NewKey | undefined,
     work = this.insert(),
@@ -98,7 +98,7 @@ export class Probe {
     return {
       id,
       key: this.newKey(id),
-      owner: this.owner,
+      owner: this.principalHash,
       principal: 'tenant ß',
       context: '{"user":9007199254740993}',
       payload: Buffer.from('[{"id":"😀", "n":1e1000}]'),
@@ -115,7 +115,7 @@ export class Probe {
     return job.id;
   }
 
-  /** Gives the ids of `count` jobs that were submitted one after another. */
+  /** Returns the ids of `count` jobs that were submitted one after another. */
   async submitInOrder(count: number, changes?: Partial<NewJob<unknown>>): Promise<string[]> {
     const ids: string[] = [];
     while (ids.length < count) ids.push(await this.submit(this.newJob(changes)));
@@ -123,7 +123,7 @@ export class Probe {
   }
 
   find(id: string): Promise<Job | undefined> {
-    return this.jobs.findJob({ owner: this.owner, id }, this.deadline);
+    return this.jobs.findJob({ owner: this.principalHash, id }, this.deadline);
   }
 
   async expectJob(id: string, expected: Partial<Job>): Promise<void> {
@@ -131,7 +131,7 @@ export class Probe {
     assert.deepEqual(job, { ...job, ...expected });
   }
 
-  /** Gives the ids of the jobs that are PENDING again. */
+  /** Returns the ids of the jobs that are PENDING again. */
   async requeue(changes?: Partial<RequeueRequest>): Promise<string[]> {
     const request = { api: this.api, limit: 9, evenIfOvertaken: false, ...changes };
     const outcomes = await this.jobs.requeueJobs(request, this.deadline);
@@ -156,7 +156,7 @@ export class Probe {
     return claim;
   }
 
-  /** Claims the next job, ends it with the verdict or else with success, and gives its id. */
+  /** Claims the next job, ends it with the verdict or else with success, and returns its id. */
   async runNext(verdict?: Verdict, changes?: Partial<ClaimRequest>): Promise<string | undefined> {
     const claim = await this.tryClaim(changes);
     if (!claim) return undefined;

@@ -6,7 +6,7 @@ import { orderChecks } from './order-checks.js';
 import { requeueChecks } from './requeue-checks.js';
 import type { StoreCheck } from './store-probe.js';
 
-/** What every store must do, as checks for any test runner. */
+/** These checks hold the rules that every store must follow. You can run them in any test runner. */
 export const storeSuite: readonly StoreCheck[] = [
   ...keyChecks,
   ...[...jobChecks, ...claimChecks, ...orderChecks, ...requeueChecks, ...crashChecks].map((check) => ({

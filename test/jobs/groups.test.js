@@ -45,6 +45,17 @@ describe.each(engines)('groups of jobs on %s', (engine) => {
     expect(await db.count(`${server.table} WHERE (tenant = 'other') = (data ->> 'id' >= 'x')`)).toBe(11);
   });
 
+  test('make way for a principal that had no jobs', async () => {
+    const server = await setUp(db);
+    for (const [user, ids] of Object.entries({ one: 'ab', two: 'cd' })) {
+      await submitEach(server, ids, { headers: { 'x-user': user } });
+    }
+    await submitEach(server, 'xy', { tenant: 'other' });
+    await server.drain();
+    const [{ ids }] = await db.query(`SELECT string_agg(data ->> 'id', '' ORDER BY n) AS ids FROM ${server.table}`);
+    expect([ids, await server.transactions()]).toEqual(['abxycd', ['ab', 'cd', 'xy']]);
+  });
+
   test('are not formed under an around', async () => {
     const server = await setUp(db, { around: (_, run) => run() });
     await submitEach(server, 'ab');

@@ -8,10 +8,10 @@ import { newKey, serve, times } from '../support/serve.js';
 
 const refusal = (errors) => Promise.reject(new EtlProblem('etl_invalid_record', { errors }));
 
-describe.each(storeKinds)("the owner's view of jobs on %s", (kind) => {
+describe.each(storeKinds)("the host's view of jobs on %s", (kind) => {
   const start = useJobServers(kind);
 
-  test('says whose job failed and where, which its caller never learns', async () => {
+  test('says whose job failed and where, which its client never learns', async () => {
     const errors = times(25, (n) => ({ pointer: `/1/qty${n}`, rule: 'minimum' }));
     let isBroken = true;
     const target = () => (isBroken ? refusal(errors) : receipt({ fresh: 2 }));
@@ -64,7 +64,7 @@ describe.each(storeKinds)("the owner's view of jobs on %s", (kind) => {
   });
 });
 
-describe.each(engines)("the owner's view of a refusal by %s", (engine) => {
+describe.each(engines)("the host's view of a refusal by %s", (engine) => {
   const db = useDatabase(engine);
 
   test('has the SQLSTATE and the constraint, and no value', async () => {

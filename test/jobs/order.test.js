@@ -88,7 +88,7 @@ describe.each(storeKinds)('the order of jobs on %s', (kind) => {
   test.each([
     ['slow', 110, 3, /^(ab){3}$/],
     ['quick', 0, 40, /^(?!.*(a{33}b|b{33}a))/],
-  ])('two backlogs of %s jobs take turns', async (_, ms, count, pattern) => {
+  ])('two backlogs of %s jobs are served in rotation', async (_, ms, count, pattern) => {
     const server = await start(() => ms && sleep(ms));
     for (const tenant of 'ab') await submitEach(server, tenant.repeat(count), { tenant });
     expect((await drainJobs(server.api, { concurrency: 1 })).succeeded).toBe(2 * count);

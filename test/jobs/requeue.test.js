@@ -22,7 +22,7 @@ describe.each(storeKinds)('a FAILED job on %s', (kind) => {
     return { ...server, jobIds, drain };
   }
 
-  test('stays FAILED once it is overtaken, and the owner is told how to run it anyway', async () => {
+  test('stays FAILED once it is overtaken, and the host is told how to run it anyway', async () => {
     const { api, jobIds, reports, drain } = await runAll('AbC');
     expect([await api.requeueJob(jobIds[0]), await api.requeueFailedJobs(), await drain()]).toEqual([false, 1, 'bC']);
     const told = { jobId: jobIds[0], cause: { message: expect.stringContaining('{ overtaken: true }') } };
@@ -92,7 +92,7 @@ describe.runIf(hasPostgres)('a requeue while a later job is being started', () =
 
   test.each([
     ['by a claim', 'b'],
-    ['in the turn of an earlier job that was requeued', 'ab'],
+    ['in the claim of an earlier job that was requeued', 'ab'],
   ])('%s waits, and leaves the job FAILED', async (_, failing) => {
     let isBroken = true;
     const target = (_, { tx }) => tx.query(isBroken ? 'SELECT 1 / 0' : 'SELECT');

@@ -77,7 +77,7 @@ describe.each(engines)("what a job's target sets for its transaction on %s", (en
     async function target([{ id }], { tx }) {
       await tx.query(`INSERT INTO ${table} (id) VALUES ($1)`, [id]);
       await tx.query(sql.replace('stranger', role));
-      // This ends the turn, so the last job depends on the store's trigger.
+      // This ends the claim, so the last job depends on the reminder that the store then leaves.
       if (id === 'c') await sleep(110);
       if (id === 'b') throw new Error('broken');
       return id === 'a' ? receipt({ text: `ß\\'😀` }) : undefined;

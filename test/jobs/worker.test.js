@@ -56,7 +56,7 @@ describe.each(storeKinds)('jobs on %s', (kind) => {
     expect(await server.stored()).toEqual(['a']);
   });
 
-  test('another failure ends the job at once, and the owner can requeue one or all', async () => {
+  test('another failure ends the job at once, and the host can requeue one or all', async () => {
     let isBroken = true;
     const server = await start(() => isBroken && Promise.reject(new EtlProblem('etl_invalid_record')));
     const { api, reports } = server;
@@ -260,7 +260,7 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     expect(counts[11] - counts[1]).toBe(10);
   });
 
-  test('quick jobs that share a turn have a transaction each, also when one fails or is large', async () => {
+  test('quick jobs that share a claim have a transaction each, also when one fails or is large', async () => {
     const table = await db.createTable(`id text CHECK (id <> 'bad'), tx bigint DEFAULT txid_current(), seen text`);
     const insert = `INSERT INTO ${table} (id, seen) VALUES ($1, current_setting('app.last', true))`;
     const target = ([{ id }], { tx }) => tx.query(insert, [id]).then(() => tx.query(`SET LOCAL app.last = 'job'`));
@@ -280,10 +280,10 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     const ids = [];
     for (let n = 0; n < 30; n++) ids.push(await server.submit(ONE));
     let tags = '';
-    // The statement between the SAVEPOINT and the COMMIT gives a row when it has started the next job.
+    // The statement between the DO block and the COMMIT returns a row when it has started the next job.
     proxy.inspect = ({ from, type, bytes }) => {
       if (from === 'database' && type === 'C') tags += bytes.subarray(5).toString();
-      if (!tags.endsWith('SAVEPOINT\0SELECT 1\0COMMIT\0BEGIN\0')) return undefined;
+      if (!tags.endsWith('DO\0SELECT 1\0COMMIT\0BEGIN\0')) return undefined;
       proxy.inspect = undefined;
       return 'cut before';
     };

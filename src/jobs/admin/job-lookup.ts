@@ -1,4 +1,4 @@
-import { hashOwner } from '../../idempotency/digest.js';
+import { hashPrincipal } from '../../idempotency/digest.js';
 import { jobStoreOf, type Settings } from '../../ingest/settings.js';
 import { parseResult, parseValue } from '../../ingest/stored/result.js';
 import { asHost } from '../../ingest/use-store.js';
@@ -12,27 +12,29 @@ import { DEFAULT_PAGE_SIZE, detailsOf, type JobDetails } from './job-view.js';
 import { checkJobId } from './maintenance.js';
 
 export interface JobFilter {
+  /** Lists only the jobs with this status. */
   readonly status?: JobStatus | undefined;
-  /** Also finds the jobs from which the principal has been erased. */
+  /** Lists only this principal's jobs, including the finished ones from which the principal has been erased. */
   readonly principal?: string | undefined;
-  /** Default 50, at most 1,000. */
+  /** A page has at most this many jobs. The default is 50, and the maximum is 1,000. */
   readonly limit?: number | undefined;
-  /** The `nextCursor` of the page before. */
+  /** To get the next page, pass the `nextCursor` of the page before. */
   readonly cursor?: string | undefined;
 }
 
 export interface JobPage {
   readonly jobs: JobDetails[];
+  /** It is `undefined` on the last page. */
   readonly nextCursor: string | undefined;
 }
 
-/** The jobs of all principals, for the owner of an API. Never pass them on to a caller. */
+/** These methods see the jobs of all principals. They are for you and your staff, so never pass a result on to a client. */
 export interface JobLookup {
-  /** A job that has SUCCEEDED comes with the target's receipt and the records that were skipped. */
+  /** Returns the job, if there is one. One that has SUCCEEDED has the target's receipt and the records that were skipped. */
   getJob(
     jobId: string,
   ): Promise<(JobDetails & { readonly result?: JsonObject; readonly rejected?: readonly Rejection[] }) | undefined>;
-  /** Newest first. */
+  /** Returns a page of jobs, newest first. */
   listJobs(filter?: JobFilter): Promise<JobPage>;
 }
 
@@ -48,7 +50,7 @@ export function createJobLookup(settings: Settings): JobLookup {
         const job = await jobs.findJob(ref, deadline);
         if (job?.status !== 'SUCCEEDED') return job && detailsOf(job);
         const text = await jobs.findResult(ref, deadline);
-        // A job that was pruned meanwhile must not pass as one that rejected nothing.
+        // If the job was pruned between the two reads, its missing result must not be taken to mean that nothing was rejected.
         if (text === undefined && !(await jobs.findJob(ref, deadline))) return undefined;
         const { receipt, rejected } = parseResult(text);
         return { ...detailsOf(job), result: parseValue(receipt) as JsonObject | undefined, rejected };
@@ -59,7 +61,7 @@ export function createJobLookup(settings: Settings): JobLookup {
       const jobs = jobStoreOf(settings, 'listJobs');
       checkOptions('listJobs', filter, filterRules);
       const { status, principal, limit = DEFAULT_PAGE_SIZE, cursor } = filter;
-      const scope = principal === undefined ? { api } : { owner: hashOwner(api, principal) };
+      const scope = principal === undefined ? { api } : { owner: hashPrincipal(api, principal) };
       const before = cursor === undefined ? undefined : parseCursor(cursor, status);
       const query = { ...scope, status, before, limit: limit + 1 };
       const found = await asHost(settings, (deadline) => jobs.listJobs(query, deadline));

@@ -1,3 +1,5 @@
+// Makes a stored job into what a client sees of it (`viewOf`) and what the host sees (`detailsOf`).
+
 import { type EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { detailOf, sqlStateOf } from '../../store/error-facts.js';
 import type { JobView } from '../../store/job-status.js';
@@ -5,27 +7,26 @@ import type { Job } from '../../store/job-store.js';
 
 export const DEFAULT_PAGE_SIZE = 50;
 
-/** Why an attempt failed. It holds no value of a record and no error message. */
+/** Says why an attempt failed. It holds no value of a record and no error message. */
 export interface JobFailure {
   readonly errorCode: string;
-  /** The pointer into the submitted batch, and the rule, of the first 20 refused values. */
+  /** These are the first 20 refused values, each as a pointer into the submitted batch and the rule that it broke. */
   readonly errors: readonly InputError[];
   readonly sqlState?: string;
   readonly constraint?: string;
 }
 
-/** A job as the owner of its API sees it. */
+/** This is a job as `api.getJob` and `api.listJobs` return it. It has more than a client may see. */
 export interface JobDetails extends JobView {
-  /** Erased when the job succeeds or is cancelled. */
+  /** It is erased when the job succeeds or is cancelled. */
   readonly principal: string | undefined;
-  /** That of the request that submitted the job. */
+  /** This is the correlation id of the request that submitted the job. */
   readonly correlationId: string;
   readonly recordCount: number;
-  /** Why it is FAILED, or while it is active, why its last attempt failed. */
+  /** Says why the job is FAILED or, while it is PENDING or RUNNING, why its last attempt failed. */
   readonly failure: JobFailure | undefined;
 }
 
-/** All that a job's caller may see. */
 export function viewOf({ id, status, attemptCount, createdAt, updatedAt, failureCode }: Job): JobView {
   return {
     jobRecordId: id,
@@ -39,7 +40,7 @@ export function viewOf({ id, status, attemptCount, createdAt, updatedAt, failure
 
 const digits = (value: number, length = 2): string => String(value).padStart(length, '0');
 
-/** Gives what `toISOString` does, which is so slow that it would be the largest cost of a page of jobs. */
+/** Returns the same as `toISOString`, which is so slow that it would be the largest cost of a page of jobs. */
 function printTime(microseconds: number): string {
   const time = new Date(microseconds / 1000);
   const day = `${time.getUTCFullYear()}-${digits(time.getUTCMonth() + 1)}-${digits(time.getUTCDate())}`;
@@ -52,7 +53,7 @@ export function detailsOf(job: Job): JobDetails {
   return { ...viewOf(job), principal, correlationId, recordCount, failure: failureOf(job) };
 }
 
-/** This is a stored format. */
+/** This text is stored with the job, so later releases must be able to read it. */
 export function printFailure(problem: EtlProblem): string {
   const errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
   const facts = {
@@ -65,7 +66,8 @@ export function printFailure(problem: EtlProblem): string {
 
 function failureOf({ status, failureCode, failure }: Job): JobFailure | undefined {
   const last: JobFailure | undefined = failure === undefined ? undefined : JSON.parse(failure);
-  // Crashes leave no details, and neither did 0.1.0, so what is stored may be about an earlier attempt.
+  // A crash stores no details, and neither did version 1 of the schema. So the details may be missing, or be those of an
+  // earlier attempt.
   const isOutdated = status === 'FAILED' && last?.errorCode !== failureCode;
   return isOutdated ? { errorCode: failureCode as string, errors: [] } : last;
 }

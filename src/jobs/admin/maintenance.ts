@@ -11,6 +11,7 @@ import { isJobId } from '../../store/job-status.js';
 import type { QueueStats, RequeueOutcome } from '../../store/job-store.js';
 
 export interface PruneOptions {
+  /** Removes the keys that were committed, and the jobs that finished, at least this long ago. */
   readonly olderThanMs: number;
   /** Also removes FAILED jobs, whose records were accepted and never stored. */
   readonly failed?: boolean | undefined;
@@ -21,21 +22,25 @@ export interface RequeueOptions {
   readonly overtaken?: boolean | undefined;
 }
 
-/** What the owner of an API does to its keys and jobs. */
+/** With these methods you look after an API's keys and jobs. */
 export interface Maintenance {
-  /** Removes keys, and SUCCEEDED and CANCELLED jobs, past an age, and counts them. A pruned key can write again. */
+  /**
+   * Removes old keys and old SUCCEEDED and CANCELLED jobs, and returns how many. A request with a pruned key writes again,
+   * so keep keys for longer than any client may retry.
+   */
   prune(options: PruneOptions): Promise<{ keys: number; jobs: number }>;
   /**
-   * Makes a FAILED job PENDING again. Gives `false` if there is no such job, or if a later job has overtaken it, which
-   * `onError` is told.
+   * Makes a FAILED job PENDING again. It returns `false` if there is no such FAILED job. It also returns `false`, and
+   * tells `onError` why, if a later job of the same principal has overtaken it.
    */
   requeueJob(jobId: string, options?: RequeueOptions): Promise<boolean>;
-  /** Does the same for every FAILED job, and counts those that are PENDING again. */
+  /** Does what `requeueJob` does for every FAILED job, and returns how many are PENDING again. */
   requeueFailedJobs(options?: RequeueOptions): Promise<number>;
+  /** Counts the API's unfinished and FAILED jobs, and says how long the oldest has waited. */
   queueStats(): Promise<QueueStats>;
 }
 
-/** A store may take a lock for each principal in a step. */
+/** A step is kept small because a store may take a lock for each principal in it. */
 const REQUEUE_STEP_SIZE = 200;
 
 const OVERTAKEN =
@@ -74,10 +79,10 @@ export function createMaintenance(settings: Settings): Maintenance {
   };
 }
 
-/** Requeues the one job, or else all that are FAILED, and counts them. Reports each that must stay FAILED. */
-async function requeue(caller: string, settings: Settings, options: RequeueOptions, jobId?: string): Promise<number> {
-  const jobs = jobStoreOf(settings, caller);
-  checkOptions(caller, options, { overtaken: aBoolean });
+/** Requeues the named job, or else all FAILED jobs, and returns how many. Each overtaken job is reported to `onError`. */
+async function requeue(method: string, settings: Settings, options: RequeueOptions, jobId?: string): Promise<number> {
+  const jobs = jobStoreOf(settings, method);
+  checkOptions(method, options, { overtaken: aBoolean });
   const evenIfOvertaken = options.overtaken === true || !canOrderMatter(settings);
   let count = 0;
   let step: RequeueOutcome[] = [];
@@ -97,7 +102,7 @@ async function requeue(caller: string, settings: Settings, options: RequeueOptio
 const canOrderMatter = (settings: Settings): boolean =>
   settings.jobOrder === 'principal' && settings.writer.mayOverwriteNewer;
 
-export function checkJobId(caller: string, id: unknown): string {
-  if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${caller}: the job id must be a UUID`);
+export function checkJobId(method: string, id: unknown): string {
+  if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${method}: the job id must be a UUID`);
   return id.toLowerCase();
 }

@@ -1,4 +1,5 @@
-// Several jobs that only append may share a transaction, as long as each fares as it would alone.
+// Several jobs that only append rows may share a transaction, as long as each has the outcome that it would have alone.
+// They are written as one batch, unless the table could let a row see the rows of a later job.
 
 import type { Statement } from '../../postgres/driver/driver.js';
 import { withStatements } from '../../store/tx-lookup.js';
@@ -7,7 +8,7 @@ import type { TableFacts } from '../catalog/facts.js';
 import type { KnownTables } from '../catalog/known-tables.js';
 import { Savepoints } from '../savepoints.js';
 
-/** Otherwise a later job of a group could mend what an earlier one has broken, before the COMMIT checks it. */
+/** Without this, a later job of the group could satisfy a deferred constraint that an earlier job has broken. */
 const CHECK_AT_ONCE: Statement = { text: `DO 'BEGIN SET CONSTRAINTS ALL IMMEDIATE; END'` };
 
 export function groupOpenerOf(tables: KnownTables): Writer['openGroup'] {
@@ -20,7 +21,7 @@ export function groupOpenerOf(tables: KnownTables): Writer['openGroup'] {
     });
 }
 
-/** Whether the fate of a row may depend on the later rows of its statement, as that of a child on its parent's. */
+/** Whether the table may accept a row because of a later row in the same statement, as a child because of its parent. */
 function mayRowsSeeEachOther({ kind, hasTriggers, hasRules, hasRowSecurity, constraints }: TableFacts): boolean {
   const isTable = kind === 'r' || kind === 'p';
   return !isTable || hasTriggers || hasRules || hasRowSecurity || constraints.some(({ references }) => references);

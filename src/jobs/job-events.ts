@@ -1,4 +1,5 @@
-// What the owner hears of jobs, through events and `onError`.
+// Tells the host about jobs, through the channel `etl-contract:job` and `onError`.
+
 import { type JobEvent, jobEvents } from '../ingest/events.js';
 import { report } from '../ingest/report.js';
 import type { Settings } from '../ingest/settings.js';
@@ -7,7 +8,7 @@ import { EtlProblem } from '../problems/problem.js';
 import type { JobSummary, QueueState } from '../store/job-queue.js';
 import { CRASH_POLICY } from './policy.js';
 
-export function tellOutcome(
+export function publishOutcome(
   { name: api }: Settings,
   job: JobSummary,
   { outcome, errorCode, durationMs }: Pick<JobEvent, 'outcome' | 'errorCode' | 'durationMs'>,
@@ -18,16 +19,17 @@ export function tellOutcome(
   jobEvents.publish({ api, ...facts } satisfies JobEvent);
 }
 
-export function tellProblem(settings: Settings, job: JobSummary, problem: EtlProblem): void {
+export function reportFailure(settings: Settings, job: JobSummary, problem: EtlProblem): void {
   report(settings, problem, { correlationId: job.correlationId, jobId: job.id });
 }
 
-export function tellCrash(settings: Settings, job: QueueState['recovered'][number]): void {
+/** Publishes a job that a poll has taken back from a dead worker. If that was its last try, `onError` is told too. */
+export function publishCrash(settings: Settings, job: QueueState['recovered'][number]): void {
   if (job.status === 'PENDING') {
-    tellOutcome(settings, job, { outcome: 'crashed', errorCode: undefined, durationMs: 0 });
+    publishOutcome(settings, job, { outcome: 'crashed', errorCode: undefined, durationMs: 0 });
     return;
   }
-  tellOutcome(settings, job, { outcome: 'failed', errorCode: CRASH_POLICY.exhaustedCode, durationMs: 0 });
+  publishOutcome(settings, job, { outcome: 'failed', errorCode: CRASH_POLICY.exhaustedCode, durationMs: 0 });
   const cause = new UsageError('The job is FAILED because its process died or froze on every try');
-  tellProblem(settings, job, new EtlProblem('etl_internal_error', { cause }));
+  reportFailure(settings, job, new EtlProblem('etl_internal_error', { cause }));
 }
