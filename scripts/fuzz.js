@@ -1,5 +1,5 @@
 // Feeds damaged input to the parser, the key parser and the cursor. Only coded problems may come out.
-// Records that stay bytes must also fare as those that become objects, up to the rows of a table.
+// A record must get the same answer, and become the same row, whether it stays bytes or is made into an object.
 // With `--against DIR`, the parser and the record rules must also answer as the build in that checkout does.
 import assert from 'node:assert/strict';
 import { resolve } from 'node:path';
@@ -104,7 +104,7 @@ function checkJson(bytes) {
 }
 
 /** Gives a function that sends a batch under skip, and tells what was answered and what the target got. */
-function senderFor(build, options) {
+function processorFor(build, options) {
   let got;
   function target(records, { json }) {
     got = stringify(records);
@@ -119,15 +119,15 @@ function senderFor(build, options) {
 }
 
 const own = { createEtlApi, memoryStore };
-const senders = [
-  senderFor(own, { recordId: 'id' }),
-  senderFor(own, { recordId: 'id', transform: (record) => record }),
-  ...(other ? [senderFor(other, { recordId: 'id' })] : []),
+const processors = [
+  processorFor(own, { recordId: 'id' }),
+  processorFor(own, { recordId: 'id', transform: (record) => record }),
+  ...(other ? [processorFor(other, { recordId: 'id' })] : []),
 ];
 
-/** Records that stay bytes must fare as those that become objects. */
+/** Checks that a batch gets the same answer whether its records stay bytes or are made into objects. */
 async function checkRecords(bytes) {
-  const [answer, ...others] = await Promise.all(senders.map((send) => send(bytes)));
+  const [answer, ...others] = await Promise.all(processors.map((send) => send(bytes)));
   for (const each of others) assertSameAnswer(answer, each);
   return answer.ids?.length > 0;
 }

@@ -5,9 +5,9 @@ import { auditChecks, auditServer } from 'etl-contract/testing';
 import { describe, expect, test } from 'vitest';
 import { folderWith, runCommand, spawnCommand } from '../support/command.js';
 import { useDatabase } from '../support/database.js';
-import { faultyServer, serveHandler } from '../support/faulty-server.js';
 import { hosts, listen } from '../support/hosts.js';
 import { newKey, serve } from '../support/serve.js';
+import { faultyServer, serveHandler } from './faulty-server.js';
 
 const db = useDatabase();
 const TOKEN = 'first-made-up-token';

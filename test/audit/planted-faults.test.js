@@ -1,8 +1,8 @@
 // Every check of the audit, against a server with a fault that it must catch.
 import { auditChecks, auditServer } from 'etl-contract/testing';
 import { expect, test } from 'vitest';
-import { faultyServer } from '../support/faulty-server.js';
 import { newKey } from '../support/serve.js';
+import { faultyServer } from './faulty-server.js';
 
 const KEY = 'idempotency-key';
 
@@ -26,7 +26,7 @@ const members = (make) => (response, request) =>
 const mendsBody = (isFaulty) =>
   onRequest((request) => isFaulty(String(request.body)) && Object.assign(request, { body: '[]' }));
 
-function tellsOwnersApart(change) {
+function tellsPrincipalsApart(change) {
   const jobs = new Set();
   return {
     after(response, { url }) {
@@ -65,11 +65,11 @@ const faults = [
         method === 'POST' && headers['x-tenant'] && Object.assign(headers, { 'x-tenant': 'tenant-a' }),
     ),
   ],
-  ["a 403 for another's job", ['owner.jobs'], tellsOwnersApart(answers(403))],
+  ["a 403 for another's job", ['owner.jobs'], tellsPrincipalsApart(answers(403))],
   [
     "other words for another's job",
     ['owner.jobs', 'problem.fixed-wording'],
-    tellsOwnersApart(members({ detail: 'Not yours.' })),
+    tellsPrincipalsApart(members({ detail: 'Not yours.' })),
   ],
   ['no authentication', ['auth.required', 'auth.unkeyed', 'owner.jobs'], { principal: () => 'anyone' }],
   ['a leaked stack', ['problem.no-leak'], onCode('etl_invalid_json', members({ detail: new Error('no').stack }))],

@@ -3,8 +3,8 @@ import { createEtlApi, defineCatalog, memoryStore } from 'etl-contract';
 import { openApiFor } from 'etl-contract/contract';
 import { describe, expect, test } from 'vitest';
 import { contractOf, watchResponses } from '../support/openapi.js';
-import { redoclyFindings, typeErrors } from '../support/openapi-tools.js';
 import { serve, times } from '../support/serve.js';
+import { redoclyFindings, typeErrors } from './openapi-tools.js';
 
 const ONE = [{ id: 'a' }];
 const create = (options) => createEtlApi({ name: 'orders', store: memoryStore(), target() {}, ...options });
@@ -56,7 +56,7 @@ test('has the members of extendedProblems only if the API sends them', async () 
   expect(fitting(extended)).toEqual([false, true]);
 });
 
-test.each([false, true])('has the problems of the owner, with extendedProblems %s', async (extendedProblems) => {
+test.each([false, true])('has the problems of the host, with extendedProblems %s', async (extendedProblems) => {
   const server = await serve({
     ...{ extendedProblems, catalogs: [billing], problemDescriptions: true },
     principal: ({ 'x-tenant': id }) => (id === 'banned' ? Promise.reject(billing.problem('forbidden')) : id),
@@ -145,7 +145,7 @@ describe('with everything configured', () => {
     expect(await redoclyFindings(document)).toEqual([]);
   });
 
-  test('gives types for the records and for the problems of the owner', async () => {
+  test('gives types for the records and for the problems of the host', async () => {
     const source = `
       import type { components, operations } from './api';
       export const good: components['schemas']['Batch'] = [{ no: 7, to: [1, 2], parts: [{ to: [3, 4] }] }];

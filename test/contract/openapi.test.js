@@ -3,8 +3,8 @@ import { memoryStore, TargetFailureError, TransientError } from 'etl-contract';
 import { jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test } from 'vitest';
 import { shippedContract, watchResponses } from '../support/openapi.js';
-import { redoclyFindings, typeErrors } from '../support/openapi-tools.js';
 import { newKey, serve, times } from '../support/serve.js';
+import { redoclyFindings, typeErrors } from './openapi-tools.js';
 
 const { document, operations } = shippedContract;
 const ONE = [{ id: 'a' }];

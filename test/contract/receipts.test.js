@@ -5,8 +5,8 @@ import { contractFiles } from 'etl-contract/contract';
 import createClient from 'openapi-fetch';
 import { expect, test } from 'vitest';
 import { shippedContract, watchResponses } from '../support/openapi.js';
-import { typeErrors } from '../support/openapi-tools.js';
 import { newKey, serve, times } from '../support/serve.js';
+import { typeErrors } from './openapi-tools.js';
 
 const files = contractFiles();
 const fits = (name, value) => new Ajv2020({ strict: true }).validate(files[`schemas/v1/${name}.json`], value);

@@ -1,4 +1,4 @@
-// An owner's record schema must mean the same inside the document as it does to the server.
+// A host's record schema must mean the same inside the document as it does to the server.
 import { expect, test } from 'vitest';
 import { contractOf } from '../support/openapi.js';
 import { serve } from '../support/serve.js';

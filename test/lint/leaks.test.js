@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { lint } from '../support/lint.js';
+import { lint } from './run-lint.js';
 
 /** Gives the rules that each value breaks as a member of a problem. */
 async function rulesBrokenBy(values, more) {

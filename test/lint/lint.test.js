@@ -6,7 +6,7 @@ import { defineCatalog, EtlProblem, jobRouteCatalog, problemCatalog, renderProbl
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { folderWith, runCommand, spawnCommand } from '../support/command.js';
 import { listen } from '../support/hosts.js';
-import { argumentsFor, lint } from '../support/lint.js';
+import { argumentsFor, lint } from './run-lint.js';
 
 const FIXTURES = fileURLToPath(new URL('fixtures', import.meta.url));
 const SHOP = join(FIXTURES, 'shop');

@@ -1,5 +1,5 @@
-// Batches within the limits that could cost far more than their size. Those that are about time are so large that
-// quadratic work would outlast the test's time limit.
+// Tests batches that are within the limits, but could cost far more time or memory than their size suggests. No test
+// measures time: the batches are so large that quadratic work would outlast the test's time limit.
 import { isDeepStrictEqual } from 'node:util';
 import { createEtlApi, ExactNumber, memoryStore } from 'etl-contract';
 import fc from 'fast-check';

@@ -10,7 +10,7 @@ import { storeKinds, useStores } from '../support/any-store.js';
 import { hasPostgres, useDatabase } from '../support/database.js';
 import { newKey, serve, times } from '../support/serve.js';
 
-const sender = () => ({ principal: 'a', key: newKey(), onInvalid: 'skip' });
+const callOptions = () => ({ principal: 'a', key: newKey(), onInvalid: 'skip' });
 const refuseFirst = () => new EtlProblem('etl_invalid_record', { errors: [{ pointer: '/0', rule: 'own' }] });
 
 describe.each(storeKinds)('on %s', (kind) => {
@@ -48,9 +48,9 @@ describe.each(storeKinds)('on %s', (kind) => {
       principal: () => 'a',
     });
     const batch = [{}, { id: 'b' }, { id: 'c' }, { id: 'd' }];
-    if (way === 'request') await api.process(batch, sender());
+    if (way === 'request') await api.process(batch, callOptions());
     else {
-      const { jobRecordId } = await api.submitJob(batch, sender());
+      const { jobRecordId } = await api.submitJob(batch, callOptions());
       startWorker({ retryDelayMs: 1, pollIntervalMs: 10 });
       await waitFor(jobRecordId, 'SUCCEEDED');
       expect((await api.getJob(jobRecordId)).rejected.map(({ index }) => index)).toEqual([0, 1, 2]);
@@ -73,8 +73,8 @@ describe.runIf(hasPostgres)('with Drizzle', () => {
     const target = async (records, { tx }) => await drizzle(tx).insert(table).values(records);
     const { api } = await serve({ store: db.store, schema, target, recordId: false });
     const batch = '[{"at":"2026-05-01T10:00:00Z","n":1533947986218845197}]';
-    await api.process(batch, sender());
-    await runJob(api, (await api.submitJob(batch, sender())).jobRecordId);
+    await api.process(batch, callOptions());
+    await runJob(api, (await api.submitJob(batch, callOptions())).jobRecordId);
     const row = { at: new Date('2026-05-01T10:00:00Z'), n: '1533947986218845197' };
     expect(await db.query(`SELECT * FROM ${name}`)).toEqual([row, row]);
   });
@@ -146,14 +146,14 @@ test('an output is judged and stored as its JSON text would be, and a job gets w
       outputs = [{}, ...more];
       const batch = outputs.map(() => ({}));
       const texts = outputs.map(printOrNull);
-      const expected = (await sent.process(`[${texts.map(String)}]`, sender())).rejected.map((each) =>
+      const expected = (await sent.process(`[${texts.map(String)}]`, callOptions())).rejected.map((each) =>
         texts[each.index] ? each : { ...each, rule: 'not_json' },
       );
       const { json } = got;
-      expect((await made.process(batch, sender())).rejected).toEqual(expected);
+      expect((await made.process(batch, callOptions())).rejected).toEqual(expected);
       expect([got.json, stringify(got.records)]).toEqual([json, json]);
       const inRequest = got;
-      expect(await runJob(made, (await made.submitJob(batch, sender())).jobRecordId)).toBe('succeeded');
+      expect(await runJob(made, (await made.submitJob(batch, callOptions())).jobRecordId)).toBe('succeeded');
       expect(got).toEqual(inRequest);
     }),
     { seed: 20_260_101, numRuns: 400 },

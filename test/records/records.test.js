@@ -131,7 +131,7 @@ describe('schema', () => {
 });
 
 describe('transform', () => {
-  test('gets the caller, feeds records and json, and does not run for a replay', async () => {
+  test('gets the principal, feeds records and json, and does not run for a replay', async () => {
     const transform = vi.fn(async (record, { index, principal, context }) => ({
       index,
       principal,
@@ -163,9 +163,9 @@ describe('transform', () => {
     [() => undefined, 'etl_internal_error'],
     [() => Promise.reject(new Error('a bug')), 'etl_internal_error'],
     [() => Promise.reject(new EtlProblem('etl_target_unavailable')), 'etl_target_unavailable'],
-    [() => new Promise(() => {}), 'etl_target_unavailable'],
-  ])('that fails stores nothing (%#)', async (transform, code) => {
-    const { process, rows } = await serve({ transform, timeoutMs: 200 });
+    [() => new Promise(() => {}), 'etl_target_unavailable', { timeoutMs: 200 }],
+  ])('that fails stores nothing (%#)', async (transform, code, options = {}) => {
+    const { process, rows } = await serve({ transform, ...options });
     expect([(await process([{ id: 'a' }])).code, rows]).toEqual([code, []]);
   });
 });

@@ -108,7 +108,7 @@ describe('onInvalid=skip', () => {
   });
 });
 
-describe('a refusal for a caller who asks for receipts', () => {
+describe('a refusal for a client that asks for receipts', () => {
   const refuseAll = () => Promise.reject(new EtlProblem('etl_invalid_record'));
 
   test.each([

@@ -3,7 +3,10 @@ import { engines, useDatabase } from './database.js';
 
 export const storeKinds = ['memory', ...engines];
 
-/** For the enclosing suite: gives a function that makes a store, a way to write texts through its `tx`, and their list. */
+/**
+ * Sets up a kind of store for the enclosing suite, and returns a function for each test to call. That gives the `store`,
+ * `write(tx, texts)` for a target to use, and `stored()`, which lists the texts that were committed.
+ */
 export function useStores(kind) {
   const db = kind === 'memory' ? undefined : useDatabase(kind);
   return async () => {

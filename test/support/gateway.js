@@ -5,7 +5,8 @@ import { listen } from './hosts.js';
 
 /**
  * Stands in front of a served API until the running test ends. `handle` gets each request, with `forward` to pass it
- * on and `response` to write to. It returns the answer to send, as `forward` does, or nothing if it has seen to that.
+ * on and `response` to write to. It returns the answer to send, as `forward` does, or nothing if it has dealt with
+ * `response` itself.
  */
 export async function gatewayTo(server, handle = ({ forward }) => forward()) {
   const requests = [];
@@ -31,7 +32,7 @@ export async function gatewayTo(server, handle = ({ forward }) => forward()) {
   return { origin, baseUrl: origin + server.api.settings.basePath, requests };
 }
 
-/** Makes the server one that knows no receipts. */
+/** Drops the query, so that the server behaves like one that has no receipts. */
 export const withoutQuery = ({ forward, url }) => forward(url.split('?')[0]);
 
 /** Lets the server commit, and loses its answer. */

@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { useStores } from './any-store.js';
 import { serve } from './serve.js';
 
-/** A worker with this polls once, and after that works only when it is woken. */
+/** A worker with these options polls once, and after that works only when it is woken. */
 export const NO_POLLING = { pollIntervalMs: 3_600_000 };
 
 /** For the enclosing suite: gives a function that serves an API whose target writes each id and then calls `after`. */

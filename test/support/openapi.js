@@ -1,4 +1,4 @@
-// Judges real responses by an OpenAPI document.
+// Checks real responses against an OpenAPI document.
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
 import { contractFiles, openApiFor } from 'etl-contract/contract';
@@ -70,7 +70,7 @@ export class Contract {
 
 export const shippedContract = new Contract(contractFiles()['openapi.json']);
 
-/** Most tests have one of a few documents, and compiling is slow. */
+/** The compiled contracts by the text of their document. Compiling is slow, and most tests use one of a few documents. */
 const contracts = new Map();
 
 export function contractOf(api) {
@@ -81,7 +81,7 @@ export function contractOf(api) {
 }
 
 /**
- * Holds each answer that `fetch` gets from the routes of `server` against the shipped document and the API's own, and
+ * Checks each answer that `fetch` gets from the routes of `server` against the shipped document and the API's own, and
  * fails the running test at its end if one did not fit. `check` takes an answer that came another way.
  */
 export function watchResponses({ api, baseUrl }, against = [shippedContract, contractOf(api)]) {

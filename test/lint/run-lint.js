@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { folderWith, runCommand } from './command.js';
+import { folderWith, runCommand } from '../support/command.js';
 
 const flags = {
   catalog: '--catalog',

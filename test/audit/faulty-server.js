@@ -1,8 +1,8 @@
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { listen } from './hosts.js';
-import { serve } from './serve.js';
+import { listen } from '../support/hosts.js';
+import { serve } from '../support/serve.js';
 
 /** Serves `handler` on loopback until the running test ends, and gives its origin. */
 export async function serveHandler(handler) {
