@@ -145,7 +145,7 @@ test.each([
   expect(await db.count('pg_stat_activity WHERE application_name = $1', [table])).toBe(0);
   expect((await replica.post('/process', batchOf('small'))).status).toBe(200);
   const large = batchOf('a', { pad: 'x'.repeat(1_000_000) });
-  // The server may still be reading the crowd, which has then not yet stalled.
+  // The server may still be reading the crowd, which then looks no slower than this upload.
   expect((await asAdvised(() => replica.post('/process', large, key))).replayed).toBe('false');
   abandon();
   expect((await replica.post('/process', large, key)).replayed).toBe('true');

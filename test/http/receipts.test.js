@@ -1,7 +1,6 @@
 import { drainJobs, EtlProblem, ExactNumber, receipt } from 'etl-contract';
 import { describe, expect, test, vi } from 'vitest';
-import { useStores } from '../support/any-store.js';
-import { engines } from '../support/database.js';
+import { storeKinds, useStores } from '../support/any-store.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const refuse = (indexes) =>
@@ -9,7 +8,7 @@ const refuse = (indexes) =>
 const badAmong = (records) => records.flatMap((record, index) => (record.bad ? [index] : []));
 const MIXED = '[{"id":"a","n":1.50},{"id":"b","bad":1},{"id":"c","s":"],\\"{"},{"id":"d","bad":1}]';
 
-describe.each(['memory', engines[0]])('receipts on %s', (kind) => {
+describe.each(storeKinds)('receipts on %s', (kind) => {
   const newStore = useStores(kind);
 
   /** The target writes each id, and then gives what `finish` gives. */

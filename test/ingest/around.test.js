@@ -1,7 +1,7 @@
 import { drainJobs, receipt, TransientError } from 'etl-contract';
 import { tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
-import { useDatabase } from '../support/database.js';
+import { engines, useDatabase } from '../support/database.js';
 import { newKey, serve } from '../support/serve.js';
 
 const ONE = [{ id: 'a' }];
@@ -51,8 +51,8 @@ test('a hook that returns nothing loses no receipt', async () => {
   expect((await api.process(ONE, { principal: 'a' })).result).toEqual({ n: 1 });
 });
 
-describe('on a database', () => {
-  const db = useDatabase();
+describe.each(engines)('on %s', (engine) => {
+  const db = useDatabase(engine);
 
   test('it may call the tableTarget of its API with records of its own', async () => {
     const table = await db.createTable();

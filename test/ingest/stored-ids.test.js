@@ -2,14 +2,14 @@ import { gzipSync } from 'node:zlib';
 import { receipt } from 'etl-contract';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { useStores } from '../support/any-store.js';
-import { engines, useDatabase } from '../support/database.js';
+import { storeKinds, useStores } from '../support/any-store.js';
+import { useDatabase } from '../support/database.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const SKIP = '/process?onInvalid=skip';
 const target = () => receipt({});
 
-describe.each(['memory', engines[0]])('a replay on %s', (kind) => {
+describe.each(storeKinds)('a replay on %s', (kind) => {
   const newStore = useStores(kind);
   const body =
     '\uFEFF[{"n":1.0,"id":"é\\""}, 7, {"id":"b","n":12345678901234567890},{"id":"x\\n","n":"\\n"},{"\\u006e":"😀","id":"c"}]';
