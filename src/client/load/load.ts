@@ -28,12 +28,14 @@ export async function load<Item>(
   let progress = noProgress;
 
   // Reading the records has no time limit. Only the signal ends the wait.
-  const unlessAborted = <T>(step: Promise<T>): Promise<T> =>
-    withDeadline(LONGEST_TIMER_MS, signal, (deadline) =>
+  function unlessAborted<T>(step: Promise<T>): Promise<T> {
+    if (!signal) return step;
+    return withDeadline(LONGEST_TIMER_MS, signal, (deadline) =>
       deadline.race(step).catch((error) => {
         throw deadline.reason ? new EtlLoadError(interrupted(deadline.reason), 1, progress) : error;
       }),
     );
+  }
 
   try {
     for (;;) {

@@ -39,25 +39,29 @@ export class PendingRecords<Item = unknown> {
   }
 
   /**
-   * Reads until there is a full batch behind the first `offset` entries, or until the source ends. Calls run one after
+   * Reads until there is a full batch that starts at `index`, or until the source ends. Calls run one after
    * another, and once the source has failed each of them rejects.
    */
-  fill(limits: BatchLimits, offset = 0): Promise<void> {
-    const batchStart = this.firstIndex + offset;
-    this.reading = this.reading.then(() => this.read(limits, batchStart));
+  fill(limits: BatchLimits, index = this.firstIndex): Promise<void> {
+    this.reading = this.reading.then(() => this.read(limits, index));
     return this.reading;
   }
 
-  /** How many entries from the front fit within both limits. It is at least 1. */
-  countWithin(limits: BatchLimits): number {
+  /** Returns how many records a batch that starts at `index` can have within both limits, but at least 1. */
+  countWithin(limits: BatchLimits, index = this.firstIndex): number {
     let count = 0;
     let bytes = '['.length;
-    for (const entry of this.entries) {
+    for (const entry of this.from(index)) {
       bytes += entry.bytes.length + ','.length;
       if (count === limits.records || bytes > limits.bytes) break;
       count++;
     }
     return Math.max(count, 1);
+  }
+
+  /** Returns the entries that start at `index`, which counts from the start of the load. */
+  from(index: number): Entry<Item>[] {
+    return this.entries.slice(Math.max(index - this.firstIndex, 0));
   }
 
   front(count: number): Entry<Item>[] {
@@ -75,8 +79,8 @@ export class PendingRecords<Item = unknown> {
     this.hasEnded = true;
   }
 
-  private async read(limits: BatchLimits, batchStart: number): Promise<void> {
-    const present = this.entries.slice(Math.max(batchStart - this.firstIndex, 0));
+  private async read(limits: BatchLimits, index: number): Promise<void> {
+    const present = this.from(index);
     const added: Entry<Item>[] = [];
     let bytes = batchSizeOf(present);
     let memory = present.reduce((sum, entry) => sum + entry.memory, 0);

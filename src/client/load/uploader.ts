@@ -35,6 +35,13 @@ const SEARCHED = 'it was sent without the records after it, which it may need';
 
 const INVALID: Failure = { errorCode: 'etl_invalid_record', action: 'fix', message: '' };
 
+interface Batch {
+  readonly firstIndex: number;
+  readonly count: number;
+  readonly body: Uint8Array<ArrayBuffer>;
+  readonly key: string;
+}
+
 type Outcome = ProcessResult | EtlClientError;
 
 const isKeyReused = (outcome: Outcome): outcome is EtlClientError =>
@@ -48,6 +55,8 @@ export class Uploader {
   private searchEnd = 0;
   /** While an earlier run's batches are shorter than this run's, the next one most likely has the same count. */
   private earlierCount = Infinity;
+  /** The batch that most likely comes next. */
+  private prepared: Batch | undefined;
 
   constructor(
     private readonly transport: Transport,
@@ -86,14 +95,16 @@ export class Uploader {
   }
 
   private async send(count: number, onInvalid: OnInvalid | undefined = this.options.onInvalid): Promise<Outcome> {
-    const { pending, options } = this;
-    const call = processCall(joinBatch(pending.front(count)), () => count, onInvalid);
-    const key = batchKey(options.label, pending.firstIndex);
-    // The next batch is read while the server works on this one. The timer lets the request leave first. If reading
-    // fails, the next call of `fill` rejects.
-    const readAhead = setTimeout(() => pending.fill(this.limits, count).catch(() => {}), 1);
+    const { pending, options, prepared } = this;
+    const { firstIndex } = pending;
+    const isPrepared = prepared?.firstIndex === firstIndex && prepared.count === count;
+    const { body, key } = isPrepared ? prepared : this.batchAt(firstIndex, count);
+    // It is used only once, because a refusal may replace one of its records by a placeholder.
+    this.prepared = undefined;
+    // The timer lets the request leave first.
+    const readAhead = setTimeout(() => this.prepareBatchAt(firstIndex + count), 1);
     try {
-      const result = await this.transport.send({ ...call, key }, options);
+      const result = await this.transport.send({ ...processCall(body, () => count, onInvalid), key }, options);
       if (!result.replayed) this.earlierCount = Infinity;
       return result;
     } catch (error) {
@@ -102,6 +113,23 @@ export class Uploader {
     } finally {
       clearTimeout(readAhead);
     }
+  }
+
+  /** Reads and joins the next batch while the server works on this one, so that it can leave as soon as that ends. */
+  private prepareBatchAt(firstIndex: number): void {
+    const prepare = (): void => {
+      this.prepared = this.batchAt(firstIndex, this.pending.countWithin(this.limits, firstIndex));
+    };
+    // If reading fails, the load learns that from its own next call of `fill`.
+    this.pending
+      .fill(this.limits, firstIndex)
+      .then(prepare)
+      .catch(() => {});
+  }
+
+  private batchAt(firstIndex: number, count: number): Batch {
+    const body = joinBatch(this.pending.from(firstIndex).slice(0, count));
+    return { firstIndex, count, body, key: batchKey(this.options.label, firstIndex) };
   }
 
   /**
