@@ -83,7 +83,7 @@ export class InputFile {
       }
       if (chunk.length === 0) return;
       this.offset += chunk.length;
-      // The next chunk is read while the caller works on this one. If that fails, the next round throws the error.
+      // The next chunk is read while this one is in use. If that fails, the next round throws the error.
       reading = this.readChunk();
       reading.catch(() => {});
       yield chunk;

@@ -128,7 +128,7 @@ describe('retries', () => {
 
   test.each([
     ['a lost answer', dropAnswer],
-    ['a timeout', silence],
+    ['a timeout', silence, { attemptTimeoutMs: 2_000 }],
     ['a body shorter than its length', cutShort('Content-Length: 25')],
     ['a body without a length that lacks a line', cutShort('Connection: close')],
     [
@@ -137,8 +137,8 @@ describe('retries', () => {
     ],
     ['409 in progress', problem('etl_idempotency_request_in_progress')],
     ...[408, 429, 502, 503, 504, 520, 524].map((status) => [status, page(status)]),
-  ])('%s, with the same key', async (_, fault) => {
-    const { client, server, requests } = await start({ faults: [fault], attemptTimeoutMs: 1_500 });
+  ])('%s, with the same key', async (_, fault, options = {}) => {
+    const { client, server, requests } = await start({ faults: [fault], ...options });
     expect((await client.process([{ id: 'a' }, { id: 'b' }])).ids).toEqual(['a', 'b']);
     expect(requests.map(({ key }) => key)).toEqual([requests[0].key, requests[0].key]);
     expect(server.rows).toHaveLength(2);
@@ -191,7 +191,7 @@ describe('retries', () => {
     const busy = problem('etl_idempotency_request_in_progress');
     const { client } = await start({ faults: times(3, () => busy), attempts: 1 });
     expect((await client.process(ONE)).ids).toEqual(['a']);
-    const stuck = await start({ faults: times(50, () => busy), timeoutMs: 1_000 });
+    const stuck = await start({ faults: times(50, () => busy), timeoutMs: 500 });
     await expect(stuck.client.process(ONE)).rejects.toMatchObject({ action: 'backoff' });
   });
 

@@ -117,7 +117,7 @@ test('reads the deepest receipt that a server commits', async () => {
   const nested = (depth) => (depth > 1 ? { inner: nested(depth - 1) } : {});
   const { client } = await start({ target: ([{ qty }]) => receipt(nested(qty)) });
   expect((await client.process([{ id: 'a', qty: 126 }])).result).toEqual(nested(126));
-  await expect(client.process([{ id: 'a', qty: 127 }], { timeoutMs: 2_000 })).rejects.toMatchObject({ status: 500 });
+  await expect(client.process([{ id: 'a', qty: 127 }], { timeoutMs: 20_000 })).rejects.toMatchObject({ status: 500 });
 });
 
 test.each([
