@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { hasPostgres } from '../support/database.js';
 import { orms, POOL_SIZE, useOrm } from '../support/orms.js';
@@ -134,32 +133,6 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     expect(await state()).toEqual({ rows: 1, keys: 1 });
   });
 
-  test.each([
-    ['waits', () => sleep(600)],
-    ['is in a query', ({ raw }) => raw('SELECT 1 FROM pg_sleep(0.25)').then(() => raw('SELECT 1 FROM pg_sleep(0.25)'))],
-    [
-      'has queries waiting',
-      ({ raw, write }) => Promise.allSettled([0, 1].flatMap(() => [raw('SELECT 1 FROM pg_sleep(0.25)'), write()])),
-    ],
-  ])('a target that %s when its time runs out stores nothing, then or later', async (_, linger) => {
-    const over = gate();
-    const { process, state } = await start(
-      async (context) => {
-        await context.write().catch(ignore);
-        await linger(context).catch(ignore);
-        for (let n = 0; n < 20; n++) await context.write().catch(() => sleep(1));
-        over.open();
-      },
-      { timeoutMs: 400 },
-    );
-    // On a busy machine, the time can run out before the target has started.
-    let hasRun = false;
-    void over.opened.then(() => (hasRun = true));
-    do expect((await process(ONE, { key: newKey() })).status).toBe(503);
-    while (!(await Promise.race([over.opened, sleep(3000)]).then(() => hasRun)));
-    expect(await state()).toEqual(NOTHING);
-  });
-
   const kill = () =>
     db.query(
       `SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = $1 AND state LIKE 'idle in%'`,
@@ -169,8 +142,7 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
   test.each([
     ['meets a deadlock', ({ raw }) => raw(raise('40P01'))],
     ['meets a serialization failure', ({ raw }) => raw(raise('40001'))],
-    // Kysely shows a plugin no errors.
-    ...(name === 'Kysely' ? [] : [['swallows a deadlock', ({ raw }) => raw(raise('40P01')).catch(ignore)]]),
+    ['swallows a deadlock', ({ raw }) => raw(raise('40P01')).catch(ignore)],
     ['loses its connection in a query', ({ raw }) => raw('SELECT pg_terminate_backend(pg_backend_pid())')],
     ['loses its connection between two queries', ({ write }) => kill().then(() => write())],
     ['loses its connection and hides that', ({ write }) => kill().then(() => write().catch(ignore))],

@@ -1,9 +1,12 @@
 import { storeSuite } from 'etl-contract/testing';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, test, vi } from 'vitest';
 import { administer, hasPostgres } from '../support/database.js';
 import { orms, useOrm } from '../support/orms.js';
 
-describe.runIf(hasPostgres).each(Object.keys(orms))('%s, with SERIALIZABLE as the default', (name) => {
+const waitsForLease = ({ id }) => ['job.recovery', 'job.exhaustion'].includes(id);
+
+/** Adds a test for each check, on a database whose default isolation level is SERIALIZABLE. */
+function runChecks(name, checks) {
   const orm = useOrm(name, {
     max: 10,
     prepare: (db) => administer(`ALTER DATABASE ${db.name} SET default_transaction_isolation = serializable`),
@@ -18,6 +21,15 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('%s, with SERIALIZABLE as th
       committed: async () => (await orm.db.query('SELECT customer FROM shop_orders')).map((row) => row.customer),
     };
   });
-  for (const check of storeSuite)
-    test(`${check.id}: ${check.title}`, () => expect(check.run(harness)).resolves.toBeUndefined());
-});
+  for (const check of checks)
+    test(`${check.id}: ${check.title}`, ({ expect }) => expect(check.run(harness)).resolves.toBeUndefined());
+}
+
+const quickChecks = storeSuite.filter((check) => !waitsForLease(check));
+describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => runChecks(name, quickChecks));
+
+// These checks spend seconds waiting for a lease to run out, so they all wait at the same time.
+vi.setConfig({ maxConcurrency: 20 });
+describe.runIf(hasPostgres).concurrent.each(Object.keys(orms))('after a lease on %s', (name) =>
+  runChecks(name, storeSuite.filter(waitsForLease)),
+);

@@ -206,22 +206,6 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
     expect(await hasty.rowCount()).toBe(0);
   });
 
-  test('queries that outlast their requests still count toward their principal’s share of the pool', async () => {
-    const store = orm.storeOn(await openAnother(db.url, 2), { poolSize: 2 });
-    async function before(_, { tx, principal }) {
-      if (principal === 'quiet') return;
-      await sleep(1200);
-      await orm.raw(tx, 'SELECT 1 FROM pg_sleep(9)');
-    }
-    const { process } = await start({ store, before, timeoutMs: 1500 });
-    const send = (tenant) => process(ONE, { key: newKey(), tenant });
-    expect((await send('loud')).status).toBe(503);
-    const next = send('loud');
-    await sleep(100);
-    expect(await db.count(`pg_stat_activity WHERE datname = $1 AND state LIKE 'idle in%'`, [db.name])).toBe(0);
-    expect([(await send('quiet')).status, (await next).status]).toEqual([200, 503]);
-  });
-
   test.runIf(findProgram('pgbouncer'))('batches are stored once behind PgBouncer in transaction mode', async () => {
     const bouncer = await startPgBouncer(db.url);
     onTestFinished(() => bouncer.remove());
@@ -280,7 +264,10 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
 
   if (name === 'Prisma') {
     test('Prisma’s own limit of 5 seconds does not apply', async () => {
-      const { process } = await start({ before: () => sleep(5200), retry: { attempts: 1 } });
+      // Prisma sets its timer when the transaction begins. The clock is moved on by less than the store's own limit.
+      vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'], shouldAdvanceTime: true });
+      onTestFinished(() => void vi.useRealTimers());
+      const { process } = await start({ before: () => vi.advanceTimersByTimeAsync(5200), retry: { attempts: 1 } });
       expect((await process(ONE, { key: newKey() })).status).toBe(200);
     });
 

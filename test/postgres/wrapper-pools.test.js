@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { hasPostgres, uniqueName, useDatabase } from '../support/database.js';
@@ -11,7 +10,7 @@ describe.runIf(hasPostgres)('a wrapper around a pool', () => {
   const db = useDatabase('postgres');
 
   function wrap(pool, members = NAMED) {
-    // A wrapper without `on` leaves the errors of idle and closing connections to its owner.
+    // A wrapper without `on` leaves the errors of idle and closing connections to the host.
     pool.on('error', () => {});
     return {
       async connect() {
@@ -36,7 +35,7 @@ describe.runIf(hasPostgres)('a wrapper around a pool', () => {
 
   test.each([
     ['dies', (tx) => tx.query('SELECT pg_terminate_backend(pg_backend_pid())')],
-    ['runs out of time', () => sleep(600)],
+    ['runs out of time', () => new Promise(() => {})],
   ])('gives up a connection that %s', async (_, trouble) => {
     const pool = db.newPool();
     const target = (_, { tx }) => tx.query('SELECT').then(() => trouble(tx));
