@@ -94,7 +94,9 @@ describe('testing-a-target', () => {
     ['stock.test.js', 3],
     ['notes.test.js', 1],
   ])('%s passes on PGlite', async (file, count) => {
-    const { exitCode, output } = await openRecipe('testing-a-target').run(`node --test --test-reporter=tap ${file}`);
+    // Without the optimising compiler for WebAssembly, PGlite starts in half the CPU time.
+    const command = `node --liftoff-only --test-reporter=tap ${file}`;
+    const { exitCode, output } = await openRecipe('testing-a-target').run(command);
     expect(output).toContain(`# pass ${count}\n# fail 0`);
     expect(exitCode).toBe(0);
   });
