@@ -1,5 +1,12 @@
-// Writes batches into the table of one target, and notices when that table has changed.
-
+// Writes the batches of one `tableTarget`. One write takes these steps:
+//
+// 1. catalog/ gives the table's description, mostly from memory.
+// 2. rows/ judges each value by the rules of its column's type, which are in values/.
+// 3. write/at-once.ts writes the batch with one INSERT, whose SQL is in statement/. Nearly every write ends here.
+// 4. Otherwise write/in-parts.ts cuts the batch into parts, and writes them all in one round trip, with a script (script/).
+// 5. If that fails, search/ names the bad records, and the batch is refused.
+//
+// If the table turns out to have changed on the way, the write starts again with its new description.
 import { isRefusedByDatabase } from '../postgres/driver/classify.js';
 import { EtlProblem } from '../problems/problem.js';
 import { receipt } from '../store/receipt.js';
@@ -24,7 +31,7 @@ export class TableWriter {
     this.tables = new KnownTables(plan);
   }
 
-  /** The statement that writes the whole batch, if the table is as it was and no record is bad. */
+  /** Takes steps 1 to 3 without the database, so that the store can send the INSERT with the key. If that fails, it calls `write`. */
   shortcut(input: WriterInput, store: ShortcutStore): Shortcut | undefined {
     const table = input.records.count > 0 && !this.lacksPrincipal(input) && this.tables.guess(input.principal);
     const rows = table && new Rows(table, input, store.takesBinary);
@@ -41,12 +48,14 @@ export class TableWriter {
     return withStatements(tx, async (run, takesBinary = false) => {
       const db = new Savepoints(run);
       let table = tables.guess(principal) ?? (await tables.read(db, principal));
+      // If the shortcut has failed, the first pass does not send the same statement again.
       for (let { shortcutError } = input; ; shortcutError = undefined) {
         const rows = new Rows(table, input, takesBinary);
         const deferred = checksDeferred ? table.deferredConstraints : [];
         const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
         if (counts) return receipt(counts);
 
+        // The statement may have failed, or a value may have been refused, only because the description is out of date.
         table = await tables.confirm(db, principal, table);
         if (table !== rows.table) continue;
         try {
@@ -54,7 +63,7 @@ export class TableWriter {
           if (!written) throw refusalOf(rows.faults);
           return receipt(written);
         } catch (failure) {
-          // The database's own error stands only if the table has not changed meanwhile.
+          // An error of the database is final only if the table has not changed meanwhile.
           if (isRefusedByDatabase(failure)) table = await tables.read(db, principal);
           if (table === rows.table) throw failure;
         }
@@ -74,7 +83,7 @@ export class TableWriter {
     });
   }
 
-  /** A null in the key would conflict with nothing. */
+  /** Without a principal, the key would have a NULL in it and conflict with nothing. */
   private lacksPrincipal({ principal }: WriterInput): boolean {
     return this.plan.onConflict !== undefined && this.plan.principalColumn !== undefined && principal === undefined;
   }

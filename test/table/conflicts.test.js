@@ -95,6 +95,27 @@ describe.each(engines)('onConflict on %s', (engine) => {
     expect(await stored()).toEqual([`(tenant-a,${a},x,changed)`]);
   });
 
+  test.each([
+    ['without nulls', 'v int, w int', [undefined, 1, 2]],
+    ['with nulls', 'v int, w int', [undefined, null, 1]],
+    ['for a column with a default', 'v int DEFAULT 9, w int', [undefined, 1, 2]],
+    ['that are completed from their rows', 'v int CHECK (v > 0), w int', [undefined, null, 1]],
+  ])('each of many partial records %s changes only its own members', async (_, columns, values) => {
+    const { write, table } = await start(`id text PRIMARY KEY, ${columns}`, {
+      columns: ['id', 'v', 'w'],
+      after: 'INSERT INTO % SELECT n, 5, 5 FROM generate_series(100, 299) n',
+    });
+    const random = seededRandom(3);
+    const expected = times(200, (n) => ({ id: `${299 - n}`, v: 5, w: 5 }));
+    // PostgreSQL changes to a generic plan after five runs.
+    for (let run = 0; run < 7; run++) {
+      const records = expected.map(({ id }) => ({ id, v: values[random(3)], w: values[random(3)] }));
+      expect(await write(records, { key: newKey() })).toMatch(/^0 \d+ \d+$/);
+      for (const [n, record] of records.entries()) Object.assign(expected[n], JSON.parse(JSON.stringify(record)));
+      expect(await db.query(`SELECT * FROM ${table} ORDER BY id DESC`)).toEqual(expected);
+    }
+  });
+
   test('a partial index leaves the rows outside it alone', async () => {
     const { write, stored } = await start('id text, v int, deleted_at date', {
       after: ['CREATE UNIQUE INDEX ON % (id) WHERE deleted_at IS NULL', `INSERT INTO % VALUES ('a', 1, '2020-01-01')`],

@@ -31,9 +31,6 @@ const MADE_UP_AT_RUN_TIME = [
 ];
 const ours = [...new Set([...source.match(/\betl_\w+|(?<=\bAS )[a-z_]+\b/g), ...MADE_UP_AT_RUN_TIME])];
 
-/** The names that a WITH defines, which would hide a table of the same name if they were not spelt with a dot. */
-const WITH_NAMES = source.match(/etl[_.]\w+(?="? AS )/g).map((name) => name.replace('.', '_'));
-
 /** An index has at most 32 columns. */
 const groups = times(Math.ceil(ours.length / 24), (n) => ours.slice(24 * n, 24 * (n + 1)));
 const list = (names, more = '') => names.map((name) => `"${name}" ${more}`).join();
@@ -78,7 +75,7 @@ test.each(groups.map((names) => [names]))('the columns of keys may have names of
 
 test('the table may have a name of ours', async () => {
   const results = {};
-  for (const table of new Set([...WITH_NAMES, 'sent', 'stored', 'old'])) {
+  for (const table of ['etl_sent', 'etl_members', 'etl_written', 'sent', 'stored', 'old', 'written', 'members']) {
     // A partitioned table is read both to complete a partial record and to count the new rows.
     await db.query(`CREATE TABLE "${table}" (id text PRIMARY KEY, v int NOT NULL, w int) PARTITION BY LIST (id)`);
     await db.query(`CREATE TABLE "${table} part" PARTITION OF "${table}" DEFAULT`);

@@ -83,6 +83,11 @@ export class Table {
     return this.fedByName.get(name);
   }
 
+  /** The columns that decide whether two rows conflict: those of the key, and those that a partial index's condition reads. */
+  get keyColumns(): string[] {
+    return [...new Set(this.keyIndexes.flatMap(({ columns, predicateColumns }) => [...columns, ...predicateColumns]))];
+  }
+
   /** Whether a record's own values decide what the column gets. */
   isFromRecord(name: string): boolean {
     if (name === this.plan.jsonColumn || this.plan.members.has(name)) return true;

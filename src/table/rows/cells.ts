@@ -1,6 +1,8 @@
-// What each record gives each fed column. A plain value stays where it is in the batch's text, and any other is kept as the
-// text that its converter has made. Either way, a column goes to PostgreSQL as one list, which it splits far faster than
-// it parses JSON.
+// A cell is what one record gives one fed column. A plain value (values/plain.ts) is not copied: its cell only points to the
+// member in the batch's bytes. Any other cell holds the text that the column's converter has made. For the statement, the
+// cells of a column are joined into one list, which PostgreSQL splits far faster than it would parse JSON.
+//
+// The loops here run for every value of every batch, so they avoid allocations and calls. Measure any change to them.
 import { randomBytes } from 'node:crypto';
 import type { ArrayText } from '../../json/array-text.js';
 import { Byte } from '../../json/byte.js';
@@ -14,32 +16,34 @@ import { isPlainNumber, quotesOf, readPlain, Syntax } from '../values/plain.js';
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;
 
-/** A slot of `Member` or more holds that much more than the number of a member in the batch's text. */
-enum Slot {
+/** Says where a cell's value is. For a plain value, it is `Member` plus the number of that member in the batch's text. */
+enum Location {
   Missing,
   Null,
   Converted,
   Member,
 }
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the two marks
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the separator and the null mark
 const HAS_MARK = /[\x1e\x1f]/;
 
 const LONG_VALUE = 256;
 
 export class Cells {
-  /** What stands between the cells of a list, and for NULL. JSON has these only as escapes, so no plain value holds one. */
+  /** The marks that stand between the cells of a list, and for NULL. No plain value holds one, since JSON must escape them. */
   separator = '\x1f';
   nullMark = '\x1e';
 
-  /** One for each column and position, a column at a time. */
-  private readonly slots: Int32Array;
-  /** By column and then by position. A plain number of an object stays a number until its text is needed. */
+  /** The `Location` of every cell, a column at a time. */
+  private readonly locations: Int32Array;
+  /** The converted cells, by column and then by position. A plain number from an object stays a number until it is sent. */
   private readonly converted: ((string | number)[] | undefined)[] = [];
   /** By column, its cells in binary, if every one of them can be sent so. */
   private readonly binary: (BinaryArray | undefined)[] = [];
   /** By column, how many records have a member for it. */
   private readonly presentCounts: number[] = [];
+  /** By column, whether any record has `null` for it. */
+  private readonly nullsSeen: boolean[] = [];
   /** By column, at least the bytes that all its plain values take in the batch's text. */
   private readonly plainBytes: number[] = [];
 
@@ -48,17 +52,17 @@ export class Cells {
     private readonly count: number,
     private readonly text: ArrayText | undefined,
   ) {
-    this.slots = new Int32Array(columnCount * count);
+    this.locations = new Int32Array(columnCount * count);
   }
 
-  /** Gives a cell to a member of the batch's text. `readColumn` must follow. */
+  /** Points a cell to a member of the batch's text. `readColumn` must judge it afterwards. */
   setMember(columnAt: number, position: number, member: number): void {
-    this.slots[columnAt * this.count + position] = Slot.Member + member;
+    this.locations[columnAt * this.count + position] = Location.Member + member;
   }
 
   /** Goes through the members that a column was given, and passes each to `convert` unless it is plain. */
   readColumn(column: FedColumn, takesBinary: boolean, convert: (position: number, member: number) => void): void {
-    const { slots, count } = this;
+    const { locations, count } = this;
     const text = this.text as ArrayText;
     const { source } = text;
     const { plainForm, isAlwaysGenerated, binaryType } = column;
@@ -66,9 +70,10 @@ export class Cells {
     const first = column.at * count;
     let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
     let present = 0;
+    let hasNulls = false;
     let bytes = 0;
     for (let position = 0; position < count; position++) {
-      const member = (slots[first + position] as number) - Slot.Member;
+      const member = (locations[first + position] as number) - Location.Member;
       if (member < 0) {
         binary?.addNull();
         continue;
@@ -76,7 +81,8 @@ export class Cells {
       present++;
       const flags = text.flagsOf(member);
       if (flags === Kind.Null && !isAlwaysGenerated) {
-        slots[first + position] = Slot.Null;
+        locations[first + position] = Location.Null;
+        hasNulls = true;
         binary?.addNull();
         continue;
       }
@@ -93,29 +99,32 @@ export class Cells {
     }
     this.binary[column.at] = binary;
     this.presentCounts[column.at] = present;
+    this.nullsSeen[column.at] = hasNulls;
     this.plainBytes[column.at] = bytes;
   }
 
   /** Does the same for the values that objects have for a column, by position. It keeps the array and writes into it. */
   readValues(column: FedColumn, values: unknown[], takesBinary: boolean, convert: (position: number) => void): void {
-    const { slots, count } = this;
+    const { locations, count } = this;
     const { plainForm, isAlwaysGenerated, binaryType } = column;
     const plainLength = plainForm.syntax === Syntax.Text ? plainForm.maxLength : -1;
     const first = column.at * count;
     let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
     let present = 0;
+    let hasNulls = false;
     this.converted[column.at] = values as string[];
     for (let position = 0; position < count; position++) {
       const value = values[position];
       if (value !== undefined) present++;
       if (value === undefined || (value === null && !isAlwaysGenerated)) {
-        if (value === null) slots[first + position] = Slot.Null;
+        if (value === null) locations[first + position] = Location.Null;
+        hasNulls ||= value === null;
         binary?.addNull();
       } else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
-        slots[first + position] = Slot.Converted;
+        locations[first + position] = Location.Converted;
         binary?.add(value);
       } else if (typeof value === 'string' && value.length <= plainLength) {
-        slots[first + position] = Slot.Converted;
+        locations[first + position] = Location.Converted;
         this.avoidMarksIn(value);
       } else {
         convert(position);
@@ -124,10 +133,11 @@ export class Cells {
     }
     this.binary[column.at] = binary;
     this.presentCounts[column.at] = present;
+    this.nullsSeen[column.at] = hasNulls;
   }
 
   setConverted(column: FedColumn, position: number, cell: string): void {
-    this.slots[column.at * this.count + position] = Slot.Converted;
+    this.locations[column.at * this.count + position] = Location.Converted;
     this.converted[column.at] ??= new Array(this.count);
     (this.converted[column.at] as string[])[position] = cell;
     if (column.takesAnyText) this.avoidMarksIn(cell);
@@ -139,21 +149,26 @@ export class Cells {
     return positions.filter((position) => this.has(column, position)).length;
   }
 
-  /** Whether the record has a member for the column, be it null. */
+  /** Whether any record of the batch has `null` for the column. */
+  hasNulls(column: FedColumn): boolean {
+    return this.nullsSeen[column.at] as boolean;
+  }
+
+  /** Whether the record has a member for the column, even one that is `null`. */
   has(column: FedColumn, position: number): boolean {
-    return this.slotOf(column, position) !== Slot.Missing;
+    return this.locationOf(column, position) !== Location.Missing;
   }
 
   hasValue(column: FedColumn, position: number): boolean {
-    return this.slotOf(column, position) > Slot.Null;
+    return this.locationOf(column, position) > Location.Null;
   }
 
   get(column: FedColumn, position: number): Cell {
-    const slot = this.slotOf(column, position);
-    if (slot === Slot.Converted) return String(this.converted[column.at]?.[position]);
-    if (slot < Slot.Member) return slot === Slot.Null ? null : undefined;
+    const location = this.locationOf(column, position);
+    if (location === Location.Converted) return String(this.converted[column.at]?.[position]);
+    if (location < Location.Member) return location === Location.Null ? null : undefined;
     const text = this.text as ArrayText;
-    const member = slot - Slot.Member;
+    const member = location - Location.Member;
     const quotes = quotesOf(column.plainForm, text.flagsOf(member));
     return decode(text.source, text.startOf(member) + quotes, text.endOf(member) - quotes);
   }
@@ -202,19 +217,21 @@ export class Cells {
     let size = 3 + 2 * positions.length;
     if (!converted && positions.length === this.count) return size + (this.plainBytes[column.at] as number);
     for (const position of positions) {
-      const slot = this.slotOf(column, position);
-      if (slot >= Slot.Member) size += text.endOf(slot - Slot.Member) - text.startOf(slot - Slot.Member);
-      else if (slot === Slot.Converted) size += Buffer.byteLength(converted?.[position] as string);
+      const location = this.locationOf(column, position);
+      if (location >= Location.Member)
+        size += text.endOf(location - Location.Member) - text.startOf(location - Location.Member);
+      else if (location === Location.Converted) size += Buffer.byteLength(converted?.[position] as string);
     }
     return size;
   }
 
-  private slotOf(column: FedColumn, position: number): number {
-    return this.slots[column.at * this.count + position] as number;
+  private locationOf(column: FedColumn, position: number): number {
+    return this.locations[column.at * this.count + position] as number;
   }
 
+  /** Makes the list straight from the batch's bytes, without a string for each value. */
   private copyList(text: ArrayText, column: FedColumn, positions: readonly number[]): Uint8Array {
-    const { slots } = this;
+    const { locations } = this;
     const { source } = text;
     const { plainForm } = column;
     const first = column.at * this.count;
@@ -228,9 +245,9 @@ export class Cells {
     let at = 0;
     for (let row = 0; row < positions.length; row++) {
       const position = positions[row] as number;
-      const slot = slots[first + position] as number;
-      if (slot >= Slot.Member) {
-        const member = slot - Slot.Member;
+      const location = locations[first + position] as number;
+      if (location >= Location.Member) {
+        const member = location - Location.Member;
         const quotes = quotesOf(plainForm, text.flagsOf(member));
         const start = text.startOf(member) + quotes;
         const length = text.endOf(member) - quotes - start;
@@ -240,7 +257,7 @@ export class Cells {
         else
           for (let done = 0; done < length; done += 4) to.setInt32(at + done, from.getInt32(start + done, true), true);
         at += length;
-      } else if (slot === Slot.Converted) at += list.write(converted[position] as string, at);
+      } else if (location === Location.Converted) at += list.write(converted[position] as string, at);
       else list[at++] = nullMark;
       list[at++] = separator;
     }

@@ -1,5 +1,16 @@
 import { EtlProblem, pointerTo } from '../../problems/problem.js';
-import type { Fault } from './rows.js';
+
+/** Why a record cannot be stored. */
+export interface Fault {
+  /** The rule that the 422 shows, such as `column_length`. */
+  readonly rule: string;
+  /** The member at fault, if there is just one. */
+  readonly member?: string | undefined;
+  /** A number that grows with the place of that member in its record. */
+  readonly place?: number;
+  /** The error behind it, which only the host sees. */
+  readonly cause?: unknown;
+}
 
 /** The 422 that names these records, in their order. Its `cause` is the first that any of the faults has. */
 export function refusalOf(faults: ReadonlyMap<number, Fault>): EtlProblem {

@@ -1,4 +1,5 @@
-// Judges each member of each record by its column, as far as that needs no database.
+// The first thing that a write does: it gives each member of each record to its column, and judges it as far as that needs no
+// database. The values become `Cells`, and what is wrong becomes `faults`. The probes and the search add their faults here too.
 import { UsageError } from '../../internal/usage-error.js';
 import type { ArrayText } from '../../json/array-text.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
@@ -9,23 +10,16 @@ import type { OutputObject } from '../../records/values.js';
 import type { WriterInput } from '../../store/writer.js';
 import type { FedColumn, Table } from '../catalog/table.js';
 import { Cells } from './cells.js';
+import type { Fault } from './faults.js';
 
-/** Why a record cannot be stored. */
-export interface Fault {
-  readonly rule: string;
-  readonly member?: string | undefined;
-  /** Grows with the place of that member in its record. */
-  readonly place?: number;
-  readonly cause?: unknown;
-}
-
-/** Records as the table will get them. A record's position is its index in the input. */
+/** The records of one batch, judged for one table. A record is known by its position, which is its index in the batch. */
 export class Rows {
   readonly count: number;
   readonly cells: Cells;
   /** The first fault of each record that has one, by position. */
   readonly faults = new Map<number, Fault>();
-  private growth = 0;
+  /** The sum of the exponents that `countExponents` has seen. */
+  private exponents = 0;
 
   /** `takesBinary` is whether the connection can send a parameter in PostgreSQL's binary format. */
   constructor(
@@ -43,38 +37,38 @@ export class Rows {
     this.judgeWholeRecords();
   }
 
-  /** A refusal shows only so many, and one more tells that there are others. */
+  /** Whether there is no use in finding more faults, since the refusal is already longer than what a 422 shows. */
   get hasEnoughFaults(): boolean {
     return this.faults.size > MAX_INPUT_ERRORS && this.input.onInvalid !== 'skip';
   }
 
-  /** Two spellings of one number are two principals, but would be one value in the column. */
+  /** Whether the column takes the principal's id as it is spelt. `7` and `007` are two principals, but would be one integer. */
   get fitsPrincipal(): boolean {
     const { principal } = this.input;
     return principal === undefined || (this.table.principalColumn?.convert(principal) ?? principal) === principal;
   }
 
   /** The positions of the records that have no fault so far. */
-  sound(): number[] {
+  goodPositions(): number[] {
     const { faults, count } = this;
     const positions: number[] = [];
     for (let at = 0; at < count; at++) if (faults.size === 0 || !faults.has(at)) positions.push(at);
     return positions;
   }
 
-  /** A record keeps the fault of its first bad member, or else the first that is found. */
+  /** Notes a fault. A record keeps only one: that of its first bad member, or else the first that is found. */
   blame(position: number, fault: Fault): void {
     const known = this.faults.get(position);
     if (!known || (fault.place ?? Infinity) < (known.place ?? 0)) this.faults.set(position, fault);
   }
 
-  /** The JSON array of the records at these positions, which are in order. */
+  /** Gives the JSON array of the records at these positions, which must be in ascending order. */
   json(positions: readonly number[]): Uint8Array {
     const { records } = this.input;
     return (positions.length === this.count ? records : records.select(positions)).bytes;
   }
 
-  /** It works a column at a time, which is several times faster than going from one type to another. */
+  /** Reads records that are still bytes. It judges a column at a time, which is several times faster than a record at a time. */
   private readText(text: ArrayText, takesBinary: boolean): void {
     const { table, cells, count } = this;
     const columnsByName = text.names.map((name) => table.columnsByMember.get(name));
@@ -96,10 +90,11 @@ export class Rows {
     }
   }
 
+  /** Reads the objects that a schema, a transform or a calling target has made. */
   private readObjects(objects: readonly OutputObject[], takesBinary: boolean): void {
     const { table, cells, count } = this;
     const lists = table.fed.map(() => new Array<unknown>(count).fill(undefined));
-    /** The names of the record before, in its order, which most records repeat, and the columns of each. */
+    // Most records have the same names in the same order as the one before, so the columns of those are kept.
     const names: string[] = [];
     const columnsByPlace: (readonly number[] | undefined)[] = [];
     for (let position = 0; position < count; position++) {
@@ -128,7 +123,7 @@ export class Rows {
     }
   }
 
-  /** Sets a cell that is not plain, or gives its fault. `written` is the value's JSON text, where printing might give another. */
+  /** Converts a value that is not plain and sets its cell, or gives its fault. `written` is as for a `Converter`. */
   private convert(column: FedColumn, position: number, value: JsonValue, written?: string): Fault | undefined {
     const { member } = column;
     if (column.isAlwaysGenerated) {
@@ -142,12 +137,12 @@ export class Rows {
     return undefined;
   }
 
-  /** The parser holds the exponents of numbers to a limit, but cannot know which strings will become numbers. */
+  /** `1e100000` is short, but a `numeric` stores all its digits. The parser limits that for numbers, and this does for strings. */
   private countExponents(value: JsonValue): void {
     if (Array.isArray(value)) for (const item of value) this.countExponents(item);
     if (typeof value !== 'string') return;
-    for (const [, power] of value.matchAll(/e[+-]?(\d+)/gi)) this.growth += Number(power);
-    const size = this.growth / MAX_GROWTH;
+    for (const [, power] of value.matchAll(/e[+-]?(\d+)/gi)) this.exponents += Number(power);
+    const size = this.exponents / MAX_GROWTH;
     if (size <= defaultLimits.maxPayloadBytes || size <= this.input.records.bytes.length) return;
     const cause = new RangeError('The exponents of the strings for numeric columns add up to too many digits');
     throw new EtlProblem('etl_payload_too_large', { cause });
@@ -157,6 +152,7 @@ export class Rows {
     if (this.table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member, place });
   }
 
+  /** Finds the records that lack a value which they need, or that feed no column at all. */
   private judgeWholeRecords(): void {
     const { table, cells, count } = this;
     for (const column of table.required) {
@@ -183,7 +179,7 @@ export class Rows {
   }
 }
 
-/** A value of a schema or a transform as the text of a job would give it. Within an object, printing it does the same. */
+/** Turns a `bigint` or a `Date` into the JSON value that stands for it. Inside an object, `stringify` does that later. */
 function asJson(value: unknown): JsonValue {
   if (typeof value === 'bigint') return new ExactNumber(value);
   if (typeof value !== 'object' || value === null) return value as JsonValue;

@@ -2,7 +2,8 @@
 // is a record's fault only if other values in that record could avoid it. Any other error fails the whole batch, so that
 // `onInvalid=skip` never drops good records because the table or a trigger is broken.
 import { type ConstraintScope, findConstraintScopes } from '../catalog/describe.js';
-import type { Fault, Rows } from '../rows/rows.js';
+import type { Fault } from '../rows/faults.js';
+import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { StepError } from '../script/script.js';
 import { probeExpressions } from './probe.js';

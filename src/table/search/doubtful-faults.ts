@@ -3,7 +3,8 @@
 // mended by the client or, under `skip`, without the bad records, and the doubtful records are judged then.
 import { detailOf } from '../../store/error-facts.js';
 import type { Constraint } from '../catalog/facts.js';
-import type { Fault, Rows } from '../rows/rows.js';
+import type { Fault } from '../rows/faults.js';
+import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { KeyRanks } from '../script/key-order.js';
 import { findNeeds, type Needs } from './needs.js';

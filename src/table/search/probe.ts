@@ -2,7 +2,6 @@
 // make of a record. A probe is a query that computes such a value and writes nothing. It runs once for the whole batch, and
 // only if that fails does a script run it for each record, to find those at fault.
 import { UsageError } from '../../internal/usage-error.js';
-import { assertion } from '../catalog/stamp.js';
 import type { FedColumn } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
@@ -10,7 +9,7 @@ import { mayBeRecordError } from '../script/program.js';
 import { type Part, runScript } from '../script/script.js';
 import { stepMaker } from '../script/steps.js';
 import { evaluate } from '../statement/expressions.js';
-import { lacksGeneratedKey } from '../statement/on-conflict.js';
+import { generatedKeyTest } from '../statement/on-conflict.js';
 import { groupBy, narrowShape } from '../statement/shape.js';
 import { principalTest, Source } from '../statement/source.js';
 import { isDomain } from '../values/converter.js';
@@ -40,7 +39,7 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
   await checkPrincipal(db, rows);
   for (const column of table.fed.filter((each) => each.needsProbe || isDomain(each))) {
     // This includes `null`: if a domain refuses it, no trigger gets the chance to replace it.
-    const given = rows.sound().filter((position) => cells.has(column, position));
+    const given = rows.goodPositions().filter((position) => cells.has(column, position));
     await runProbe(db, rows, {
       parts: groupBy(given, (position) => cells.get(column, position)),
       columns: [column.name],
@@ -55,11 +54,11 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
   if (!index?.hasExpressions && !index?.columns.some((name) => table.column(name).generatedFrom)) return;
   const { columns } = index;
   const keyParts = index.parts.map(({ expression }) => ({ expression, columns }));
-  await runProbe(db, rows, probeOf(keyParts, rows.sound()));
+  await runProbe(db, rows, probeOf(keyParts, rows.goodPositions()));
   await runProbe(db, rows, {
-    parts: eachAlone(rows.sound()),
+    parts: eachAlone(rows.goodPositions()),
     columns,
-    value: (source) => assertion(`NOT (${lacksGeneratedKey(source) || 'false'})`, 'a record has no key'),
+    value: (source) => generatedKeyTest(source) ?? 'true',
     ruleFor: () => 'missing_key',
   });
 }
@@ -91,7 +90,7 @@ function probeOf(computed: readonly Computed[], positions: Part): Probe {
 async function runProbe(db: Savepoints, rows: Rows, probe: Probe): Promise<void> {
   if (probe.parts.length === 0 || rows.hasEnoughFaults) return;
   const firsts = probe.parts.map(([first]) => first as number);
-  const shape = narrowShape(rows, firsts, [...probe.columns]);
+  const shape = narrowShape(rows, firsts, probe.columns);
   const source = new Source(rows.table, shape);
   try {
     // PostgreSQL may skip computing a value that is only counted, but not one whose length is asked for.

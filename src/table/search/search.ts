@@ -26,7 +26,7 @@ export async function search(
   keys: KeyRanks,
   deferred: readonly Constraint[],
 ): Promise<Part[]> {
-  const positions = rows.sound();
+  const positions = rows.goodPositions();
   const needs = await findNeeds(db.run, rows, positions, keys);
   const { succeeded, errors } = await tryEachRecord(db, rows, keys, needs, deferred);
 
@@ -59,7 +59,7 @@ function tryEachRecord(
   deferred: readonly Constraint[],
 ): Promise<ScriptOutcome> {
   const { table } = rows;
-  const positions = rows.sound();
+  const positions = rows.goodPositions();
   // Key order cannot deadlock. Where records can affect each other, though, it would change which of them is refused.
   const usesKeyOrder = keys.size > 0 && !table.recordsInteract;
   const parts = usesKeyOrder ? inKeyOrder(positions, keys).map((each) => [each]) : inOrderOfNeeds(positions, needs);

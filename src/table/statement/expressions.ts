@@ -1,4 +1,4 @@
-// SQL that applies the table's own defaults and indexes to rows that are not in it yet.
+// Pieces of SQL that apply the table's own defaults and indexes to rows that are not in the table yet.
 import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts, UniqueIndex } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
@@ -6,6 +6,7 @@ import type { Table } from '../catalog/table.js';
 /** Gives SQL for the value of a column, by its name. */
 export type Values = (name: string) => string;
 
+/** The values of the row that has this name in a query. */
 export function columnsOf(row: string): Values {
   return (name) => `${row}.${quote(name)}`;
 }
@@ -15,14 +16,14 @@ export const defaultOf = (column: ColumnFacts): string => `(${column.fallback ??
 export const collated = (value: string, collation: string | null): string =>
   collation ? `(${value} COLLATE ${collation})` : value;
 
-/** An expression from the catalog, which names `columns`, for a row that is not in the table. */
+/** Computes an expression from the catalog for a row with these values. `columns` are the names that the expression reads. */
 export function evaluate(expression: string, columns: readonly string[], values: Values): string {
   const bare = columns.find((name) => expression === name || expression === quote(name));
   if (bare) return values(bare);
   return `(SELECT ${expression} FROM (SELECT ${[...new Set(columns)].map((name) => `${values(name)} AS ${quote(name)}`).join(', ')}) AS etl_row)`;
 }
 
-/** The order of a unique index, in which rows with one key are peers. */
+/** The list for an ORDER BY that sorts as the index does. Rows with the same key sort as equal. */
 export function keyOrder({ parts, columns }: UniqueIndex, values: Values): string {
   const order = parts.map(({ expression, collation, less }) => {
     return `${collated(evaluate(expression, columns, values), collation)} USING ${less}`;
@@ -30,7 +31,7 @@ export function keyOrder({ parts, columns }: UniqueIndex, values: Values): strin
   return order.join(', ');
 }
 
-/** A condition on a row of the table: that a row with these values would conflict with it. */
+/** A condition that finds the row of the table with which a row of these values would conflict. */
 export function conflictsWith({ keyIndexes }: Table, values: Values): string {
   const conditions = keyIndexes.map(({ parts, columns, predicate, predicateColumns, matchesNulls }) => {
     const matches = parts.map(({ expression, collation, equals }) => {
@@ -44,6 +45,6 @@ export function conflictsWith({ keyIndexes }: Table, values: Values): string {
   return conditions.join(' OR ');
 }
 
-/** SQL for the rows that the table's unique indexes cover. Those of a table that merely inherits from it are not. */
+/** SQL for the rows that the table's unique indexes cover. That leaves out the rows of tables that only inherit from it. */
 export const storedRows = ({ plan, facts }: Table): string =>
   facts.kind === 'r' && !facts.mayHaveChunks ? `ONLY ${plan.table}` : plan.table;

@@ -1,47 +1,61 @@
+// The text of a statement depends on which members its records have. That is the records' shape. Records of one shape share
+// a statement, which PostgreSQL then needs to plan only once.
 import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 
-type Presence = 'all' | 'some' | 'none';
+/**
+ * Which of the records have a member for a column. Where only some do, the statement must tell a missing member from `null`.
+ * - `all`, `none`: there is nothing to tell.
+ * - `not_null`: no record has `null` and the column has no default, so NULL stands for a missing member.
+ * - `marked`: each record comes with a bit that says whether it has the member. This always works, but is slower.
+ */
+export type Presence = 'all' | 'none' | 'not_null' | 'marked';
 
 /** All that the text of a statement depends on, besides the table. */
 export interface Shape {
+  /** Whether there is just one record, whose cells are then sent as they are and not in lists. */
   readonly isSingle: boolean;
-  /** For each fed column, how many of the records have its member. */
+  /** The presence of each fed column. */
   readonly presence: readonly Presence[];
-  /** For each fed column, whether its values travel in binary. That is only for a statement that has all the records. */
+  /** For each fed column, whether it is sent in binary. Only a statement that has the whole batch can do that. */
   readonly binary?: readonly boolean[];
 }
 
-export function shapeOf(rows: Rows, positions: readonly number[]): Shape {
-  const { table } = rows;
-  const presence = table.fed.map((column) => {
-    if (isNullIfMissing(table, column)) return 'all';
-    const count = rows.cells.countPresent(column, positions);
-    return count === positions.length ? 'all' : count === 0 ? 'none' : 'some';
+export function shapeOf({ table, cells }: Rows, positions: readonly number[]): Shape {
+  const presence = table.fed.map((column): Presence => {
+    if (isMissingLikeNull(table, column)) return 'all';
+    const count = cells.countPresent(column, positions);
+    if (count === positions.length) return 'all';
+    if (count === 0) return 'none';
+    // On a table that is not plain, a trigger may put a value in the place of NULL before ON CONFLICT sees it.
+    return table.isPlain && hasNoDefault(table, column) && !cells.hasNulls(column) ? 'not_null' : 'marked';
   });
   return { isSingle: positions.length === 1, presence };
 }
 
-/** A shape that fits these records and most others that lack a member. */
-export function loosened(table: Table, { binary: _, ...shape }: Shape): Shape {
-  if (shape.presence.every((each) => each === 'all')) return shape;
-  const presence = table.fed.map((column) => {
+const hasNoDefault = (table: Table, column: FedColumn): boolean =>
+  column.fallback === null && !table.hasHiddenDefault(column);
+
+/** Where no row is updated and the column has no default, a missing member does just what `null` does. */
+const isMissingLikeNull = (table: Table, column: FedColumn): boolean =>
+  table.updated.length === 0 && hasNoDefault(table, column);
+
+/** A more general shape, which fits these records and most others that lack some members. */
+export function loosened(table: Table, { isSingle, presence }: Shape): Shape {
+  if (presence.every((each) => each === 'all')) return { isSingle, presence };
+  const general = table.fed.map((column) => {
     const isOptional = !column.isKey && !(column.isNotNull && column.fallback === null);
-    const mayMix = isOptional && !table.hasHiddenDefault(column) && !isNullIfMissing(table, column);
-    return mayMix ? 'some' : (shape.presence[column.at] as Presence);
+    const mayBeMarked = isOptional && !table.hasHiddenDefault(column) && !isMissingLikeNull(table, column);
+    return mayBeMarked ? 'marked' : (presence[column.at] as Presence);
   });
-  return { ...shape, presence };
+  return { isSingle, presence: general };
 }
 
-function isNullIfMissing(table: Table, column: FedColumn): boolean {
-  return table.updated.length === 0 && column.fallback === null && !table.hasHiddenDefault(column);
-}
-
-/** The shape for a query that needs only some of the columns, by default those of the key. */
+/** The shape for a query that reads only some columns, by default those of the key. The others are then not sent. */
 export function narrowShape(
   rows: Rows,
   positions: readonly number[],
-  names = rows.table.keyIndexes.flatMap(({ columns, predicateColumns }) => [...columns, ...predicateColumns]),
+  names: readonly string[] = rows.table.keyColumns,
 ): Shape {
   const { table } = rows;
   const shape = shapeOf(rows, positions);
@@ -51,8 +65,8 @@ export function narrowShape(
 }
 
 /**
- * Gives a text for each record that says which columns with a hidden default it has members for. Records can share an
- * INSERT only if these are equal, since it must name such a column for all or for none.
+ * Makes a function that says, as a text, which of the columns with a hidden default a record has members for. Records can
+ * share an INSERT only if their texts are equal, since it must name such a column for all of them or for none.
  */
 export function hiddenDefaultsOf(rows: Rows): (position: number) => string {
   const hidden = rows.table.fed.filter((column) => rows.table.hasHiddenDefault(column));
@@ -66,7 +80,7 @@ export function canShareInsert(rows: Rows, positions: readonly number[]): boolea
   return first === '' || positions.every((position) => defaultsOf(position) === first);
 }
 
-/** The groups come in the order of their first items. */
+/** Groups the records that have the same key. The groups come in the order of their first records. */
 export function groupBy(positions: readonly number[], keyOf: (position: number) => unknown): number[][] {
   const groups = new Map<unknown, number[]>();
   for (const position of positions) {

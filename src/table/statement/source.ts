@@ -1,4 +1,9 @@
-// The SQL that turns parameters into typed rows. Each column travels as one list, or for a single record as one value.
+// Every statement of `tableTarget` reads its records from a source: a subquery that turns parameters into typed rows. For
+// several records, each column is one parameter with a list of cells. In outline:
+//
+//   SELECT etl_number, c0::text AS c0, c1::date AS c1
+//   FROM (SELECT generate_series(…) AS etl_number, unnest(…$1…) AS c0, unnest(…$2…) AS c1) AS texts
+//   WHERE <the table has not changed, and no column would change its value>
 import type { Parameter } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
@@ -10,28 +15,33 @@ import { isDomain } from '../values/converter.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 import type { Shape } from './shape.js';
 
-/** Gives a parameter for the records at some positions. */
+/** Gives the value of one parameter for the records at these positions. */
 export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;
 
 /** How a statement is sent. */
 export interface Sending {
-  /** Set where it may call the functions of the store, which are in this schema. */
+  /** The schema of the store's functions. It is set only for a shortcut, which may call them. */
   readonly storeSchema?: string | undefined;
-  /** Set for the step of a script, which checks the table's stamp once for all its steps. */
+  /** Whether it is a step of a script. A script checks the table's stamp once for all its steps. */
   readonly isStep?: boolean;
 }
 
-/** A subquery for records of one shape, to be called `sent`. It numbers them from 0 in `etl_number`. */
+/**
+ * The subquery for records of one shape. A statement must name it `sent`. Its columns are `etl_number`, which counts the records
+ * from 0, then `c0`, `c1` and so on for the fed columns, and where needed `etl_has` and `etl_json`, which is the whole record.
+ */
 export class Source {
+  /** One binder for each parameter, in order. */
   readonly binders: Binder[] = [];
   readonly sql: string;
   /** SQL for the number of records. */
   readonly count: string;
-  /** The fed columns that only some of the records have. `etl_has` has a bit for each. */
-  readonly mixed: readonly FedColumn[];
-  /** After the parameters of `binders` comes an array for each of these columns, with the values that the records have. */
+  /** The fed columns whose presence is `marked`. `etl_has` has a bit for each. */
+  readonly marked: readonly FedColumn[];
+  /** `finds` names the partitions to read by these columns. For each, `executeWithNewPlan` adds a parameter with its values. */
   readonly prunedBy: readonly ColumnFacts[];
   readonly isStep: boolean;
+  /** SQL for the principal's id. */
   private readonly principal: string | undefined;
 
   constructor(
@@ -40,7 +50,7 @@ export class Source {
     { storeSchema, isStep = false }: Sending = {},
   ) {
     const { jsonColumn, principalColumn } = table;
-    this.mixed = table.fed.filter((column) => shape.presence[column.at] === 'some');
+    this.marked = table.fed.filter((column) => shape.presence[column.at] === 'marked');
     this.count = shape.isSingle ? '1' : `${this.parameter((_, positions) => String(positions.length))}::integer`;
     const lists = [`${shape.isSingle ? '0' : 'generate_series(0, count - 1)'} AS etl_number`];
     const typed = ['etl_number'];
@@ -53,8 +63,8 @@ export class Source {
       const test = losslessTest(column, name);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'a column would change a value'));
     }
-    if (this.mixed.length > 0) {
-      const bits: Binder = ({ cells }, positions) => cells.presenceList(this.mixed, positions);
+    if (this.marked.length > 0) {
+      const bits: Binder = ({ cells }, positions) => cells.presenceList(this.marked, positions);
       lists.push(`${shape.isSingle ? this.parameter(bits) : this.split(bits)}::varbit AS etl_has`);
       typed.push('etl_has');
     }
@@ -79,39 +89,47 @@ export class Source {
     this.prunedBy = isStep ? table.prunedBy : [];
   }
 
-  parameter(binder: Binder): string {
+  private parameter(binder: Binder): string {
     return `$${this.binders.push(binder)}::text`;
   }
 
+  /** Gives the values of the parameters for the records at these positions. */
   bind(rows: Rows, positions: readonly number[]): Parameter[] {
     return this.binders.map((binder) => binder(rows, positions));
   }
 
-  /** The value that a record gives a column. `otherwise` is SQL for when it gives none. */
-  given(column: ColumnFacts, otherwise: string): string {
+  /** Whether any of the records gives the column a value. */
+  isGiven({ name }: ColumnFacts): boolean {
+    const { plan } = this.table;
+    const fed = this.table.fedColumn(name);
+    return fed ? this.shape.presence[fed.at] !== 'none' : name === plan.jsonColumn || name === plan.principalColumn;
+  }
+
+  /** SQL for the value that a record gives a column. If it gives none, that is `otherwise`, or else the column's default. */
+  given(column: ColumnFacts, otherwise?: string): string {
     const { plan } = this.table;
     if (column.name === plan.jsonColumn) return 'sent.etl_json';
     if (column.name === plan.principalColumn) return this.principal as string;
+    const ifMissing = otherwise ?? defaultOf(column);
     const fed = this.table.fedColumn(column.name);
-    if (!fed || this.shape.presence[fed.at] === 'none') return otherwise;
-    const bit = this.mixed.indexOf(fed);
-    // The cell of a missing member is NULL already.
-    return bit < 0 || (column.fallback === null && otherwise === defaultOf(column))
-      ? `sent.c${fed.at}`
-      : `CASE get_bit(sent.etl_has, ${bit}) WHEN 1 THEN sent.c${fed.at} ELSE ${otherwise} END`;
+    const presence = fed && this.shape.presence[fed.at];
+    if (!fed || presence === 'none') return ifMissing;
+    const cell = `sent.c${fed.at}`;
+    // The cell of a missing member is NULL, which is what a column without a default gets anyway.
+    if (presence === 'all' || (!otherwise && column.fallback === null)) return cell;
+    if (presence === 'not_null') return `coalesce(${cell}, ${ifMissing})`;
+    return `CASE get_bit(sent.etl_has, ${this.marked.indexOf(fed)}) WHEN 1 THEN ${cell} ELSE ${ifMissing} END`;
   }
 
-  /** The row that a record would insert. */
+  /** The values of the row that a record would insert, with the table's defaults and generated columns. */
   readonly proposed: Values = (name) => {
     const column = this.table.column(name);
     const { generatedFrom, fallback } = column;
-    const value = generatedFrom
-      ? evaluate(fallback as string, generatedFrom, this.proposed)
-      : this.given(column, defaultOf(column));
+    const value = generatedFrom ? evaluate(fallback as string, generatedFrom, this.proposed) : this.given(column);
     return collated(`(${value})::${column.underlying}`, column.collation);
   };
 
-  /** A condition on a row of the table: that it has the key of these values. */
+  /** A condition that finds the row of the table which has the same key as these values. */
   finds(values: Values): string {
     const inPartitions = this.prunedBy.map(({ name }, at) => `${quote(name)} = ANY ($${this.binders.length + 1 + at})`);
     return [`(${conflictsWith(this.table, values)})`, ...inPartitions].join(' AND ');
@@ -127,7 +145,7 @@ export class Source {
     return `unnest(string_to_array(${this.parameter(list)}, separator, null_mark))`;
   }
 
-  /** OFFSET hides these from the planner, which would otherwise split the lists itself, and plan anew for each batch. */
+  /** The FROM clause that the lists need. OFFSET hides its values from the planner, which would else split the lists itself. */
   private layout(): string {
     const marks = [this.parameter(({ cells }) => cells.separator), this.parameter(({ cells }) => cells.nullMark)];
     return `FROM (SELECT ${this.count}, ${marks.join(', ')} OFFSET 0) AS layout (count, separator, null_mark)`;
@@ -137,7 +155,8 @@ export class Source {
 /** A condition that fails its statement if the table is no longer as it was described. */
 export function stampTest({ plan, facts }: Table, parameter: (value: string) => string, storeSchema?: string): string {
   const table = `${literal(plan.table)}::regclass`;
-  // A change to a domain does not make PostgreSQL plan again.
+  // A shortcut reads the stamp only when it is planned, since PostgreSQL plans again after every change to the table. It does
+  // not do so after a change to a domain.
   const stamp =
     storeSchema && !facts.columns.some(isDomain)
       ? `${storeSchema}.ask_when_planned(${table}, ${literal(`SELECT ${stampOf('$1')}`)})`
@@ -148,7 +167,7 @@ export function stampTest({ plan, facts }: Table, parameter: (value: string) => 
   return assertion(isSame, TABLE_CHANGED);
 }
 
-/** SQL for whether a principal's id is spelt as its column prints it. */
+/** SQL for whether a principal's id is spelt as its column prints it, or `undefined` if `Rows.fitsPrincipal` can tell. */
 export function principalTest(column: ColumnFacts, id: string): string | undefined {
   if (/^(text|varchar|int[248])$/.test(column.scalar)) return undefined;
   return `${valueOfText(column, id)}::${column.underlying}::text = ${id}`;

@@ -1,5 +1,5 @@
-// PostgreSQL holds a record to the constraints of a new row before it looks for a conflict. So a partial record for an
-// existing row is first made whole from that row.
+// An upsert checks the row that it would insert against NOT NULL and CHECK constraints before it looks for a conflict. A
+// partial record for an existing row could fail those checks, so it is first completed with the values of the stored row.
 import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
@@ -7,11 +7,15 @@ import { isDomain } from '../values/converter.js';
 import { defaultOf, storedRows, type Values } from './expressions.js';
 import type { Source } from './source.js';
 
-/** The columns that a record may leave to the row that it updates, and whose default might not pass in their place. */
+/**
+ * The columns to complete from the stored row: those that a record may leave out, and whose default might fail a check or
+ * mislead a trigger. Mostly there are none, and the statement need not read the table.
+ */
 export function keptColumns({ table, shape }: Source): ColumnFacts[] {
   const { plan, facts } = table;
   if (plan.onConflict?.action !== 'update' || facts.kind === 'v') return [];
   const checks = facts.constraints.filter(({ kind }) => kind === 'c').map(({ columns }) => columns);
+  // A check on several columns may compare one that the record gives with one that no member feeds.
   const compared = new Set(checks.filter(({ length }) => length > 1).flat());
   const examined = new Set([...checks.flat(), ...facts.columns.flatMap(({ generatedFrom }) => generatedFrom ?? [])]);
 
@@ -20,7 +24,7 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
     if (column.generatedFrom || column.isIdentity || name === plan.principalColumn) return false;
     const needsValue = column.isNotNull && column.fallback === null;
     const mayMatter = examined.has(name) || isDomain(column) || !table.isPlain || facts.hasRowSecurity;
-    // A trigger would work a second time on the stored members, and that would be merged back.
+    // An insert trigger would work a second time on the stored members, and ON CONFLICT would merge its result into the row.
     if (name === plan.jsonColumn) return mayMatter && !facts.hasInsertTrigger;
     const fed = table.fedColumn(name);
     return fed ? shape.presence[fed.at] !== 'all' && (needsValue || mayMatter) : needsValue || compared.has(name);
@@ -55,6 +59,6 @@ export function completed(source: Source, column: ColumnFacts): string {
   return source.given(column, `CASE WHEN ${IS_STORED} THEN ${old}::${column.unmodified} ELSE ${defaultOf(column)} END`);
 }
 
-/** A JSON column with the top-level members of a record laid over it. */
+/** SQL for the stored value of a JSON column, with the top-level members of the record laid over it. */
 export const merged = (column: ColumnFacts, stored: string, sent: string): string =>
   `(coalesce(${stored}::jsonb, '{}') || ${sent}::jsonb)::${column.unmodified}`;

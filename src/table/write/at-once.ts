@@ -16,7 +16,7 @@ export function oneStatement(rows: Rows, store?: ShortcutStore): Statement | und
   if (rows.faults.size > 0 || !rows.fitsPrincipal) return undefined;
   // Only a script can count the rows that a rule lets through, or tell PostgreSQL which partitions to read.
   if (table.facts.hasRules || table.prunedBy.length > 0) return undefined;
-  const positions = rows.sound();
+  const positions = rows.goodPositions();
   if (repeatsKey(rows, positions) || !canShareInsert(rows, positions)) return undefined;
   return insertStatement(rows, positions, store);
 }

@@ -28,7 +28,7 @@ export async function writeInParts(
 ): Promise<TableCounts | undefined> {
   await probeValues(db, rows);
   const hasBadValues = rows.faults.size > 0;
-  const positions = rows.sound();
+  const positions = rows.goodPositions();
   // Under `skip`, the other records are tried as well and then undone, so that one refusal can name every bad record.
   if (positions.length === 0 || (hasBadValues && rows.input.onInvalid !== 'skip')) return undefined;
 
