@@ -15,7 +15,7 @@ export const GROUP_LIMITS = { maxJobs: 128, maxRecords: 2_000 } as const;
 
 const LONGEST_BACKOFF_MS = 300_000;
 
-/** A new claim costs about half as much as a quick job. So a claim may go on, but not for so long that other lines suffer. */
+/** A new claim for each quick job would add a quarter to its cost. So a claim goes on, but not so long that others suffer. */
 export const mayClaimGoOn = (groupsRun: number, elapsedMs: number): boolean => groupsRun < 32 && elapsedMs < 100;
 
 /** A job is tried again after a transient failure until its retry budget is spent. Any other failure is final. */

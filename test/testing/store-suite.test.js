@@ -3,19 +3,19 @@ import { memoryStore } from 'etl-contract';
 import { postgresStore } from 'etl-contract/postgres';
 import { storeSuite } from 'etl-contract/testing';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { findProgram, startPgBouncer } from '../support/cluster.js';
 import { administer, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
 
-function runSuite(harness, checks = storeSuite) {
+function runSuite(harness, checks) {
   for (const check of checks)
-    test(`${check.id}: ${check.title}`, () => expect(check.run(harness())).resolves.toBeUndefined());
+    test(`${check.id}: ${check.title}`, ({ expect }) => expect(check.run(harness())).resolves.toBeUndefined());
 }
 
 const inMemory = (store) => ({ store, insert: (tx, value) => tx.insert([value]), committed: () => store.rows });
 
 /** `connect` may give the store another way into the database. */
-function runSqlSuite(engine, { connect, checks } = {}) {
+function runSqlSuite(engine, { connect, checks }) {
   const db = useDatabase(engine);
   let harness;
   let pool;
@@ -33,53 +33,66 @@ function runSqlSuite(engine, { connect, checks } = {}) {
   runSuite(() => harness, checks);
 }
 
-describe('memory', () => runSuite(() => inMemory(memoryStore())));
+function runOnEachStore(checks) {
+  describe('memory', () => runSuite(() => inMemory(memoryStore()), checks));
 
-describe('PGlite', () => runSqlSuite('pglite', { checks: storeSuite.filter((check) => !check.needsSessions) }));
+  describe.runIf(hasPostgres)('PostgreSQL', () => {
+    describe('as it comes', () => runSqlSuite('postgres', { checks }));
 
-describe.runIf(hasPostgres)('PostgreSQL', () => {
-  describe('as it comes', () => runSqlSuite('postgres'));
-
-  describe('with a pool in pipeline mode whose type parsers are its own', () => {
-    const types = { getTypeParser: () => () => 'mangled' };
-    runSqlSuite('postgres', { connect: (db) => ({ connectionString: db.url, pipeline: true, types }) });
-  });
-
-  describe('with SERIALIZABLE as the default', () =>
-    runSqlSuite('postgres', {
-      async connect(db) {
-        await administer(`ALTER DATABASE ${db.name} SET default_transaction_isolation = serializable`);
-        return { connectionString: db.url };
-      },
-    }));
-
-  describe.runIf(findProgram('pgbouncer'))('behind PgBouncer in transaction mode', () => {
-    let bouncer;
-    afterAll(() => bouncer.remove());
-    runSqlSuite('postgres', {
-      async connect(db) {
-        bouncer = await startPgBouncer(db.url);
-        return { connectionString: bouncer.url };
-      },
+    describe('with a pool in pipeline mode whose type parsers are its own', () => {
+      const types = { getTypeParser: () => () => 'mangled' };
+      runSqlSuite('postgres', { checks, connect: (db) => ({ connectionString: db.url, pipeline: true, types }) });
     });
-  });
 
-  describe('under a role with only the documented grants', () => {
-    const role = uniqueName('etl_role');
-    afterAll(() => administer(`DROP ROLE ${role}`));
-    runSqlSuite('postgres', {
-      async connect(db, table) {
-        const [grants] = readFileSync('docs/operations.md', 'utf8').match(/^GRANT [^`]+/m);
-        await db.query(`
+    describe('with SERIALIZABLE as the default', () =>
+      runSqlSuite('postgres', {
+        checks,
+        async connect(db) {
+          await administer(`ALTER DATABASE ${db.name} SET default_transaction_isolation = serializable`);
+          return { connectionString: db.url };
+        },
+      }));
+
+    describe.runIf(findProgram('pgbouncer'))('behind PgBouncer in transaction mode', () => {
+      let bouncer;
+      afterAll(() => bouncer.remove());
+      runSqlSuite('postgres', {
+        checks,
+        async connect(db) {
+          bouncer = await startPgBouncer(db.url);
+          return { connectionString: bouncer.url };
+        },
+      });
+    });
+
+    describe('under a role with only the documented grants', () => {
+      const role = uniqueName('etl_role');
+      afterAll(() => administer(`DROP ROLE ${role}`));
+      runSqlSuite('postgres', {
+        checks,
+        async connect(db, table) {
+          const [grants] = readFileSync('docs/operations.md', 'utf8').match(/^GRANT [^`]+/m);
+          await db.query(`
           CREATE ROLE ${role} LOGIN PASSWORD '${role}';
           REVOKE ALL ON ALL FUNCTIONS IN SCHEMA etl_contract FROM PUBLIC;
           REVOKE TEMPORARY ON DATABASE ${db.name} FROM PUBLIC;
           ${grants.replaceAll('ingest_app', role).replaceAll('orders', table)}`);
-        return { connectionString: Object.assign(new URL(db.url), { username: role, password: role }).href };
-      },
+          return { connectionString: Object.assign(new URL(db.url), { username: role, password: role }).href };
+        },
+      });
     });
   });
-});
+}
+
+const waitsForLease = ({ id }) => ['job.recovery', 'job.exhaustion'].includes(id);
+const quickChecks = storeSuite.filter((check) => !waitsForLease(check));
+runOnEachStore(quickChecks);
+
+describe('PGlite', () => runSqlSuite('pglite', { checks: quickChecks.filter((check) => !check.needsSessions) }));
+
+// These checks spend seconds waiting for a lease to run out, so they all wait at the same time.
+vi.setConfig({ maxConcurrency: 20 });
+describe.concurrent('after a lease', () => runOnEachStore(storeSuite.filter(waitsForLease)));
 
 describe('the suite catches a store that', () => {
   const faults = {

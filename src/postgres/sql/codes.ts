@@ -1,4 +1,5 @@
-// The SQLSTATEs that the store's functions raise, to skip the rest of a round trip.
+// The SQLSTATEs that the store's functions raise. Several statements go out in one round trip, and an error is the only way
+// in which one of them can keep the COMMIT behind it from running.
 export const KEY_TAKEN = 'ET001';
 export const CLAIM_LOST = 'ET002';
 export const MADE_READ_ONLY = 'ET003';
