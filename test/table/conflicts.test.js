@@ -96,20 +96,24 @@ describe.each(engines)('onConflict on %s', (engine) => {
   });
 
   test.each([
-    ['without nulls', 'v int, w int', [undefined, 1, 2]],
-    ['with nulls', 'v int, w int', [undefined, null, 1]],
-    ['for a column with a default', 'v int DEFAULT 9, w int', [undefined, 1, 2]],
-    ['that are completed from their rows', 'v int CHECK (v > 0), w int', [undefined, null, 1]],
-  ])('each of many partial records %s changes only its own members', async (_, columns, values) => {
-    const { write, table } = await start(`id text PRIMARY KEY, ${columns}`, {
-      columns: ['id', 'v', 'w'],
-      after: 'INSERT INTO % SELECT n, 5, 5 FROM generate_series(100, 299) n',
+    ['without nulls', 2, 'int', [undefined, 1, 2]],
+    ['with nulls', 2, 'int', [undefined, null, 1]],
+    ['with nulls in many columns', 12, 'int', [undefined, null, 1]],
+    ['for columns with a default', 2, 'int DEFAULT 9', [undefined, 1, 2]],
+    ['that are completed from their rows', 2, 'int NOT NULL', [undefined, 1, 2]],
+    ['with nulls that are completed from their rows', 2, 'int CHECK (c0 > 0)', [undefined, null, 1]],
+  ])('each of many partial records %s changes only its own members', async (_, width, type, values) => {
+    const names = times(width, (n) => `c${n}`);
+    const { write, table } = await start(`id text PRIMARY KEY, ${names.map((name) => `${name} ${type}`)}`, {
+      columns: ['id', ...names],
+      after: `INSERT INTO % SELECT generate_series(100, 299), ${names.map(() => 5)}`,
     });
     const random = seededRandom(3);
-    const expected = times(200, (n) => ({ id: `${299 - n}`, v: 5, w: 5 }));
+    const recordOf = (id, makeValue) => ({ id, ...Object.fromEntries(names.map((name) => [name, makeValue()])) });
+    const expected = times(200, (n) => recordOf(`${299 - n}`, () => 5));
     // PostgreSQL changes to a generic plan after five runs.
     for (let run = 0; run < 7; run++) {
-      const records = expected.map(({ id }) => ({ id, v: values[random(3)], w: values[random(3)] }));
+      const records = expected.map(({ id }) => recordOf(id, () => values[random(3)]));
       expect(await write(records, { key: newKey() })).toMatch(/^0 \d+ \d+$/);
       for (const [n, record] of records.entries()) Object.assign(expected[n], JSON.parse(JSON.stringify(record)));
       expect(await db.query(`SELECT * FROM ${table} ORDER BY id DESC`)).toEqual(expected);

@@ -5,7 +5,8 @@ import { engines, hasPostgres, useDatabase } from '../support/database.js';
 import { newKey, serve } from '../support/serve.js';
 import { errorsOf, serveTable, upsertBy } from '../support/tables.js';
 
-// A type, the JSON texts that it takes with what it stores for them, and those that it refuses by rule.
+// Each case has a column type, the JSON texts that it takes with what it stores for each, and the texts that it refuses, by
+// their rule without its `column_`. A type with a quick path also needs `samples` in test/support/two-ways.js.
 const cases = [
   [
     'integer',

@@ -13,7 +13,10 @@ import { merged } from './stored-row.js';
  * PostgreSQL takes the next record only when it has finished with this one.
  */
 export const NOTE_MEMBERS = `WHERE set_config('etl_contract.members', sent.etl_has::text, true) IS NOT NULL`;
-const NOTED_MEMBERS = `(SELECT current_setting('etl_contract.members')::varbit AS etl_has OFFSET 0) AS members`;
+const NOTED_MEMBERS = `current_setting('etl_contract.members')::varbit`;
+
+/** Up to this many marked columns, it is quicker to read the setting for each than to read it once, in a subquery. */
+const FEW_MARKED = 8;
 
 const stored = columnsOf('stored');
 const excluded = columnsOf('excluded');
@@ -30,7 +33,8 @@ export function onConflict(source: Source, index: UniqueIndex): string {
     return any ? `${target} DO UPDATE SET ${quote(any.name)} = DEFAULT WHERE false` : `${target} DO NOTHING`;
   }
 
-  const next = valuesAfterUpdate(source);
+  const hasFewMarked = source.marked.length <= FEW_MARKED;
+  const next = valuesAfterUpdate(source, hasFewMarked ? NOTED_MEMBERS : 'etl_has');
   const list = (values: Values): string => changed.map(({ name }) => values(name)).join(', ');
   // `*<>` compares bytes, so it works for types that have no equality, and sees 1.0 become 1.00.
   let condition = `ROW(${list(stored)})::record *<> ROW(${list(next)})::record`;
@@ -41,12 +45,13 @@ export function onConflict(source: Source, index: UniqueIndex): string {
     condition = `coalesce(${sent} > ${old}, ${sent} IS NOT NULL) AND ${condition}`;
   }
   const update = `${target} DO UPDATE SET (${list(quote)})`;
-  if (source.marked.length === 0) return `${update} = ROW(${list(next)}) WHERE ${condition}`;
-  return `${update} = (SELECT ${list(next)} FROM ${NOTED_MEMBERS}) WHERE (SELECT ${condition} FROM ${NOTED_MEMBERS})`;
+  if (hasFewMarked) return `${update} = ROW(${list(next)}) WHERE ${condition}`;
+  const members = `(SELECT ${NOTED_MEMBERS} AS etl_has OFFSET 0) AS members`;
+  return `${update} = (SELECT ${list(next)} FROM ${members}) WHERE (SELECT ${condition} FROM ${members})`;
 }
 
 /** The row as the update would leave it: with the record's value where it has a member, and else with the stored one. */
-function valuesAfterUpdate({ table, shape, marked }: Source): Values {
+function valuesAfterUpdate({ table, shape, marked }: Source, bits: string): Values {
   return (name) => {
     const column = table.column(name);
     if (column === table.jsonColumn) return `${merged(column, stored(name), excluded(name))}::${column.declared}`;
@@ -56,7 +61,7 @@ function valuesAfterUpdate({ table, shape, marked }: Source): Values {
       all: excluded(name),
       none: stored(name),
       not_null: `coalesce(${excluded(name)}, ${stored(name)})`,
-      marked: `CASE get_bit(etl_has, ${marked.indexOf(fed)}) WHEN 1 THEN ${excluded(name)} ELSE ${stored(name)} END`,
+      marked: `CASE get_bit(${bits}, ${marked.indexOf(fed)}) WHEN 1 THEN ${excluded(name)} ELSE ${stored(name)} END`,
     }[shape.presence[fed.at] ?? 'all'];
   };
 }
