@@ -12,11 +12,12 @@ function skip(what, remedy) {
 
 /**
  * Starts a server for each worker. Separate databases would not keep test files apart: an open transaction in one
- * stops the whole server from passing over dead rows, and some tests count the rows that a query reads.
+ * stops the whole server from passing over dead rows, and some tests count the rows that a query reads. Autovacuum is
+ * off for the same reason.
  */
 function startServers({ config, state }) {
   const length = Math.min(config.maxWorkers, state.getPaths().length) || 1;
-  return Promise.all(Array.from({ length }, () => startPostgres({ settings: { fsync: 'off' } })));
+  return Promise.all(Array.from({ length }, () => startPostgres({ settings: { fsync: 'off', autovacuum: 'off' } })));
 }
 
 export default async function setUp(project) {
