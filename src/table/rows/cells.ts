@@ -115,10 +115,14 @@ export class Cells {
     this.converted[column.at] = values as string[];
     for (let position = 0; position < count; position++) {
       const value = values[position];
-      if (value !== undefined) present++;
-      if (value === undefined || (value === null && !isAlwaysGenerated)) {
-        if (value === null) locations[first + position] = Location.Null;
-        hasNulls ||= value === null;
+      if (value === undefined) {
+        binary?.addNull();
+        continue;
+      }
+      present++;
+      if (value === null && !isAlwaysGenerated) {
+        locations[first + position] = Location.Null;
+        hasNulls = true;
         binary?.addNull();
       } else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
         locations[first + position] = Location.Converted;
