@@ -5,13 +5,13 @@
 export type Parameter = string | Uint8Array | null | undefined;
 
 /**
- * So that an ORM can run it: one command, each parameter text or cast from text (`$1::text::uuid`), and result columns
- * with distinct names that are text, integers or booleans.
+ * One SQL command. Every ORM must be able to run it, so each parameter is text or is cast from text (`$1::text::uuid`),
+ * and the result columns have distinct names and are text, integers or booleans.
  */
 export interface Statement {
   readonly text: string;
   readonly values?: readonly Parameter[];
-  /** Worth preparing: it runs for every write, and one plan suits all its values. */
+  /** Whether it is worth preparing, because it runs for every write and one plan suits all its values. */
   readonly isHot?: boolean;
 }
 

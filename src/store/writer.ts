@@ -19,13 +19,13 @@ export type WriterCall = (input: WriterInput, context: TargetContext<unknown>) =
 
 export interface Writer {
   readonly write: WriterCall;
-  /** Runs when a job is submitted, and writes nothing. */
+  /** This runs when a job is submitted, to refuse bad records early. It writes nothing. */
   readonly check: WriterCall | undefined;
-  /** Whether the owner's own code gets the records, as objects. */
+  /** Whether the host's own code gets the records, as objects. */
   readonly takesObjects: boolean;
   /** Whether what a row holds in the end may depend on the order of the batches. */
   readonly mayOverwriteNewer: boolean;
-  /** The one statement that does all that `write` would, where there is one. */
+  /** Gives one statement that does all that `write` would, if there is one for these records. */
   shortcut?(input: WriterInput, store: ShortcutStore): Shortcut | undefined;
   /**
    * Set where the target only adds a row for each record, so that several jobs may share a transaction. It readies that
@@ -36,6 +36,9 @@ export interface Writer {
 
 /** A target that the library has made. */
 export interface BuiltInTarget {
-  /** A wrapper, a proxy or a copy may have this member too, so the writer says which functions it stands for. */
+  /**
+   * A wrapper or a proxy of the target may have this member too, and must not be bypassed. So the writer is used only if
+   * `standsFor` names the very functions that the host has given.
+   */
   readonly writer: Writer & { readonly standsFor: { readonly target: unknown; readonly check: unknown } };
 }
