@@ -1,3 +1,4 @@
+// Checks and quotes the names and texts that go into SQL where a parameter cannot.
 import { type OptionRule, rule } from '../internal/options.js';
 
 /** PostgreSQL would cut a longer name without an error. */
@@ -13,6 +14,7 @@ export function quote(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
 }
 
+/** Gives a string constant that means the same whatever `standard_conforming_strings` is set to. */
 export function literal(text: string): string {
   return `E'${text.replaceAll('\\', '\\\\').replaceAll("'", "''")}'`;
 }

@@ -1,3 +1,4 @@
+// Puts the PostgreSQL store together from a driver, the ledger of keys and the queue of jobs.
 import type { JobStore } from '../store/job-store.js';
 import type { Store } from '../store/store.js';
 import type { Driver } from './driver/driver.js';
@@ -14,13 +15,17 @@ import { submitJob } from './queue/submit.js';
 import { migrate, type SchemaOptions, schemaName } from './sql/migrations.js';
 import { Database } from './transaction/database.js';
 
+/** This store keeps keys and jobs in PostgreSQL. `Tx` is the type of the `tx` that your target gets. */
 export interface PostgresStore<Tx = PostgresTx> extends Store<Tx> {
   readonly jobs: JobStore<Tx>;
-  /** Creates or upgrades the store's schema. Safe when replicas start together. Refuses a newer schema. */
+  /**
+   * Creates or upgrades the store's schema. Call it before you use the store. Several replicas may call it at the same
+   * time. It throws if the schema is newer than this release.
+   */
   migrate(): Promise<void>;
 }
 
-/** A store on a `pg` pool, which stays yours to close. */
+/** Creates a store on your `pg` pool. The store never closes the pool, so close it yourself when you are done. */
 export function postgresStore(pool: PgPool, options: SchemaOptions = {}): PostgresStore {
   // A client has `connect` too, but one connection cannot hold several transactions.
   if (typeof pool?.connect !== 'function' || 'connectionParameters' in pool) {
@@ -29,7 +34,7 @@ export function postgresStore(pool: PgPool, options: SchemaOptions = {}): Postgr
   return createStore(new PgDriver(pool), schemaName('postgresStore', options));
 }
 
-/** The same store on PGlite, for trying out and for tests. It runs one transaction at a time. */
+/** Creates the same store on PGlite, for tests and for trying the library out. It runs one transaction at a time. */
 export function pgliteStore(db: PgliteDatabase, options: SchemaOptions = {}): PostgresStore {
   if (typeof db?.transaction !== 'function') throw new TypeError('pgliteStore: the first argument must be a PGlite');
   return createStore(pgliteDriver(db), schemaName('pgliteStore', options));

@@ -1,17 +1,19 @@
-// Reads what a database has said of a failure out of the error that a store, an ORM or a target has made of it.
+// A store, an ORM or a target may wrap the database's error in errors of its own. These functions look through those
+// wrappers for what the database has said.
 
 interface DatabaseError {
   readonly code: string;
   readonly routine?: unknown;
 }
 
-/** Narrower than five letters or digits, which would also take Node's EPIPE and Prisma's P2002. */
+/** Any five letters or digits would also match Node's EPIPE and Prisma's P2002, so this checks the class too. */
 const SQLSTATE = /^([0-9][0-9A-Z]|F0|HV|P0|XX|ET)[0-9A-Z]{3}$/;
 
-/** Where Drizzle and Kysely, Sequelize, TypeORM, Objection and Prisma keep the driver's error. */
+/** Drizzle, Kysely, Sequelize, TypeORM, Objection and Prisma keep the driver's error in these members. */
 const WRAPPER_MEMBERS = ['cause', 'original', 'parent', 'driverError', 'nativeError', 'meta', 'driverAdapterError'];
 const MAX_WRAPPERS = 32;
 
+/** Gives the error and every error inside it, the outermost first. */
 export function unwrap(error: unknown): Record<string, unknown>[] {
   const found = new Set<Record<string, unknown>>();
   const add = (value: unknown): void => {
@@ -28,7 +30,7 @@ export function unwrap(error: unknown): Record<string, unknown>[] {
 export function databaseErrorIn(error: unknown): DatabaseError | undefined {
   for (const found of unwrap(error)) {
     if (isSqlState(found.originalCode)) return fromPrisma(found, error);
-    // An application's own error may have such a code too, but no severity. Prisma's own engine keeps it in `meta`.
+    // A host's own error may have such a code too, but no severity. Prisma's own engine keeps it in `meta`.
     const holder = typeof found.severity === 'string' ? found : (found.meta as Partial<DatabaseError> | undefined);
     if (isSqlState(holder?.code)) return holder as DatabaseError;
   }
@@ -50,7 +52,7 @@ export function sqlStateOf(error: unknown): string | undefined {
   return databaseErrorIn(error)?.code;
 }
 
-/** The first text that a database error, however an ORM has dressed it, has under one of these names. */
+/** Gives the first string that the error, or one inside it, has in a member with one of these names. */
 export function detailOf(error: unknown, ...names: string[]): string | undefined {
   const details = unwrap(error).flatMap((layer) => names.map((name) => layer[name]));
   return details.find((detail) => typeof detail === 'string');

@@ -1,6 +1,6 @@
 import type { PgPool } from '../../postgres/driver/pg-client.js';
 
-/** What the store reads of a Prisma client beyond its public methods. The peer range names the releases that have it. */
+/** The private members that the store reads of a Prisma client. The peer range allows only releases that have them. */
 export interface PrismaInternals {
   readonly _clientVersion: string;
   readonly _runtimeDataModel: {

@@ -5,12 +5,12 @@ import type { PrismaInternals } from './internals.js';
 
 type Members = Record<string, unknown>;
 
-/** For each field by its name: what takes the place of an exact number in it, or for a relation the other model. */
+/** Maps the name of a field to the function that replaces an exact number in it, or that of a relation to its model. */
 type Model = Map<string, Model | ((literal: string) => unknown)>;
 
 const { rawJSON } = JSON as { rawJSON?(text: string): unknown };
 
-/** Operations on a relation whose value is like the arguments of a query. The others take fields at once. */
+/** The value of these operations on a relation is like the arguments of a query. The others hold fields directly. */
 const TAKE_ARGUMENTS = ['createMany', 'connectOrCreate', 'upsert', 'updateMany'];
 
 /** Gives a function that changes a query's arguments, which must be the copy that Prisma gives to an extension. */
@@ -42,7 +42,7 @@ function fitFields(model: Model, rows: unknown): void {
     const field = model.get(name);
     if (typeof field === 'function') row[name] = replaceExact(value, field);
     else if (field) fitRelation(field, value);
-    // What is no field, such as AND or the name of a compound key, holds fields of the same model.
+    // A member that is not a field, such as AND or the name of a compound key, holds fields of the same model.
     else fitFields(model, value);
   }
 }
@@ -55,7 +55,7 @@ function fitRelation(model: Model, operations: unknown): void {
   }
 }
 
-/** The members that can hold an exact number, of an object or of each object in a list, with their holders. */
+/** Gives the name, value and parent of each member whose value is an object, from an object or a list of objects. */
 function membersOf(value: unknown, found: [string, unknown, Members][] = []): [string, unknown, Members][] {
   if (Array.isArray(value)) for (const item of value) membersOf(item, found);
   if (!isPlain(value)) return found;
