@@ -1,5 +1,7 @@
 import * as http from 'node:http';
 import * as https from 'node:https';
+import { pipeline, type Readable } from 'node:stream';
+import { constants, createBrotliDecompress, createUnzip } from 'node:zlib';
 import type { Exchange } from '../client/exchange.js';
 
 /**
@@ -24,7 +26,31 @@ export const nodeExchange: Exchange = (url, { method, headers, body = '', signal
     request.on('response', (response) => {
       // A server that refuses a batch early may never read the rest, and that upload would keep the process alive.
       response.on('end', () => request.writableFinished || request.destroy());
-      const received = Object.entries(response.headers).map(([name, value]): [string, string] => [name, String(value)]);
-      resolve({ status: response.statusCode as number, headers: new Headers(received), body: response });
+      resolve({ status: response.statusCode as number, headers: headersOf(response), body: bodyOf(response) });
     });
   });
+
+function headersOf(response: http.IncomingMessage): Headers {
+  const headers = new Headers();
+  for (const [name, value] of Object.entries(response.headers)) {
+    try {
+      headers.set(name, String(value));
+    } catch {
+      // Node's parser lets some headers through that `Headers` refuses, such as one with a space in its name.
+    }
+  }
+  return headers;
+}
+
+/** Some gateways compress an answer whatever the request accepts. As with `fetch`, the data may be empty or end early. */
+function bodyOf(response: http.IncomingMessage): Readable {
+  const codings = response.headers['content-encoding']?.toLowerCase().match(/gzip|deflate|br/g) ?? [];
+  return codings.reduceRight((body: Readable, coding) => {
+    const decoder =
+      coding === 'br'
+        ? createBrotliDecompress({ finishFlush: constants.BROTLI_OPERATION_FLUSH })
+        : createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
+    // Whoever reads the decoder gets any error.
+    return pipeline(body, decoder, () => {});
+  }, response);
+}

@@ -1,6 +1,7 @@
 // The command has its own way to send a request, so these repeat for it what test/client shows for `fetch`.
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
 import { dropAnswer } from '../support/gateway.js';
 import { numbered, save, startLoading } from './loading.js';
@@ -21,6 +22,28 @@ test.each([
   expect(await load(numbered(2))).toMatchObject({ code: 0, stderr: expect.stringMatching(/^retrying in .*failed/) });
   expect(requests.map(({ key }) => key)).toEqual([requests[0].key, requests[0].key]);
   expect(rows).toEqual(numbered(2));
+});
+
+test.each([
+  ['gzip', gzipSync],
+  ['deflate', deflateSync],
+  ['br', brotliCompressSync],
+  ['gzip, BR', (body) => brotliCompressSync(gzipSync(body))],
+])('reads an answer that a gateway compresses with %s although nobody asked', async (coding, compress) => {
+  const { load } = await startLoading({}, async ({ forward, number }) => {
+    const headers = { 'content-type': 'application/json', 'content-encoding': coding };
+    return number === 1 ? { status: 401, headers } : { status: 200, headers, body: compress((await forward()).body) };
+  });
+  expect(await load(numbered(2))).toMatchObject({ code: 0, stderr: '' });
+});
+
+test('passes over a header whose name HTTP does not allow', async () => {
+  const { load } = await startLoading({}, async ({ forward, response }) => {
+    const { body } = await forward();
+    response.socket.end(`HTTP/1.1 200 OK\r\nServed By: gateway\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+  });
+  // Later versions of Node refuse such an answer themselves, which the command reports like any broken one.
+  expect((await load(numbered(2))).stderr).toMatch(/^$|Parse Error/);
 });
 
 test('follows no redirect', async () => {
