@@ -8,8 +8,9 @@ import type { Exchange } from '../client/exchange.js';
  * Sends a request with Node's own HTTP client. `fetch` copies the body and passes it through web streams, which adds
  * about a millisecond to each batch, and a load sends its batches one at a time.
  */
-export const nodeExchange: Exchange = (url, { method, headers, body = '', signal }) =>
+export const nodeExchange: Exchange = (url, outgoing) =>
   new Promise((resolve, reject) => {
+    const { method, headers, body = '', signal } = outgoing;
     const request = (url.startsWith('https:') ? https : http).request(url, {
       method,
       signal,
@@ -22,8 +23,15 @@ export const nodeExchange: Exchange = (url, { method, headers, body = '', signal
         'content-length': Buffer.byteLength(body),
       },
     });
-    request.on('error', reject).end(body);
+    let isAnswered = false;
+    request.end(body).on('error', (error: NodeJS.ErrnoException) => {
+      // A batch leaves so soon after the last answer that it may miss that the server has closed the connection.
+      const wasStale = request.reusedSocket && !isAnswered && (error.code === 'ECONNRESET' || error.code === 'EPIPE');
+      if (wasStale) resolve(nodeExchange(url, outgoing));
+      else reject(error);
+    });
     request.on('response', (response) => {
+      isAnswered = true;
       // A server that refuses a batch early may never read the rest, and that upload would keep the process alive.
       response.on('end', () => request.writableFinished || request.destroy());
       resolve({ status: response.statusCode as number, headers: headersOf(response), body: bodyOf(response) });

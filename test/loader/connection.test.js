@@ -46,6 +46,17 @@ test('passes over a header whose name HTTP does not allow', async () => {
   expect((await load(numbered(2))).stderr).toMatch(/^$|Parse Error/);
 });
 
+test('sends a batch again at once if the server has closed the connection that was kept alive', async () => {
+  const used = new Set();
+  const { load, rows } = await startLoading({}, ({ forward, response }) => {
+    if (used.has(response.socket)) return void response.destroy();
+    used.add(response.socket);
+    return forward();
+  });
+  expect(await load(numbered(3), '--batch-size', 1)).toMatchObject({ code: 0, stderr: '' });
+  expect(rows).toEqual(numbered(3));
+});
+
 test('follows no redirect', async () => {
   const { load, requests } = await startLoading({}, ({ url }) => ({ status: 307, headers: { location: url } }));
   expect(await load(numbered(1))).toMatchObject({ code: 1, stderr: expect.stringContaining('a redirect') });
