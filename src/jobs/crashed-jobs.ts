@@ -6,7 +6,7 @@ import { randomUUID } from 'node:crypto';
 import { isolation } from './isolation.js';
 import type { Runner } from './runner.js';
 
-const LEASE_MS = 5_000;
+const RECOVERY_LEASE_MS = 5_000;
 const RENEW_EVERY_MS = 1_000;
 
 /** An idle process can run such a job without holding anything up. So a busy one lets two polls pass before it asks. */
@@ -19,11 +19,11 @@ export async function runCrashedJobs(runner: Runner): Promise<void> {
   const next = async (): Promise<string | undefined> => (await runner.poll()).crashedJobId;
 
   if (isolation.isBusy) await runner.shutdown.pause(HEAD_START_MS);
-  if (runner.shutdown.hasBegun || !(await lease(LEASE_MS))) return;
+  if (runner.shutdown.hasBegun || !(await lease(RECOVERY_LEASE_MS))) return;
   // A failed renewal is ignored. At worst, a second process then also holds up its other jobs.
   let renewing: Promise<unknown> | undefined;
   const renewal = setInterval(() => {
-    renewing ??= lease(LEASE_MS)
+    renewing ??= lease(RECOVERY_LEASE_MS)
       .catch(() => {})
       .finally(() => {
         renewing = undefined;
@@ -32,7 +32,7 @@ export async function runCrashedJobs(runner: Runner): Promise<void> {
   try {
     // The previous holder of the lease may have run them all.
     if (!(await next())) return;
-    await runner.isolate(true, async () => {
+    await runner.withLock({ isAlone: true }, async () => {
       let jobId = await next();
       while (jobId && (await runner.run({ jobId, isAlone: true }))) jobId = await next();
     });

@@ -60,7 +60,7 @@ export class Dispatcher {
     // Yield before each claim, since a store that never waits for I/O would otherwise starve the event loop.
     for (await yieldToEventLoop(); !runner.shutdown.hasBegun; await yieldToEventLoop()) {
       const { wakeCount } = this;
-      const outcome = await runner.isolate(false, () => runner.run({ isAlone: false }, hooks));
+      const outcome = await runner.withLock({ isAlone: false }, () => runner.run({ isAlone: false }, hooks));
       if (!outcome && wakeCount === this.wakeCount) return;
     }
   }

@@ -63,13 +63,13 @@ export class Runner {
   }
 
   /** Runs `work` once `isolation` lets it in. Returns `undefined` if the worker stops before that. */
-  async isolate<T>(isAlone: boolean, work: () => Promise<T>): Promise<T | undefined> {
+  async withLock<T>({ isAlone }: { isAlone: boolean }, work: () => Promise<T>): Promise<T | undefined> {
     const leave = await this.shutdown.wait((deadline) => isolation.enter(isAlone, deadline));
     return leave && work().finally(leave);
   }
 
   /**
-   * Claims and runs the named job, or else the line that has waited longest. Call it inside `isolate`. Returns the outcome
+   * Claims and runs the named job, or else the line that has waited longest. Call it inside `withLock`. Returns the outcome
    * of the claim's last group, or `undefined` if no job could be claimed. It rejects only if the store fails.
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, hooks: RunHooks = {}): Promise<Outcome | undefined> {

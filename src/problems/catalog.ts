@@ -48,7 +48,7 @@ function catalog<Code extends string>(
   return Object.freeze(Object.fromEntries(definitions));
 }
 
-/** The problems of the three endpoints, by code. */
+/** The problems of the three main routes, by code. */
 export const problemCatalog = catalog({
   etl_payload_too_large: {
     status: 413,

@@ -47,6 +47,7 @@ test('marks the routes that are off by default', async () => {
 
 /** Brings about every answer that each route has. */
 async function provokeEverything(extendedProblems) {
+  // While this is set, it replaces every method of the store. A function that rejects provokes a failure.
   let override;
   const overridable = (part) =>
     new Proxy(part, {

@@ -12,8 +12,7 @@ import { isName, literal, quote } from '../identifier.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import version1 from './001-keys-and-jobs.sql?raw';
 import version2 from './002-results-and-order.sql?raw';
-import version3Keys from './003-keys.sql?raw';
-import version3Queue from './003-queue.sql?raw';
+import version3 from './003-reminders-and-leaner-keys.sql?raw';
 
 export interface SchemaOptions {
   /** The name of the PostgreSQL schema that holds the keys and jobs. The default is `etl_contract`. */
@@ -30,7 +29,7 @@ export interface Migration {
  * In these texts, `@schema@` stands for the quoted name of the schema. `@escaped_schema@` stands for the same inside an
  * `E'…'` string.
  */
-const TEMPLATES = [version1, version2, `${version3Keys}\n${version3Queue}`];
+const TEMPLATES = [version1, version2, version3];
 
 const MIGRATION_TIMEOUT_MS = 3_600_000;
 

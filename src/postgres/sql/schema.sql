@@ -401,6 +401,7 @@ BEGIN
   INSERT INTO etl_contract.reminders (api, owner, due_at) VALUES (job_api, line, clock_timestamp());
 END $$;
 
+-- Puts a new job last in its line, and leaves a reminder for the workers.
 CREATE FUNCTION etl_contract.on_submit()
 RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
 SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
