@@ -113,7 +113,9 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
   // If the first request fails, one of its repeats becomes the first, and the others wait for that one.
   let first = runningKeys.get(keyHash);
   for (; first?.isRepeatedBy(request); first = runningKeys.get(keyHash)) {
-    const shared = await call.deadline.race(first.outcome());
+    if (first.isHeld) return 'in_progress';
+    const repeated = first;
+    const shared = await requests.waitAsRepeat(() => call.deadline.race(repeated.outcome()));
     if (shared) return shared;
   }
   // `identifyBatch` let this request pass as a repeat, but it has another body.

@@ -153,3 +153,20 @@ test('under lasting overload, refusals fall on the principal with the most reque
   expect(await Promise.all(late)).toEqual(['heavy 503', 'light ok', 'quiet ok']);
   expect(new Set(await Promise.all(early))).toEqual(new Set(['heavy ok', 'heavy 503', 'light ok']));
 });
+
+test('repeats of a request that waits for a connection cannot pile up without bound', async () => {
+  const { api, running, finish, send } = await start({ store: { ...memoryStore(), pool: { size: 1 } } });
+  const stuck = send('a');
+  await expect.poll(() => running).toHaveLength(1);
+  const key = newKey();
+  const statuses = [];
+  const repeats = times(2100, () =>
+    api.process([], { principal: 'a', key }).catch(({ status }) => statuses.push(status)),
+  );
+  await sleep(0);
+  const refusedAtOnce = [...statuses];
+  finish.open();
+  await Promise.all([stuck, ...repeats]);
+  expect(refusedAtOnce).toEqual(times(2100 - 1 - 2048, () => 503));
+  expect(running).toHaveLength(2);
+});

@@ -20,6 +20,7 @@ overloadProblem.message = 'Refused because this server is overloaded';
 export class RequestLimiter extends Limiter {
   private readonly bytesPerRequest: number;
   private overloadedUntil = 0;
+  private repeatCount = 0;
 
   constructor({ maxConcurrentRequests, maxPayloadBytes }: Settings) {
     super(maxConcurrentRequests);
@@ -46,6 +47,17 @@ export class RequestLimiter extends Limiter {
     // Each new request also refuses one waiter, so those that have piled up go as fast as they came.
     if (isBackedUp) busiest(this.waiting).waiters.at(-1)?.refuse(overloadProblem);
     if (isRefused) throw overloadProblem;
+  }
+
+  /** A repeat needs no slot, but it keeps its body while it waits for the first request, so only so many may wait. */
+  async waitAsRepeat<T>(wait: () => Promise<T>): Promise<T> {
+    if (this.repeatCount >= MAX_WAITERS) throw overloadProblem;
+    this.repeatCount++;
+    try {
+      return await wait();
+    } finally {
+      this.repeatCount--;
+    }
   }
 
   /** Large batches that have used up the capacity do not hold up the first small request of another principal. */
