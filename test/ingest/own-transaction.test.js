@@ -2,7 +2,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createEtlApi, receipt, TransientError } from 'etl-contract';
+import { createEtlApi, receipt, runJob, TransientError } from 'etl-contract';
 import { nodeHandler } from 'etl-contract/node';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -112,6 +112,23 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
       { own: true },
     ]);
   });
+
+  test.each(['statement_timeout', 'lock_timeout'])(
+    'a short %s of the target does not fail a job whose row is locked for a moment',
+    async (setting) => {
+      const rival = await db.newPool().connect();
+      onTestFinished(() => rival.release());
+      let unlocked;
+      async function target(_, { tx, jobId }) {
+        await rival.query(`BEGIN; SELECT FROM etl_contract.jobs WHERE id = '${jobId}' FOR UPDATE`);
+        await tx.query(`SET LOCAL ${setting} = '50ms'`);
+        unlocked = sleep(200).then(() => rival.query('COMMIT'));
+      }
+      const api = createEtlApi({ name: newKey(), store: postgresStore(db.newPool()), target, onError() {} });
+      const { jobRecordId } = await api.submitJob([{ id: 'a' }], { principal: 'a', key: newKey() });
+      expect(await runJob(api, jobRecordId).finally(() => unlocked)).toBe('succeeded');
+    },
+  );
 
   test('a deferred trigger runs under the role that the target took', async () => {
     const [role, table, seen] = [uniqueName('etl_role'), await db.createTable(), await db.createTable('who text')];
