@@ -280,10 +280,10 @@ describe.runIf(hasPostgres)('a worker on a shared pool', () => {
     const ids = [];
     for (let n = 0; n < 30; n++) ids.push(await server.submit(ONE));
     let tags = '';
-    // The statement between the DO block and the COMMIT returns a row when it has started the next job.
+    // The statement between the SAVEPOINT and the COMMIT returns a row when it has started the next job.
     proxy.inspect = ({ from, type, bytes }) => {
       if (from === 'database' && type === 'C') tags += bytes.subarray(5).toString();
-      if (!tags.endsWith('DO\0SELECT 1\0COMMIT\0BEGIN\0')) return undefined;
+      if (!tags.endsWith('SAVEPOINT\0SELECT 1\0COMMIT\0BEGIN\0')) return undefined;
       proxy.inspect = undefined;
       return 'cut before';
     };

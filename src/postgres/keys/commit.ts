@@ -7,8 +7,8 @@ import type { NewKey, Work } from '../../store/key-store.js';
 import type { Shortcut } from '../../store/shortcut.js';
 import { isRefusedByDatabase, provesRollback } from '../driver/classify.js';
 import type { Reply } from '../driver/driver.js';
-import { KEY_TAKEN, MADE_READ_ONLY } from '../sql/codes.js';
-import { OWN_ROLE, RELEASE, restoreSettings, SAVEPOINT } from '../transaction/after-work.js';
+import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
+import { afterWork, OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { addKey, type Commit } from './take-key.js';
@@ -68,12 +68,13 @@ async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, has
 
   const result = await connection.run(work, deadline);
   const save = { text: `SELECT ${db.schema}.save_result($1, $2) IS NULL`, values: [key.hash, result], isHot: true };
-  const saving = result === undefined ? [] : [...(hasSavepoint ? [RELEASE] : []), restoreSettings(row), save];
+  const open = { db, connection, role: row, hasSavepoint };
   try {
-    await connection.send([...saving, COMMIT], deadline);
+    if (result === undefined) await connection.send([COMMIT], deadline);
+    else await afterWork(open, deadline, (first) => connection.send([...first, save, COMMIT], deadline));
     return { result };
   } catch (error) {
-    if (sqlStateOf(error) !== MADE_READ_ONLY || hasSavepoint) throw error;
+    if (sqlStateOf(error) !== BAD_SETTINGS || hasSavepoint) throw error;
     return runWithKey(place, key, work, true);
   }
 }

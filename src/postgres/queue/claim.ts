@@ -14,7 +14,7 @@ import type { Claim, ClaimedJob, ClaimRequest, Completion, Verdict } from '../..
 import type { Work } from '../../store/key-store.js';
 import type { Statement } from '../driver/driver.js';
 import { CLAIM_LOST } from '../sql/codes.js';
-import { RELEASE, restoreSettings } from '../transaction/after-work.js';
+import { afterWork } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { finishGroup, handBackSuccessor, recordVerdict, startFirstGroup } from './claim-statements.js';
@@ -92,8 +92,9 @@ class PostgresClaim<Tx> implements Claim<Tx> {
     this.hasAskedForNext = this.claimStart !== undefined && wantsNext?.() === true;
     const claimStart = this.hasAskedForNext ? this.claimStart : undefined;
     const finish = finishGroup(this.holder, this.jobs, results ?? [result], claimStart);
+    const open = { db: this.holder.db, connection: this.holder.connection, role: this.group.role, hasSavepoint: true };
     try {
-      await this.commit([RELEASE, restoreSettings(this.group.role), finish], deadline);
+      await afterWork(open, deadline, (first) => this.commit([...first, finish], deadline));
       return true;
     } catch (error) {
       if (sqlStateOf(error) === CLAIM_LOST) return false;

@@ -51,8 +51,8 @@ END $etl$;
 CREATE OR REPLACE FUNCTION @schema@.save_result(key_hash text, key_result text) RETURNS text LANGUAGE plpgsql
   SET enable_seqscan = off AS $etl$
 BEGIN
-  IF current_setting('transaction_read_only') = 'on' THEN
-    RAISE 'etl-contract: the target has made its transaction read-only, and will run again' USING ERRCODE = 'ET003';
+  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
   END IF;
   UPDATE @schema@.keys SET result = key_result WHERE hash = decode(key_hash, 'hex');
   RETURN key_result;
@@ -411,6 +411,9 @@ DECLARE
   finished integer := 0;
   last_created_at timestamptz;
 BEGIN
+  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  END IF;
   FOR job IN
     UPDATE @schema@.jobs
     SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,

@@ -2,5 +2,5 @@
 // in which one of them can keep the COMMIT behind it from running.
 export const KEY_TAKEN = 'ET001';
 export const CLAIM_LOST = 'ET002';
-export const MADE_READ_ONLY = 'ET003';
+export const BAD_SETTINGS = 'ET003';
 export const COMMIT_REFUSED = 'ET020';

@@ -10,6 +10,8 @@ import { BEGIN, COMMIT, Connection } from './connection.js';
 export class Database<Tx = unknown> {
   /** The schema's name, quoted for SQL. */
   readonly schema: string;
+  /** This is set once a target has left a setting that was in the store's way. after-work.ts explains it. */
+  restoresSettings = false;
 
   constructor(
     readonly driver: Driver<Tx>,

@@ -43,11 +43,13 @@ describe.runIf(hasPostgres)('PostgreSQL raises no error', () => {
     expect(errors).toEqual([]);
   });
 
-  test('for a target that takes another role', async () => {
+  test('for a target that takes another role, after its first batch', async () => {
     const { store, errors } = watchedStore();
     const target = (_, { tx }) => tx.query('SET LOCAL ROLE pg_monitor').then(() => receipt({ done: true }));
     const { api, post, submit } = await serve({ store, target });
     expect((await post('/process?receipt=true', batch, { key: newKey() })).json.result).toEqual({ done: true });
+    expect(errors.splice(0)).toEqual([expect.stringContaining('permission denied')]);
+    await post('/process?receipt=true', batch, { key: newKey() });
     await submit(batch);
     expect(await drainJobs(api)).toMatchObject({ succeeded: 1 });
     expect(errors).toEqual([]);
