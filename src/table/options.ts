@@ -1,4 +1,5 @@
-import { aBoolean, anObject, checkOptions, isObject, oneOf, rule } from '../internal/options.js';
+import { aBoolean, anObject, aText, checkOptions, isObject, oneOf, rule } from '../internal/options.js';
+import type { JsonValue } from '../json/exact-number.js';
 import { aName, isName, quote } from '../postgres/identifier.js';
 
 interface CommonOptions {
@@ -21,6 +22,26 @@ interface CommonOptions {
    * as `Europe/Berlin`. Without this option, such a time is refused.
    */
   readonly timeZone?: string;
+  /** Whether the day (`dmy`) or the month (`mdy`) comes first in a date such as `01/02/2026`. Without this, it is refused. */
+  readonly dateOrder?: 'dmy' | 'mdy';
+  /** What a number for a time counts, since the start of 1970 in UTC. Without this option, such a number is refused. */
+  readonly epochUnit?: 'seconds' | 'milliseconds' | 'microseconds';
+  /** Says which records delete their row instead of writing it. It needs `onConflict`, whose key finds the row. */
+  readonly deleteWhen?: DeleteWhen;
+  /**
+   * A time or boolean column. A delete, by a record or a snapshot, then keeps the row and sets this column. Any other record
+   * that takes effect clears it. No member can feed it.
+   */
+  readonly softDelete?: string;
+  /** Set this to take snapshots, which also delete the principal's rows that no record names. It needs `onConflict`. */
+  readonly snapshots?: boolean;
+}
+
+export interface DeleteWhen {
+  /** The member that marks a delete. It needs no column. A record without it is no delete. */
+  readonly member: string;
+  /** The member's value in a delete, or a function that tells. `true` and `false` match what a boolean column takes. */
+  readonly is: string | number | boolean | null | ((value: JsonValue) => boolean);
 }
 
 interface OnConflict {
@@ -33,9 +54,10 @@ interface OnConflict {
   readonly action: 'skip' | 'update';
   /**
    * A column such as a version or a time of change, for the action `update`. A row is then updated only if the record has a
-   * greater value for this column, so that a record which arrives late cannot overwrite a newer one.
+   * greater value for this column, so that a record which arrives late cannot overwrite a newer one. Several columns are
+   * compared in order: each decides only if those before it are equal.
    */
-  readonly newerBy?: string;
+  readonly newerBy?: string | readonly string[];
 }
 
 interface JsonColumnOptions extends CommonOptions {
@@ -62,7 +84,8 @@ interface ColumnsOptions extends CommonOptions {
 export type TableTargetOptions = JsonColumnOptions | ColumnsOptions;
 
 /** A target's options after they have been checked. It holds nothing that depends on the table itself. */
-export interface TablePlan {
+export interface TablePlan
+  extends Pick<CommonOptions, 'timeZone' | 'dateOrder' | 'epochUnit' | 'deleteWhen' | 'softDelete' | 'snapshots'> {
   /** The table's name as SQL, with quotes. The names of the columns below have none. */
   readonly table: string;
   readonly jsonColumn: string | undefined;
@@ -71,8 +94,9 @@ export interface TablePlan {
   readonly members: ReadonlyMap<string, string>;
   /** What becomes of a member that feeds no column. With a `jsonColumn`, it is stored there. */
   readonly extraMembers: 'refuse' | 'ignore' | 'store';
-  readonly onConflict: OnConflict | undefined;
-  readonly timeZone: string | undefined;
+  readonly onConflict: Omit<OnConflict, 'newerBy'> | undefined;
+  /** The columns of `onConflict.newerBy`, of which there may be none. */
+  readonly newerBy: readonly string[];
 }
 
 const isNameList = (names: unknown): boolean =>
@@ -94,12 +118,25 @@ const rules = {
   principalColumn: aName,
   onConflict: anObject,
   timeZone: rule('UTC or an IANA time zone, such as Europe/Berlin', isTimeZone),
+  dateOrder: oneOf('dmy', 'mdy'),
+  epochUnit: oneOf('seconds', 'milliseconds', 'microseconds'),
+  deleteWhen: anObject,
+  softDelete: aName,
+  snapshots: aBoolean,
 };
 
 const conflictRules = {
   key: rule('a list of distinct column names', isNameList),
   action: oneOf('skip', 'update'),
-  newerBy: aName,
+  newerBy: rule('a column name, or a list of distinct ones', (names) => isName(names) || isNameList(names)),
+};
+
+const deleteRules = {
+  member: aText,
+  is: rule(
+    'a string, a number, a boolean, null or a function',
+    (is) => is === null || Number.isFinite(is) || ['string', 'boolean', 'function'].includes(typeof is),
+  ),
 };
 
 function isQualified(table: unknown): boolean {
@@ -124,15 +161,22 @@ function refuseIf(isWrong: unknown, message: string): void {
 /** Checks the options, and throws a `TypeError` that says what is wrong with them. */
 export function planTable(options: TableTargetOptions): TablePlan {
   checkOptions('tableTarget', options, rules, ['table']);
-  const { table, schema, jsonColumn, columns, principalColumn, onConflict, timeZone } = options;
+  const { table, schema, jsonColumn, columns, principalColumn, onConflict, deleteWhen, softDelete } = options;
   const { ignoreExtraMembers } = options as ColumnsOptions;
   refuseIf(!jsonColumn === !columns, 'give either "jsonColumn" or "columns"');
   refuseIf(jsonColumn && ignoreExtraMembers !== undefined, '"ignoreExtraMembers" goes with "columns"');
   if (onConflict) checkOptions('tableTarget (onConflict)', onConflict, conflictRules, ['key', 'action']);
+  if (deleteWhen) checkOptions('tableTarget (deleteWhen)', deleteWhen, deleteRules, ['member', 'is']);
+  for (const name of ['deleteWhen', 'softDelete', 'snapshots'] as const) {
+    refuseIf(
+      options[name] && !onConflict,
+      `"${name}" needs "onConflict", whose key says which row a record stands for`,
+    );
+  }
 
   const recordKey = onConflict?.key.filter((column) => column !== principalColumn) ?? [];
-  const newerBy = onConflict?.newerBy;
-  const fed = columns ?? (newerBy ? [...recordKey, newerBy] : recordKey);
+  const newerBy = [onConflict?.newerBy ?? []].flat();
+  const fed = columns ?? [...recordKey, ...newerBy];
   const members = new Map<string, string>(Array.isArray(fed) ? fed.map((name) => [name, name]) : Object.entries(fed));
   refuseIf(
     principalColumn && (members.has(principalColumn) || principalColumn === jsonColumn),
@@ -147,12 +191,20 @@ export function planTable(options: TableTargetOptions): TablePlan {
       !recordKey.every((column) => members.has(column) && column !== jsonColumn) || recordKey.length === 0,
       'the key of "onConflict" must name columns that members feed',
     );
-    refuseIf(newerBy && onConflict.action !== 'update', '"newerBy" goes with the action "update"');
+    refuseIf(newerBy.length > 0 && onConflict.action !== 'update', '"newerBy" goes with the action "update"');
     refuseIf(
-      newerBy && (!members.has(newerBy) || newerBy === jsonColumn || onConflict.key.includes(newerBy)),
-      '"newerBy" must name a column that a member feeds, outside the key',
+      newerBy.some((column) => !members.has(column) || column === jsonColumn || onConflict.key.includes(column)),
+      '"newerBy" must name columns that members feed, outside the key',
     );
   }
+  refuseIf(
+    softDelete && (members.has(softDelete) || softDelete === jsonColumn || softDelete === principalColumn),
+    '"softDelete" must name a column of its own, which no member feeds',
+  );
+  refuseIf(
+    deleteWhen && newerBy.length > 0 && !softDelete,
+    '"deleteWhen" with "newerBy" needs "softDelete": a row that is gone cannot remember its version, so a late update would bring it back',
+  );
 
   const path = schema ? [schema, table] : isQualified(table) ? table.split('.') : [table];
   return {
@@ -162,6 +214,12 @@ export function planTable(options: TableTargetOptions): TablePlan {
     members,
     extraMembers: jsonColumn ? 'store' : ignoreExtraMembers ? 'ignore' : 'refuse',
     onConflict,
-    timeZone,
+    newerBy,
+    timeZone: options.timeZone,
+    dateOrder: options.dateOrder,
+    epochUnit: options.epochUnit,
+    deleteWhen,
+    softDelete,
+    snapshots: options.snapshots,
   };
 }

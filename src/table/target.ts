@@ -59,7 +59,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     write: (input, { tx }) => table.write(input, tx, true),
     check: check && ((input, { tx }) => table.check(input, tx)),
     takesObjects: false,
-    mayOverwriteNewer: plan.onConflict !== undefined && !plan.onConflict.newerBy,
+    mayOverwriteNewer: plan.onConflict !== undefined && plan.newerBy.length === 0,
     shortcut: (input, store) => table.shortcut(input, store),
     openGroup: plan.onConflict ? undefined : groupOpenerOf(table.tables),
   };

@@ -6,6 +6,7 @@ import { rulesOf, type TypeRules } from '../values/column-types.js';
 import type { Reading } from '../values/converter.js';
 import { NOTHING_PLAIN, Syntax } from '../values/plain.js';
 import type { ColumnFacts, Constraint, TableFacts, UniqueIndex } from './facts.js';
+import { type SoftDelete, softDeleteOf } from './soft-delete.js';
 
 /** A column that a member of the records feeds, with the rules of its type. */
 export interface FedColumn extends ColumnFacts, TypeRules {
@@ -41,6 +42,7 @@ export class Table {
   readonly required: readonly FedColumn[];
   readonly jsonColumn: ColumnFacts | undefined;
   readonly principalColumn: (ColumnFacts & TypeRules) | undefined;
+  readonly softDelete: SoftDelete | undefined;
   /** The unique indexes of the conflict key. There are several only if all are partial, and none without `onConflict`. */
   readonly keyIndexes: readonly UniqueIndex[];
   /** The columns that a record for an existing row may change. There are none unless the action is `update`. */
@@ -70,6 +72,7 @@ export class Table {
     this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
     const ofPrincipal = principalColumn ? this.column(principalColumn) : undefined;
     this.principalColumn = ofPrincipal && { ...ofPrincipal, ...rulesOf(ofPrincipal, { timeZone, isKey: true }) };
+    this.softDelete = plan.softDelete ? this.findSoftDelete(plan.softDelete) : undefined;
     this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
     const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];
     this.updated = onConflict?.action === 'update' ? changeable : [];
@@ -133,6 +136,11 @@ export class Table {
       !this.keyIndexes.some((index) => index.name === name) &&
       columns.some((column) => this.isFromRecord(column));
     return kind !== 'r' || hasTriggers || this.mayPointToItself || constraints.some(excludesOthers);
+  }
+
+  private findSoftDelete(name: string): SoftDelete {
+    const fault = `cannot use "${name}" for softDelete, which needs a boolean column, or a time column that may be NULL`;
+    return softDeleteOf(this.column(name)) ?? this.doesNotFit(fault);
   }
 
   private findIndexes(key: readonly string[]): UniqueIndex[] {

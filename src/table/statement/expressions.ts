@@ -45,6 +45,16 @@ export function conflictsWith({ keyIndexes }: Table, values: Values): string {
   return conditions.join(' OR ');
 }
 
+/** SQL for whether `values` are newer than `others`. The first column of `newerBy` that differs decides, and NULL is oldest. */
+export function isNewer(table: Table, values: Values, others: Values): string {
+  const cases = table.plan.newerBy.map((name) => {
+    // The cast is for a domain over an enum, which has no operators of its own.
+    const [one, other] = [values, others].map((each) => `(${each(name)})::${table.column(name).unmodified}`);
+    return `WHEN ${one} IS DISTINCT FROM ${other} THEN coalesce(${one} > ${other}, ${other} IS NULL)`;
+  });
+  return `CASE ${cases.join(' ')} ELSE false END`;
+}
+
 /** SQL for the rows that the table's unique indexes cover. That leaves out the rows of tables that only inherit from it. */
 export const storedRows = ({ plan, facts }: Table): string =>
   facts.kind === 'r' && !facts.mayHaveChunks ? `ONLY ${plan.table}` : plan.table;

@@ -3,7 +3,7 @@
 import { quote } from '../../postgres/identifier.js';
 import type { UniqueIndex } from '../catalog/facts.js';
 import { assertion } from '../catalog/stamp.js';
-import { columnsOf, type Values } from './expressions.js';
+import { columnsOf, isNewer, type Values } from './expressions.js';
 import type { Source } from './source.js';
 import { merged } from './stored-row.js';
 
@@ -38,12 +38,7 @@ export function onConflict(source: Source, index: UniqueIndex): string {
   const list = (values: Values): string => changed.map(({ name }) => values(name)).join(', ');
   // `*<>` compares bytes, so it works for types that have no equality, and sees 1.0 become 1.00.
   let condition = `ROW(${list(stored)})::record *<> ROW(${list(next)})::record`;
-  const newerBy = table.plan.onConflict?.newerBy;
-  if (newerBy) {
-    // The cast is for a domain over an enum, which has no operators of its own.
-    const [sent, old] = [next, stored].map((values) => `(${values(newerBy)})::${table.column(newerBy).unmodified}`);
-    condition = `coalesce(${sent} > ${old}, ${sent} IS NOT NULL) AND ${condition}`;
-  }
+  if (table.plan.newerBy.length > 0) condition = `${isNewer(table, next, stored)} AND ${condition}`;
   const update = `${target} DO UPDATE SET (${list(quote)})`;
   if (hasFewMarked) return `${update} = ROW(${list(next)}) WHERE ${condition}`;
   const members = `(SELECT ${NOTED_MEMBERS} AS etl_has OFFSET 0) AS members`;
