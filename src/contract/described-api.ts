@@ -23,6 +23,7 @@ export function anyServer(): DescribedApi {
     store: memoryStore(),
     target() {},
     ...highestLimits,
+    dryRun: true,
     jobListing: true,
     jobCancellation: true,
     problemDescriptions: true,

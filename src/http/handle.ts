@@ -1,4 +1,4 @@
-// Answers one HTTP request that an adapter has matched to a route. The two routes that take a batch are here, and
+// Answers one HTTP request that an adapter has matched to a route. The routes that take a batch are here, and
 // follow the steps that ingest/batch.ts lists. The routes that look at jobs are in job-routes.ts.
 import { randomUUID } from 'node:crypto';
 import { parseIdempotencyKey } from '../idempotency/key.js';
@@ -30,6 +30,7 @@ const TRACEPARENT = /^(?!ff|00-.{52}-)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{1
 
 const routes: Record<RouteName, (exchange: Exchange, budget: BodyBudget) => EtlResponse | Promise<EtlResponse>> = {
   process: (exchange, budget) => postBatch(exchange, budget, 'process'),
+  dryRun: (exchange, budget) => postBatch(exchange, budget, 'process'),
   submitJob: (exchange, budget) => postBatch(exchange, budget, 'jobs'),
   getJob,
   listJobs,
@@ -69,17 +70,19 @@ function correlationIdOf(request: EtlRequest): string {
   return request.header('traceparent')?.match(TRACEPARENT)?.[1] ?? randomUUID();
 }
 
-/** `POST /process` and `POST /jobs` */
+/** `POST /process`, `POST /process/dry-run` and `POST /jobs` */
 async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpoint): Promise<EtlResponse> {
   const { call, request } = exchange;
   const identity = await identify(exchange);
-  const keyHash = identifyBatch(call, endpoint, identity, request.header('idempotency-key'), parseIdempotencyKey);
+  const isDryRun = call.route === 'dryRun';
+  const givenKey = isDryRun ? undefined : request.header('idempotency-key');
+  const keyHash = identifyBatch(call, endpoint, identity, givenKey, parseIdempotencyKey);
 
   const reader = new BodyReader(request, identity.principal, call.engine.settings.maxPayloadBytes, budget);
   try {
     const body = reader.describe(await reader.read(call.deadline));
-    const { onInvalid } = receiptQuery(request);
-    const batch = { endpoint, identity, keyHash, body, onInvalid, correlationId: call.correlationId };
+    const { onInvalid } = receiptQuery(exchange);
+    const batch = { endpoint, identity, keyHash, body, onInvalid, isDryRun, correlationId: call.correlationId };
     if (endpoint === 'jobs') return renderJob(request, await submitBatch(call, batch));
     return renderProcessed(exchange, await processBatch(call, batch), keyHash !== undefined);
   } finally {
@@ -87,12 +90,12 @@ async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpo
   }
 }
 
-function renderProcessed({ call, request }: Exchange, processed: Processed, hasKey: boolean): EtlResponse {
+function renderProcessed(exchange: Exchange, processed: Processed, hasKey: boolean): EtlResponse {
   const { idLines, replayed } = processed;
   const headers: Record<string, string> = hasKey ? { 'idempotency-replayed': String(replayed) } : {};
-  if (receiptQuery(request).wantsReceipt) {
+  if (receiptQuery(exchange).wantsReceipt) {
     const response = jsonResponse(200, { ids: splitIds(idLines) }, headers);
-    return withResult(response, processed, call.engine.settings.extendedProblems);
+    return withResult(response, processed, exchange.call.engine.settings.extendedProblems);
   }
   headers['content-type'] = 'text/plain; charset=utf-8';
   return { status: 200, headers, body: idLines && `Processed: ${idLines.replaceAll('\n', '\nProcessed: ')}` };
@@ -109,7 +112,7 @@ function renderFailure(exchange: Exchange, error: unknown): { response: EtlRespo
   const { engine, correlationId } = exchange.call;
   const { extendedProblems: extended, wwwAuthenticate } = engine.settings;
   const instance = pathReference(exchange.request.path);
-  const detailed = receiptQuery(exchange.request).wantsReceipt;
+  const detailed = receiptQuery(exchange).wantsReceipt;
   const problem = toProblem(error);
   let response: EtlResponse;
   try {

@@ -27,7 +27,7 @@ export async function getJob(exchange: Exchange): Promise<EtlResponse> {
   const own = await ownJobs(exchange);
   const ref = refOf(own, exchange);
   const job = await findJob(own, ref);
-  const showsResult = job.status === 'SUCCEEDED' && receiptQuery(request).wantsReceipt;
+  const showsResult = job.status === 'SUCCEEDED' && receiptQuery(exchange).wantsReceipt;
   const headers = statusHeaders(job, showsResult);
   if (isKnown(request.header('if-none-match'), headers.etag)) return { status: 304, headers, body: '' };
 

@@ -1,13 +1,15 @@
 import type { Result } from '../ingest/stored/result.js';
 import type { OnInvalid } from '../records/types.js';
-import type { EtlRequest, EtlResponse } from './messages.js';
+import type { Exchange } from './exchange.js';
+import type { EtlResponse } from './messages.js';
 
 /**
  * Reads `?receipt=true` and `?onInvalid=skip`. A client that sends neither gets only what the mightyETL API answers.
+ * A dry run is always answered as if it had asked to skip.
  */
-export function receiptQuery({ query }: EtlRequest): { wantsReceipt: boolean; onInvalid: OnInvalid } {
+export function receiptQuery({ call, request: { query } }: Exchange): { wantsReceipt: boolean; onInvalid: OnInvalid } {
   const parameters = query ? new URLSearchParams(query) : undefined;
-  const onInvalid = parameters?.get('onInvalid') === 'skip' ? 'skip' : 'refuse';
+  const onInvalid = call.route === 'dryRun' || parameters?.get('onInvalid') === 'skip' ? 'skip' : 'refuse';
   return { wantsReceipt: onInvalid === 'skip' || parameters?.get('receipt') === 'true', onInvalid };
 }
 

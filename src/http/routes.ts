@@ -20,6 +20,7 @@ export function routesOf(settings: Settings): RouteDefinition[] {
   const hasJobs = settings.store.jobs !== undefined;
   const all: [boolean, RouteName, 'GET' | 'POST', string][] = [
     [true, 'process', 'POST', '/process'],
+    [settings.dryRun, 'dryRun', 'POST', '/process/dry-run'],
     [hasJobs, 'submitJob', 'POST', '/jobs'],
     [hasJobs, 'getJob', 'GET', '/jobs/{id}'],
     [settings.jobListing, 'listJobs', 'GET', '/jobs'],

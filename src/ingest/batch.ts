@@ -3,7 +3,8 @@
 // 1. Identify. `identifyBatch` checks the principal and the key, and refuses the request if the API is overloaded.
 // 2. Read. The route or the call from code gets the body's bytes, and passes them to `processBatch` or `submitBatch`.
 // 3. Check. `takeIn` waits for a slot, and `checkAndCommit` applies the record rules, the schema and the transform.
-// 4. Once. `commit` has the store take the key and write the rows, or the job, in one transaction.
+// 4. Once. `commit` has the store take the key and write the rows, or the job, in one transaction. A dry run has no
+//    key, and its transaction is rolled back.
 // 5. Render. `processBatch` and `submitBatch` compare the ledger's answer with the request, and give the result.
 import { randomUUID } from 'node:crypto';
 import { digestPayload, hashKey, hashPrincipal } from '../idempotency/digest.js';
@@ -15,7 +16,7 @@ import { type Batch, checkBatch, mayHaveSideEffects } from '../records/batch.js'
 import { noteTypes } from '../records/type-notes.js';
 import type { JobStatus } from '../store/job-status.js';
 import type { NewJob } from '../store/job-store.js';
-import type { KeyOutcome, NewKey, StoredKey, Work } from '../store/key-store.js';
+import type { KeyOutcome, KeyStore, NewKey, StoredKey, Work } from '../store/key-store.js';
 import { announceDue } from './announce-due.js';
 import type { Call } from './call.js';
 import { RunningKey } from './limits/running-key.js';
@@ -208,8 +209,13 @@ function commit(
 
   function runTransaction(attempt: number): Promise<KeyOutcome> {
     if (request.endpoint === 'jobs') return jobStoreOf(settings, 'submitJob').submitJob(newJob(attempt), deadline);
-    if (request.keyHash) return store.once(key, watched(delivery.work(attempt)), deadline);
-    return store.transact(delivery.work(attempt), deadline).then((result) => ({ ...key, result }));
+    const work = delivery.work(attempt);
+    if (request.keyHash) return store.once(key, watched(work), deadline);
+    // `resolveSettings` has made sure that an API with dry runs has a store for them.
+    const ran = request.isDryRun
+      ? (store as Required<KeyStore>).dryRun(work, deadline)
+      : store.transact(work, deadline);
+    return ran.then((result) => ({ ...key, result }));
   }
 
   function newJob(attempt: number): NewJob<unknown> {

@@ -29,7 +29,7 @@ export class Call {
 
   constructor(
     readonly engine: Engine,
-    private readonly route: RouteName,
+    readonly route: RouteName,
     readonly correlationId: string,
   ) {
     this.deadline = Deadline.after(engine.settings.timeoutMs);
@@ -39,9 +39,10 @@ export class Call {
   end(status: number, errorCode: string | undefined, isReplay: boolean): void {
     this.deadline.dispose();
     if (!requestEvents.hasSubscribers) return;
+    const success = this.route === 'dryRun' ? 'rolled_back' : 'succeeded';
     requestEvents.publish({
       api: this.engine.settings.name,
-      outcome: status >= 500 ? 'failed' : status >= 400 ? 'refused' : isReplay ? 'replayed' : 'succeeded',
+      outcome: status >= 500 ? 'failed' : status >= 400 ? 'refused' : isReplay ? 'replayed' : success,
       route: this.route,
       status,
       errorCode,

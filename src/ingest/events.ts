@@ -2,14 +2,14 @@ import { channel } from 'node:diagnostics_channel';
 
 export const CORRELATION_ID = /^[A-Za-z0-9._:-]{8,128}$/;
 
-export type RouteName = 'process' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
+export type RouteName = 'process' | 'dryRun' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
 
 /** This is published on the diagnostics channel `etl-contract:request` for each request that is answered. */
 export interface RequestEvent {
   readonly api: string;
   readonly route: RouteName;
-  /** `refused` stands for a 4xx, and `failed` for a 5xx. */
-  readonly outcome: 'succeeded' | 'replayed' | 'refused' | 'failed';
+  /** `refused` stands for a 4xx, `failed` for a 5xx, and `rolled_back` for a dry run that was answered with 200. */
+  readonly outcome: 'succeeded' | 'rolled_back' | 'replayed' | 'refused' | 'failed';
   readonly status: number;
   readonly errorCode: string | undefined;
   readonly durationMs: number;

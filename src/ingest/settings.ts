@@ -94,6 +94,11 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
    * side by side.
    */
   readonly jobOrder?: 'principal' | 'none';
+  /**
+   * Serves `POST /process/dry-run`, which calls the target and then rolls back. A target that has effects outside `tx`
+   * must leave them out when its context has `isDryRun`.
+   */
+  readonly dryRun?: boolean;
   /** Serves `GET /jobs`, which lists a principal's own jobs. */
   readonly jobListing?: boolean;
   /** Serves `POST /jobs/{id}/cancellation`, with which a principal cancels its own job. */
@@ -153,6 +158,7 @@ const rules = {
   timeoutMs: aDuration,
   retry: anObject,
   jobOrder: oneOf('principal', 'none'),
+  dryRun: aBoolean,
   jobListing: aBoolean,
   jobCancellation: aBoolean,
   problemDescriptions: aBoolean,
@@ -173,6 +179,7 @@ const defaults = {
   extendedProblems: false,
   timeoutMs: DEFAULT_TIMEOUT_MS,
   jobOrder: 'principal' as Settings['jobOrder'],
+  dryRun: false,
   jobListing: false,
   jobCancellation: false,
   problemDescriptions: false,
@@ -186,6 +193,8 @@ export function resolveSettings(options: EtlApiOptions): Settings {
   const needsJobs = (['jobListing', 'jobCancellation', 'onJobDue'] as const).find((name) => settings[name]);
   if (needsJobs && !settings.store.jobs)
     throw new TypeError(`createEtlApi: option "${needsJobs}" needs a store with jobs`);
+  if (settings.dryRun && typeof settings.store.dryRun !== 'function')
+    throw new TypeError('createEtlApi: option "dryRun" needs a store with the operation dryRun');
 
   const problems = new Map<string, ProblemDefinition>(Object.entries({ ...problemCatalog, ...jobRouteCatalog }));
   for (const problem of settings.catalogs.flatMap((catalog) => catalog.problems)) {

@@ -59,6 +59,11 @@ export interface KeyStore<Tx = unknown> {
   once(key: NewKey, work: Work<Tx>, deadline: Deadline): Promise<KeyOutcome>;
   /** Runs the work in a transaction that has no key, and gives its result. */
   transact(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
+  /**
+   * Runs the work, fails wherever a commit would, and then rolls everything back. It gives the work's result. An API with
+   * the option `dryRun` needs this operation.
+   */
+  dryRun?(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
   /** Gives what is committed under a key, if anything is. */
   findKey(hash: string, deadline: Deadline): Promise<StoredKey | undefined>;
   /** Removes keys that `once` has stored. */

@@ -77,6 +77,7 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
       commit();
       return result;
     },
+    dryRun: async (work, deadline) => (await stage(work, deadline)).result,
     findKey: async (hash) => ledger.get(hash)?.stored,
     async pruneKeys({ api, olderThanMs, limit }) {
       const cutoff = jobs.now() - olderThanMs * 1000;

@@ -20,6 +20,8 @@ export interface TargetContext<Tx, Context = AnyContext> extends Caller<Context>
    * points to are left out, and your target is called again with the rest.
    */
   readonly onInvalid: OnInvalid;
+  /** Whether the transaction is going to be rolled back. If so, leave out whatever a rollback does not undo. */
+  readonly isDryRun: boolean;
 }
 
 /**

@@ -119,6 +119,13 @@ export const keyChecks: readonly StoreCheck[] = [
     await probe.expectRows(0);
   }),
 
+  check('write.dry-run', 'a store that offers dry runs gives their result, and commits nothing', async (probe) => {
+    const { store, deadline } = probe;
+    if (store.dryRun) assert.equal(await store.dryRun(probe.insert(undefined, 'ß'), deadline), 'ß');
+    await probe.write(undefined);
+    await probe.expectRows(1);
+  }),
+
   check('prune.keys', 'old keys of one API are pruned in limited steps, and can write again', async (probe) => {
     const [keys, foreign] = [
       [probe.newKey(), probe.newKey(), probe.newKey()],

@@ -1,6 +1,6 @@
 // The shipped OpenAPI document.
 import { memoryStore, TargetFailureError, TransientError } from 'etl-contract';
-import { jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
+import { EtlProblem, jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test } from 'vitest';
 import { shippedContract, watchResponses } from '../support/openapi.js';
 import { newKey, serve, times } from '../support/serve.js';
@@ -39,6 +39,7 @@ test('marks the routes that are off by default', async () => {
   const marked = (isOptional) => operations.filter((operation) => (operation['x-optional'] === true) === isOptional);
   expect(marked(false).map(({ path }) => path)).toEqual(api.routes.map(({ path }) => path));
   expect(marked(true).map(({ description }) => description.match(/^Optional: .*?`(\w+)`/)[1])).toEqual([
+    'dryRun',
     'jobListing',
     'jobCancellation',
     'problemDescriptions',
@@ -61,8 +62,11 @@ async function provokeEverything(extendedProblems) {
   const store = overridable(memoryStore());
   const server = await serve({
     ...{ store, extendedProblems, jobListing: true, jobCancellation: true, problemDescriptions: true },
-    ...{ maxBatchRecords: 1, maxPayloadBytes: 99, retry: { attempts: 1 } },
-    target: ([record]) => record.id === 'bad' && Promise.reject(new Error('no')),
+    ...{ dryRun: true, maxBatchRecords: 1, maxPayloadBytes: 99, retry: { attempts: 1 } },
+    target([{ id }]) {
+      if (id === 'bad') throw new Error('no');
+      if (id === 'unnamed') throw new EtlProblem('etl_invalid_record');
+    },
   });
   const { answers } = watchResponses(server);
   const { get, post, submit } = server;
@@ -74,6 +78,8 @@ async function provokeEverything(extendedProblems) {
     await post(`${path}?receipt=true`, [], { key });
     await post(path, ONE, { key: 'short' });
   }
+  for (const body of ['[', [{ id: 'unnamed' }], times(2, () => ONE[0]), ' '.repeat(100), ONE])
+    await post('/process/dry-run', body);
   const [active, good, bad] = [await submit(ONE), await submit(ONE), await submit([{ id: 'bad' }])];
   for (const path of [active, 'x']) await get(`/jobs/${path}`);
   await get(`/jobs/${active}`, { headers: { 'if-none-match': '*' } });

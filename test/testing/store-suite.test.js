@@ -134,6 +134,12 @@ describe('the suite catches a store that', () => {
       'AssertionError',
     );
   });
+
+  test('commits a dry run', async () => {
+    const store = memoryStore();
+    const check = storeSuite.find((each) => each.id === 'write.dry-run');
+    await expect(check.run(inMemory({ ...store, dryRun: store.transact }))).rejects.toThrow('committed rows');
+  });
 });
 
 describe('the suite catches a job store that', () => {

@@ -67,6 +67,19 @@ export const processBatch: DescribeOperation = (api, named) => ({
   codes: [...batchCodes, 'etl_idempotency_request_in_progress', 'etl_idempotency_key_reused'],
 });
 
+export const dryRun: DescribeOperation = (api, named) => ({
+  summary: 'Try a batch without storing it',
+  description:
+    'Answers as `POST /process?onInvalid=skip` would, and then rolls everything back. The batch is judged against the ' +
+    'data as it stands, without the batches of earlier dry runs. An Idempotency-Key is neither read nor taken.',
+  option: 'dryRun',
+  access: api.settings.allowAnonymous ? 'optional' : 'principal',
+  parameters: [contentEncoding],
+  requestBody: batchBody(api, named),
+  responses: { 200: jsonResponse('What would have become of the batch. Nothing is stored.', receipt(api, named)) },
+  codes: ['etl_invalid_json', 'etl_payload_too_large', 'etl_batch_too_large', 'etl_invalid_record'],
+});
+
 export const submitJob: DescribeOperation = (api, named) => ({
   summary: 'Submit a batch as a job',
   description: 'Checks the whole batch and keeps it for a worker, which stores it exactly once.',

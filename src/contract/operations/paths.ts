@@ -5,7 +5,7 @@ import { type DescribedApi, hostProblems } from '../described-api.js';
 import { always, commonParameters, parameter, text } from '../headers.js';
 import { type NamedSchemas, pascalCase } from '../schemas/named.js';
 import { hostNotFound, problemDescription } from '../schemas/problem.js';
-import { processBatch, submitJob } from './batches.js';
+import { dryRun, processBatch, submitJob } from './batches.js';
 import { cancelJob, getJob, listJobs } from './jobs.js';
 import { type DescribeOperation, jsonResponse } from './operation.js';
 import { problemResponses } from './problem-responses.js';
@@ -45,6 +45,7 @@ const describeProblem: DescribeOperation = ({ settings, isGeneric }, named) => {
 
 const operations: Record<RouteName, DescribeOperation> = {
   process: processBatch,
+  dryRun,
   submitJob,
   getJob,
   listJobs,

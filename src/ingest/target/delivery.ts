@@ -15,6 +15,7 @@ export interface BatchOrigin {
   readonly correlationId: string;
   readonly onInvalid: OnInvalid;
   readonly jobId?: string | undefined;
+  readonly isDryRun?: boolean;
 }
 
 /**
@@ -89,7 +90,7 @@ export class Delivery {
   }
 
   private context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
-    const { identity, correlationId, jobId, onInvalid } = this.origin;
+    const { identity, correlationId, jobId, onInvalid, isDryRun = false } = this.origin;
     const { records } = this.left;
     const { principal, context } = callerOf(identity);
     return {
@@ -103,6 +104,7 @@ export class Delivery {
       attempt,
       jobId,
       onInvalid,
+      isDryRun,
       get signal() {
         return deadline.signal;
       },

@@ -57,6 +57,18 @@ export async function commitWithoutKey<Tx>(place: Place<Tx>, work: Work<Tx>): Pr
   }
 }
 
+/**
+ * A dry run takes no shortcut and sends no COMMIT. In its place, it has PostgreSQL check the deferred constraints.
+ * The transaction is rolled back when the connection is closed.
+ */
+export async function runWithoutCommit<Tx>(place: Place<Tx>, work: Work<Tx>): Promise<string | undefined> {
+  const { db, connection, deadline } = place;
+  await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
+  const result = await connection.run(work, deadline);
+  await connection.send([{ text: 'SET CONSTRAINTS ALL IMMEDIATE' }], deadline);
+  return result;
+}
+
 /** A savepoint costs time, so only work that has turned out to make its transaction read-only runs again inside one. */
 async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, hasSavepoint = false): Promise<Commit> {
   const { db, connection, deadline } = place;

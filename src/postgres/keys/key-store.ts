@@ -1,7 +1,7 @@
 import type { KeyStore } from '../../store/key-store.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
-import { commitWithKey, commitWithoutKey } from './commit.js';
+import { commitWithKey, commitWithoutKey, runWithoutCommit } from './commit.js';
 import { readKey, underKey } from './take-key.js';
 
 export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
@@ -11,6 +11,8 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
 
     transact: (work, deadline) =>
       db.use(deadline, (connection) => commitWithoutKey({ db, connection, deadline }, work)),
+
+    dryRun: (work, deadline) => db.use(deadline, (connection) => runWithoutCommit({ db, connection, deadline }, work)),
 
     findKey: (hash, deadline) =>
       db.use(deadline, async (connection) => (await readKey(db, connection, hash, false, deadline)).stored),
