@@ -2,6 +2,7 @@
 import { isObject } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { parseJsonValue } from '../json/parse.js';
+import type { InputError } from '../problems/problem.js';
 import type { JobStatus, JobView } from '../store/job-status.js';
 import type { IncomingResponse } from './exchange.js';
 
@@ -31,6 +32,8 @@ export interface Rejection {
   readonly pointer?: string;
   /** The rule that the record broke, such as `column_range`. It comes together with `pointer`. */
   readonly rule?: string;
+  /** What to change, such as `takes at most 12 characters`. A server of an older release does not send it. */
+  readonly detail?: string | undefined;
 }
 
 export interface ProcessResult {
@@ -45,7 +48,10 @@ export interface ProcessResult {
 }
 
 /** The status of a job. Once it has `SUCCEEDED`, a server that gives receipts adds `rejected` and `result`. */
-export type JobWithReceipt = JobView & Partial<Pick<ProcessResult, 'rejected' | 'result'>>;
+export interface JobWithReceipt extends JobView, Partial<Pick<ProcessResult, 'rejected' | 'result'>> {
+  /** The first 20 errors of a `FAILED` job, from a server with `extendedProblems`. It is empty if no record was at fault. */
+  readonly errors?: InputError[];
+}
 
 export interface SubmittedJob {
   /** The job's id, for `getJob`, `waitForJob` and `cancelJob`. */

@@ -12,8 +12,6 @@ export interface DescribedApi {
   readonly isGeneric: boolean;
   /** In a document of several APIs, this is the prefix of the names of its operations and schemas. */
   readonly label?: string;
-  /** Whether it leaves out what only a request with `receipt` or `onInvalid` can get. */
-  readonly isWithoutReceipts?: boolean;
 }
 
 /** The API of the published files, which has every route turned on and every limit at its highest. */

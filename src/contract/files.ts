@@ -17,16 +17,6 @@ export interface ContractFiles {
 
 type Body = (api: DescribedApi, named: NamedSchemas) => Reference;
 
-/** The v1 schemas were published with these codes. A later code is only in catalog.json and openapi.json. */
-const V1_CODES =
-  `etl_payload_too_large etl_batch_too_large etl_invalid_json etl_invalid_record etl_invalid_idempotency_key
-  etl_idempotency_principal_required etl_idempotency_request_in_progress etl_idempotency_key_reused
-  etl_job_submission_in_progress etl_job_submission_key_reused etl_job_not_found etl_target_unavailable
-  etl_target_failure etl_internal_error etl_invalid_job_page_limit etl_invalid_job_page_cursor
-  etl_invalid_job_page_filter etl_job_already_succeeded etl_job_already_failed etl_job_precondition_failed`.split(
-    /\s+/,
-  );
-
 const problem: Body = (api, named) =>
   named.refer('Problem', () => ({
     description: 'An RFC 9457 problem with one of the codes in catalog.json.',
@@ -34,21 +24,16 @@ const problem: Body = (api, named) =>
     oneOf: [...api.settings.problems.values()].map((definition) => problemSchema(definition, api, named)),
   }));
 
-/** A published schema never changes, so the members that `receipt` and `onInvalid` add are in separate files. */
-const withoutReceipts =
-  (body: Body): Body =>
-  (api, named) =>
-    body({ ...api, isWithoutReceipts: true }, named);
-
 const bodies: Record<string, Body> = {
   batch,
   record,
-  job: withoutReceipts(job),
-  'job-page': withoutReceipts(jobPage),
+  job,
+  'job-page': jobPage,
   'accepted-job': (_, named) => acceptedJob(named),
   'problem-description': (_, named) => named.refer('ProblemDescription', problemDescription),
-  problem: withoutReceipts(problem),
+  problem,
   receipt,
+  // These two are older names, which users still import.
   'receipt-job': job,
   'receipt-problem': problem,
 };
@@ -56,11 +41,9 @@ const bodies: Record<string, Body> = {
 /** Returns the contract that every server keeps, whatever its options. The build writes these files. */
 export function contractFiles(): ContractFiles {
   const api = anyServer();
-  const problems = new Map([...api.settings.problems].filter(([code]) => V1_CODES.includes(code)));
-  const v1 = { ...api, settings: { ...api.settings, problems } };
   const schemas = Object.entries(bodies).map(([name, body]) => {
     const path = `schemas/v1/${name}.json`;
-    return [path, standalone(path, body, v1)];
+    return [path, standalone(path, body, api)];
   });
   const openApi = documentOf([api], {
     license: { name: 'MIT', identifier: 'MIT' },

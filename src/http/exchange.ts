@@ -11,7 +11,9 @@ export interface Exchange {
 }
 
 /** Asks the host for the request's principal. */
-export function identify({ request, call }: Exchange): Identity | Promise<Identity> {
+export async function identify({ request, call }: Exchange): Promise<Identity> {
   const answer = request.principal();
-  return typeof answer === 'object' ? call.deadline.race(answer).then(toIdentity) : toIdentity(answer);
+  const identity = toIdentity(typeof answer === 'object' ? await call.deadline.race(answer) : answer);
+  call.principal = identity.principal;
+  return identity;
 }

@@ -109,7 +109,7 @@ function renderJob(request: EtlRequest, { jobRecordId, jobStatus, replayed }: Su
 
 /** Renders the problem for an error, and reports it to `onError`. */
 function renderFailure(exchange: Exchange, error: unknown): { response: EtlResponse; errorCode: string } {
-  const { engine, correlationId } = exchange.call;
+  const { engine, correlationId, principal } = exchange.call;
   const { extendedProblems: extended, wwwAuthenticate } = engine.settings;
   const instance = pathReference(exchange.request.path);
   const detailed = receiptQuery(exchange).wantsReceipt;
@@ -124,6 +124,6 @@ function renderFailure(exchange: Exchange, error: unknown): { response: EtlRespo
   if (detailed && problem instanceof KeyReusedProblem) {
     response.headers['stored-record-count'] = String(problem.storedRecordCount);
   }
-  report(engine.settings, problem, { correlationId });
+  report(engine.settings, problem, { correlationId, principal });
   return { response, errorCode: problem.errorCode };
 }

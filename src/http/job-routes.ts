@@ -6,7 +6,7 @@ import { parseResult } from '../ingest/stored/result.js';
 import { useStore } from '../ingest/use-store.js';
 import type { Deadline } from '../internal/deadline.js';
 import { formatCursor, parseCursor } from '../jobs/admin/job-cursor.js';
-import { DEFAULT_PAGE_SIZE, viewOf } from '../jobs/admin/job-view.js';
+import { DEFAULT_PAGE_SIZE, failureOf, viewOf } from '../jobs/admin/job-view.js';
 import type { JobRouteProblemCode } from '../problems/catalog.js';
 import { EtlProblem } from '../problems/problem.js';
 import { isActive, isJobId, type JobStatus, jobStatuses } from '../store/job-status.js';
@@ -27,11 +27,15 @@ export async function getJob(exchange: Exchange): Promise<EtlResponse> {
   const own = await ownJobs(exchange);
   const ref = refOf(own, exchange);
   const job = await findJob(own, ref);
-  const showsResult = job.status === 'SUCCEEDED' && receiptQuery(exchange).wantsReceipt;
-  const headers = statusHeaders(job, showsResult);
+  const { extendedProblems } = call.engine.settings;
+  const { wantsReceipt } = receiptQuery(exchange);
+  const showsResult = wantsReceipt && job.status === 'SUCCEEDED';
+  const showsErrors = wantsReceipt && job.status === 'FAILED' && extendedProblems;
+  const headers = statusHeaders(job, showsResult || showsErrors);
   if (isKnown(request.header('if-none-match'), headers.etag)) return { status: 304, headers, body: '' };
 
-  const response = jsonResponse(200, viewOf(job), headers);
+  const errors = showsErrors ? failureOf(job)?.errors : undefined;
+  const response = jsonResponse(200, { ...viewOf(job), errors }, headers);
   if (!showsResult) return response;
   const result = await own.use(async (jobs, deadline) => {
     const text = await jobs.findResult(ref, deadline);
@@ -39,7 +43,7 @@ export async function getJob(exchange: Exchange): Promise<EtlResponse> {
     if (text === undefined && !(await jobs.findJob(ref, deadline))) throw new EtlProblem('etl_job_not_found');
     return text;
   });
-  return withResult(response, parseResult(result), call.engine.settings.extendedProblems);
+  return withResult(response, parseResult(result), extendedProblems);
 }
 
 /** `POST /jobs/{id}/cancellation` */
@@ -120,8 +124,8 @@ async function findJob(own: OwnJobs, ref: JobRef): Promise<Job> {
   return job;
 }
 
-function tagOf(job: Job, showsResult = false): string {
-  return `"${hash('sha256', JSON.stringify(viewOf(job))).slice(0, 32)}${showsResult ? '-receipt' : ''}"`;
+function tagOf(job: Job, showsReceipt = false): string {
+  return `"${hash('sha256', JSON.stringify(viewOf(job))).slice(0, 32)}${showsReceipt ? '-receipt' : ''}"`;
 }
 
 function listsTag(header: string, tag: string): boolean {
@@ -133,6 +137,6 @@ function isKnown(header: string | undefined, tag: string): boolean {
   return header !== undefined && listsTag(header.replaceAll('W/', ''), tag);
 }
 
-function statusHeaders(job: Job, showsResult = false): { etag: string } {
-  return { etag: tagOf(job, showsResult), ...(isActive(job.status) && { 'retry-after': '1' }) };
+function statusHeaders(job: Job, showsReceipt = false): { etag: string } {
+  return { etag: tagOf(job, showsReceipt), ...(isActive(job.status) && { 'retry-after': '1' }) };
 }

@@ -23,7 +23,7 @@ import { RunningKey } from './limits/running-key.js';
 import { callerOf, type Identity, requirePrincipal } from './principal.js';
 import type { BatchRequest, Committed, Endpoint, Intake } from './request.js';
 import { jobStoreOf } from './settings.js';
-import { parseResult, printPendingResult, type Result } from './stored/result.js';
+import { parseResult, printResult, type Result } from './stored/result.js';
 import { idLinesOf, printResponse, recordCountOf } from './stored/stored-ids.js';
 import { Delivery } from './target/delivery.js';
 import { newMark, retryIfStillHeld, useStore } from './use-store.js';
@@ -234,7 +234,7 @@ function commit(
       payload: records.bytes,
       recordCount,
       skipsInvalid: request.onInvalid === 'skip',
-      result: printPendingResult(rejected, typeNotes),
+      result: printResult({ receipt: undefined, rejected }, typeNotes),
       check: check && watched(check),
     };
   }

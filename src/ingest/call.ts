@@ -25,6 +25,8 @@ export class Call {
   readonly deadline: Deadline;
   /** This is set once the batch has been checked. */
   recordCount = 0;
+  /** This is set once the host has named it, for `onError`. */
+  principal: string | undefined;
   private readonly startedAt = performance.now();
 
   constructor(

@@ -77,6 +77,7 @@ export function createBatchCalls<Context>(engine: Engine): BatchCalls<Context> {
     const call = new Call(engine, route, correlationId);
     try {
       const identity = toIdentity({ id, context });
+      call.principal = identity.principal;
       const keyHash = identifyBatch(call, endpoint, identity, key, checkKey);
       const body = toBody(batch);
       if (body.bytes.length > settings.maxPayloadBytes) throw new EtlProblem('etl_payload_too_large');
@@ -85,7 +86,7 @@ export function createBatchCalls<Context>(engine: Engine): BatchCalls<Context> {
       return answer;
     } catch (error) {
       const problem = toProblem(error);
-      report(settings, problem, { correlationId });
+      report(settings, problem, { correlationId, principal: call.principal });
       call.end(problem.status, problem.errorCode, false);
       throw problem;
     }

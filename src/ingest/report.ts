@@ -18,9 +18,11 @@ export interface ErrorReport {
    * no job.
    */
   readonly correlationId: string;
+  /** Whose request or job it was. It is `undefined` if that is not known, as for a 401 or a job whose process died. */
+  readonly principal: string | undefined;
   /** This is what was thrown. If the library itself refused the request, it is the `EtlProblem`. */
   readonly cause: unknown;
-  /** For bad input, these say where it is and which rule it broke. */
+  /** For bad input, these say where it is, which rule it broke and what to change. */
   readonly errors: readonly InputError[];
   /** This is set if the report is about a job. */
   readonly jobId?: string;
@@ -40,10 +42,20 @@ interface Reporter {
   readonly onError: (report: ErrorReport) => unknown;
 }
 
-export function report(api: Reporter, problem: EtlProblem, about: { correlationId: string; jobId?: string }): void {
+type Subject = Pick<ErrorReport, 'correlationId' | 'jobId'> & Partial<Pick<ErrorReport, 'principal'>>;
+
+export function report(api: Reporter, problem: EtlProblem, { principal, ...about }: Subject): void {
   const { errorCode, status } = problem;
   const errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
-  const event: ErrorReport = { api: api.name, errorCode, status, errors, cause: problem.cause ?? problem, ...about };
+  const event: ErrorReport = {
+    api: api.name,
+    errorCode,
+    status,
+    errors,
+    cause: problem.cause ?? problem,
+    principal,
+    ...about,
+  };
   callSafely(
     () => api.onError(event),
     (failure) => {
@@ -63,7 +75,7 @@ export function callSafely(hook: () => unknown, onFailure: (error: unknown) => v
   }
 }
 
-/** The default `onError`. It leaves out error messages, which often quote the key, the principal or a record. */
+/** The default `onError`. It leaves out the principal, and error messages, which often quote it, the key or a record. */
 export function logToStderr({ api, errorCode, status, correlationId, cause, jobId }: ErrorReport): void {
   if (status < 500 && !jobId) return;
   const job = jobId ? ` job=${jobId}` : '';

@@ -19,8 +19,8 @@ export function publishOutcome(
   jobEvents.publish({ api, ...facts } satisfies JobEvent);
 }
 
-export function reportFailure(settings: Settings, job: JobSummary, problem: EtlProblem): void {
-  report(settings, problem, { correlationId: job.correlationId, jobId: job.id });
+export function reportFailure(settings: Settings, job: JobSummary & { principal?: string }, problem: EtlProblem): void {
+  report(settings, problem, { correlationId: job.correlationId, jobId: job.id, principal: job.principal });
 }
 
 /** Publishes a job that a poll has taken back from a dead worker. If that was its last try, `onError` is told too. */

@@ -1,5 +1,6 @@
 import { brand } from '../internal/brand.js';
 import { findDefinition, type JobRouteProblemCode, type ProblemCode, type ProblemDefinition } from './catalog.js';
+import { detailFor } from './details.js';
 
 /** Says where the input is bad and which rule it broke. It never holds a value from the input. */
 export interface InputError {
@@ -7,6 +8,11 @@ export interface InputError {
   readonly pointer: string;
   /** The name of the rule, such as `invalid_id`. */
   readonly rule: string;
+  /**
+   * What to change, such as `takes at most 12 characters`. An `EtlProblem` gives a general one to an error that has none. It
+   * is missing only in what an older release has stored or sent.
+   */
+  readonly detail?: string | undefined;
 }
 
 /** How many errors a response or a report shows. */
@@ -54,7 +60,7 @@ export class EtlProblem<Code extends string = string> extends Error {
     this.definition = definition as ProblemDefinition<Code>;
     this.errorCode = this.definition.errorCode;
     this.status = definition.status;
-    this.errors = errors.map(({ pointer, rule }) => ({ pointer, rule }));
+    this.errors = errors.map(({ pointer, rule, detail }) => ({ pointer, rule, detail: detail || detailFor(rule) }));
     this.offset = offset;
     this.retryAfter = retryAfter === undefined ? undefined : Math.ceil(retryAfter);
     this.extensions = extensions;

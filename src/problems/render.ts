@@ -14,7 +14,7 @@ export interface RenderOptions {
   readonly correlationId?: string;
   /** Adds `correlation_id`, `retry_after` and `errors` to the body. */
   readonly extended?: boolean;
-  /** With `extended`, also adds `errors_truncated` and `offset`, which the v1 schemas do not allow. */
+  /** With `extended`, also adds `errors_truncated` and `offset`, which only a client that asks for a receipt gets. */
   readonly detailed?: boolean;
   /** The `WWW-Authenticate` header of a 401. The default is `Bearer`. */
   readonly wwwAuthenticate?: string;

@@ -1,3 +1,4 @@
+import { detailFor } from '../problems/details.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../problems/problem.js';
 import type { OnInvalid, Rejection } from './types.js';
 
@@ -12,8 +13,8 @@ export class Findings {
   add(index: number, errors: readonly InputError[], cause?: unknown): void {
     // A refusal keeps one error more than a response shows, so that the response can say that it left some out.
     const wanted = this.onInvalid === 'skip' ? 1 : MAX_INPUT_ERRORS + 1;
-    for (const { pointer, rule } of errors.slice(0, wanted)) {
-      this.found.push({ index, pointer: `/${index}${pointer}`, rule });
+    for (const { pointer, rule, detail = detailFor(rule) } of errors.slice(0, wanted)) {
+      this.found.push({ index, pointer: `/${index}${pointer}`, rule, detail });
     }
     this.cause ??= cause;
     if (this.onInvalid === 'refuse' && this.found.length >= wanted) this.conclude();

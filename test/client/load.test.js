@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { EtlProblem, receipt } from 'etl-contract';
 import { createEtlClient, describeFault, EtlClientError, EtlLoadError } from 'etl-contract/client';
 import fc from 'fast-check';
@@ -35,10 +34,10 @@ test('skips bad records, whoever finds them, and counts from the start of the lo
   const records = [{ id: 'a' }, { id: 'b', qty: Number.NaN }, '{"id":"c"}', { id: 'd', qty: 'x' }, '{},{}', undefined];
   const options = { label, onInvalid: 'skip', batchSize: 2 };
   const rejected = [
-    { index: 1, pointer: '/1', rule: 'not_json' },
-    { index: 3, pointer: '/3/qty', rule: 'type' },
-    { index: 4, pointer: '/4', rule: 'syntax' },
-    { index: 5, pointer: '/5', rule: 'not_json' },
+    { index: 1, pointer: '/1', rule: 'not_json', detail: expect.stringContaining('NaN') },
+    { index: 3, pointer: '/3/qty', rule: 'type', detail: 'takes a whole number' },
+    { index: 4, pointer: '/4', rule: 'syntax', detail: 'is not valid JSON' },
+    { index: 5, pointer: '/5', rule: 'not_json', detail: expect.stringContaining('NaN') },
   ];
   expect(await client.load(records, options)).toMatchObject({ total: 6, accepted: 2, rejectedCount: 4, rejected });
 
@@ -210,19 +209,27 @@ test('runs over growing parts, with any limits, store each good record once and 
   await fc.assert(property, { seed: 1, numRuns: 12 });
 });
 
-test('every record rule of the manual is put into words', () => {
-  const manual = readFileSync(new URL('../../docs/problems.md', import.meta.url), 'utf8');
-  const [, section] = /^### `etl_invalid_record`$(.*?)^### /ms.exec(manual);
-  const rules = section.match(/^\|[^|]*/gm).flatMap((cell) => cell.split('such as')[0].match(/(?<=`)\w+(?=`)/g) ?? []);
-  expect(rules).toContain('unknown_member');
-  const unknown = describeFault({ rule: 'x' }).replace('(x)', '');
-  expect(rules.filter((rule) => describeFault({ rule }).startsWith(unknown))).toEqual([]);
+test('a fault is put into words, also for a server that sends no detail or no rule', () => {
+  const faults = [
+    { pointer: '/3/sku', rule: 'column_length', detail: 'takes at most 12 characters' },
+    { pointer: '/3/sku', rule: 'column_length' },
+    { pointer: '/3', rule: 'not_an_object' },
+    {},
+  ];
+  expect(faults.map(describeFault)).toEqual([
+    '/sku: takes at most 12 characters (column_length)',
+    '/sku: breaks a rule of this API (column_length)',
+    'the record must be a JSON object (not_an_object)',
+    'the server refused it, and would say why with extendedProblems on',
+  ]);
 });
 
 test('rejects two broken texts that would add up to two records', async () => {
   const { client, rows } = await start();
   const texts = ['{"id":"a","n":[1', '2]},{"id":"b"}', '{"id":"c"}'];
   const { rejected } = await client.load(texts, { label, onInvalid: 'skip' });
-  expect(rejected).toEqual([0, 1].map((index) => ({ index, pointer: `/${index}`, rule: 'syntax' })));
+  expect(rejected).toEqual(
+    [0, 1].map((index) => ({ index, pointer: `/${index}`, rule: 'syntax', detail: 'is not valid JSON' })),
+  );
   expect(rows).toEqual([{ id: 'c' }]);
 });

@@ -81,7 +81,7 @@ describe('JSON Schemas', () => {
         ['job', failed, { failureCode: undefined }],
         ['job-page', (await server.get('/jobs')).json, { jobs: [{ ...pending, createdAt: 'today' }] }],
         ['problem', problem, { status: 400 }],
-        ['problem', problem, { stack: 'Error' }],
+        ['problem', problem, { errors: [{ pointer: '', rule: 'own', detail: 7 }] }],
         ['problem-description', (await server.get('/problems/etl_invalid_json')).json, { retry: 'soon' }],
       ]) {
         expect([name, fits(name, body), fits(name, { ...body, ...alteration })]).toEqual([name, true, false]);

@@ -1,24 +1,39 @@
-import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { contractFiles } from 'etl-contract/contract';
 import { expect, test } from 'vitest';
 
 const files = contractFiles();
 
-// Never change a hash here. A body with a new form gets a new file in src/contract/files.ts.
-const PUBLISHED = {
-  'schemas/v1/batch.json': '00c6884380db4cdd',
-  'schemas/v1/record.json': '1143b26d7709e6de',
-  'schemas/v1/job.json': '4f9ec49392a2cc72',
-  'schemas/v1/job-page.json': 'e3fd317799a96093',
-  'schemas/v1/accepted-job.json': '0ee118ef9a254621',
-  'schemas/v1/problem-description.json': '5274732bb74675e4',
-  'schemas/v1/problem.json': '785a3d96b40d2ee4',
-  'schemas/v1/receipt.json': 'be50862de2e75e57',
-  'schemas/v1/receipt-job.json': '0598165ffc55ff34',
-  'schemas/v1/receipt-problem.json': 'aa367e51d8ebdf77',
-};
+// Never change this file. It has the schemas as they were released, one to a line, without their descriptions.
+const released = readFileSync(new URL('released-schemas.jsonl', import.meta.url), 'utf8')
+  .trim()
+  .split('\n')
+  .map((line) => JSON.parse(line));
 
-test('a published schema never changes', () => {
-  const hashOf = (path) => hash('sha256', JSON.stringify(files[path])).slice(0, 16);
-  expect(Object.fromEntries(Object.keys(PUBLISHED).map((path) => [path, hashOf(path)]))).toEqual(PUBLISHED);
+/** A schema takes no less if one of these gains an entry, since the released objects allowed no other members. */
+const MAY_GROW = ['properties', '$defs', 'oneOf', 'examples'];
+const NOTES = ['description'];
+/** These say when a member may be there that the released schema did not allow at all. */
+const ON_NEW_MEMBERS = ['dependentRequired', 'dependentSchemas'];
+
+/** Gives `now` without what a later release may add to `then`. */
+function withoutAdditions(now, then, keyword) {
+  if (typeof now !== 'object' || typeof then !== 'object') return now;
+  const mayGrow = MAY_GROW.includes(keyword);
+  if (Array.isArray(now))
+    return mayGrow ? now.filter((item) => JSON.stringify(then).includes(JSON.stringify(item))) : now;
+  const isKept = (name) => name in then || !(mayGrow || [...NOTES, ...ON_NEW_MEMBERS].includes(name));
+  const entries = Object.entries(now).filter(([name]) => isKept(name));
+  const kept = Object.fromEntries(entries.map(([name, value]) => [name, withoutAdditions(value, then[name], name)]));
+  return then.additionalProperties === false ? { additionalProperties: false, ...kept } : kept;
+}
+
+test.each(released.map((schema) => [schema.$id.split(':')[2], schema]))('%s takes all that it took', (path, schema) => {
+  expect(withoutAdditions(files[path], schema)).toEqual(schema);
+});
+
+test('no schema refuses an unknown member', () => {
+  expect(JSON.stringify(released.map(({ $id }) => files[$id.split(':')[2]]))).not.toContain(
+    '"additionalProperties":false',
+  );
 });

@@ -94,7 +94,12 @@ describe.each(storeKinds)('receipts on %s', (kind) => {
     ['one at a time', (bad) => bad.slice(0, 1), 3],
   ])('name the records that a target refuses %s, and the rest is stored as it was written', async (_, pick, calls) => {
     const { post, stored, target, runAsJob } = await start(refusing(pick), { extendedProblems: true });
-    const rejected = [1, 3].map((index) => ({ index, pointer: `/${index}/bad`, rule: 'own' }));
+    const rejected = [1, 3].map((index) => ({
+      index,
+      pointer: `/${index}/bad`,
+      rule: 'own',
+      detail: 'breaks a rule of this API',
+    }));
     const result = { json: '[{"id":"a","n":1.50},{"id":"c","s":"],\\"{"}]' };
     const key = newKey();
     for (const replayed of ['false', 'true']) {

@@ -11,17 +11,18 @@ const refusal = (errors) => Promise.reject(new EtlProblem('etl_invalid_record', 
 describe.each(storeKinds)("the host's view of jobs on %s", (kind) => {
   const start = useJobServers(kind);
 
-  test('says whose job failed and where, which its client never learns', async () => {
-    const errors = times(25, (n) => ({ pointer: `/1/qty${n}`, rule: 'minimum' }));
+  test('says whose job failed and where, of which its client learns only the errors', async () => {
+    const errors = times(25, (n) => ({ pointer: `/1/qty${n}`, rule: 'minimum', detail: 'must be at least 1' }));
     let isBroken = true;
     const target = () => (isBroken ? refusal(errors) : receipt({ fresh: 2 }));
     const { api, submit, get } = await start(target, { extendedProblems: true, jobListing: true });
     const id = await submit([{ id: 'a' }, { id: 'b' }], { headers: { 'correlation-id': 'trace-123' } });
     await drainJobs(api);
 
-    const own = (await get(`/jobs/${id}?receipt=true`)).json;
+    const own = (await get(`/jobs/${id}`)).json;
     const failure = { errorCode: 'etl_invalid_record', errors: errors.slice(0, 20) };
     const facts = { principal: 'tenant-a', correlationId: 'trace-123', recordCount: 2 };
+    expect((await get(`/jobs/${id}?receipt=true`)).json).toEqual({ ...own, errors: failure.errors });
     expect(await api.getJob(id.toUpperCase())).toEqual({ ...own, ...facts, failure });
     expect(await api.listJobs()).toEqual({ jobs: [{ ...own, ...facts, failure }] });
     expect(JSON.stringify([own, (await get('/jobs')).json])).not.toMatch(/qty|tenant|trace/);

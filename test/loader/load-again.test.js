@@ -23,8 +23,8 @@ describe('the same label resumes', () => {
   test.each([
     [0, false, 'the server refused it'],
     [27, false, 'the server refused it'],
-    [1, true, '/n: the schema asks for another type'],
-    [49, true, '/n: the schema asks for another type'],
+    [1, true, '/n: takes a number'],
+    [49, true, '/n: takes a number'],
   ])('after record %i was refused and mended, with extendedProblems %s', async (index, extendedProblems, cause) => {
     const schema = { type: 'object', properties: { n: { type: 'number' } } };
     const { load, rows } = await startLoading({ schema, extendedProblems });

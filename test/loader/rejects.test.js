@@ -29,7 +29,7 @@ describe('--rejects', () => {
   // Latin-1 stands for the bytes of the file.
   const BAD_LINES = [
     ['{"id":"cut","tags":[', /not closed on its line/],
-    ['{ "id": "a",  "qty": "\\u0037" }', /\/qty: the schema asks for another type \(type\)/],
+    ['{ "id": "a",  "qty": "\\u0037" }', /\/qty: takes a whole number \(type\)/],
     ['{"id":"a","note":"first half', /not closed on its line/],
     ['second half"}', /not a JSON object/],
     ['{"id":"a","qty":NaN}', /not valid JSON.*NaN/],
@@ -37,10 +37,10 @@ describe('--rejects', () => {
     ['{"id":"a"},', /no commas/],
     ['{"id":"a"}{"id":"b"}', /one record on each line/],
     ['[1,2]', /not a JSON object/],
-    ['{"id":"a","id":"b"}', /\/id: this name is there twice/],
+    ['{"id":"a","id":"b"}', /\/id: is in its object twice/],
     ['{"id":"caf\xe9"}', /not UTF-8/],
-    ['{"id":"a","s":"\\u0000"}', /\/s: text cannot hold U\+0000/],
-    ['{"id":7}', /\/id: an id is a string/],
+    ['{"id":"a","s":"\\u0000"}', /\/s: must not hold the character U\+0000/],
+    ['{"id":7}', /\/id: needs an id: a string/],
     [`{"id":"a","n":${'['.repeat(200)}${']'.repeat(200)}}`, /nested/],
     [`{"id":"a","s":"${'x'.repeat(1_500)}"}`, /larger than a batch may be/],
     [`{"id":"a","s":"${'x'.repeat(600_000)}"}`, /larger than a batch may be/],

@@ -77,7 +77,7 @@ test('small records after a very wide one', async () => {
   const { process } = await serve({ ...roomy, target() {} });
   const wide = `{${times(500_000, (n) => `"k${n}":1`)},"z":1}`;
   const { json } = await process(`[${wide},${'{"z":1},'.repeat(99_998)}{"z":1,"Z":1}]`);
-  expect(json.errors).toEqual([{ pointer: '/99999/Z', rule: 'name_collision' }]);
+  expect(json.errors).toEqual([{ pointer: '/99999/Z', rule: 'name_collision', detail: expect.any(String) }]);
 });
 
 describe('numbers that grow when they are written out', () => {

@@ -147,7 +147,7 @@ test('an output is judged and stored as its JSON text would be, and a job gets w
       const batch = outputs.map(() => ({}));
       const texts = outputs.map(printOrNull);
       const expected = (await sent.process(`[${texts.map(String)}]`, callOptions())).rejected.map((each) =>
-        texts[each.index] ? each : { ...each, rule: 'not_json' },
+        texts[each.index] ? each : { ...each, rule: 'not_json', detail: expect.stringContaining('JSON cannot hold') },
       );
       const { json } = got;
       expect((await made.process(batch, callOptions())).rejected).toEqual(expected);

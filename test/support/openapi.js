@@ -9,11 +9,21 @@ const TRANSPORT = /^(connection|content-length|content-type|date|keep-alive|tran
 
 const pointerTo = (steps) => steps.map((step) => `/${String(step).replaceAll('/', '~1')}`).join('');
 
+/** The schemas of responses allow unknown members. These tests do not, so that each member that we send is described. */
+function closed(document) {
+  const close = ([name, schema]) => {
+    const isOfHost = name.includes('Record') && !name.endsWith('Problem');
+    return [name, schema.properties && !isOfHost ? { additionalProperties: false, ...schema } : schema];
+  };
+  const schemas = Object.fromEntries(Object.entries(document.components.schemas).map(close));
+  return { ...document, components: { ...document.components, schemas } };
+}
+
 export class Contract {
   constructor(document) {
     this.document = document;
     this.ajv = addFormats(new Ajv2020({ strictTypes: false, strictTuples: false }));
-    this.ajv.addVocabulary([...Object.keys(document), 'discriminator']).addSchema(document, 'document');
+    this.ajv.addVocabulary([...Object.keys(document), 'discriminator']).addSchema(closed(document), 'document');
   }
 
   /** Every operation, with its `path` and `method`. */

@@ -60,6 +60,6 @@ export async function load<Item>(
 /** Counts the index from the start of the load. For a placeholder, it gives the fault of the record behind it. */
 function rejectionInLoad(rejection: Rejection, { fault }: Entry, firstIndex: number): Rejection {
   const index = firstIndex + rejection.index;
-  const { pointer = '', rule } = fault ?? rejection;
-  return rule === undefined ? { index } : { index, pointer: pointInto(index, pointer), rule };
+  const { pointer = '', rule, detail } = fault ?? rejection;
+  return rule === undefined ? { index } : { index, ...pointInto(index, { pointer, rule, detail }) };
 }

@@ -203,7 +203,7 @@ export class Uploader {
     const index = this.pending.firstIndex + offset;
     const { fault } = this.pending.at(offset);
     const own = fault ? [fault] : (failure.errors ?? []).filter((each) => (recordIndexOf(each) ?? offset) === offset);
-    const errors = own.map(({ pointer, rule }) => ({ pointer: pointInto(index, pointer), rule }));
+    const errors = own.map((error) => pointInto(index, error));
     const message = [describeFault(own[0] ?? {}), remark].filter(Boolean).join('; ');
     return { failure: { ...failure, message, errors, cause: failure.cause }, index, count: 1 };
   }

@@ -1,8 +1,8 @@
-import { ATTEMPTS_EXHAUSTED } from '../../problems/catalog.js';
 import { jobStatuses } from '../../store/job-status.js';
 import { jobFailureCodes } from '../catalog-data.js';
 import { type DescribedApi, hostProblems } from '../described-api.js';
-import { closedObject, type NamedSchemas, type Reference, type Schema } from './named.js';
+import { type NamedSchemas, openObject, type Reference, type Schema } from './named.js';
+import { inputErrors } from './problem.js';
 import { outcomeMembers } from './receipt.js';
 
 export const pageSize = { type: 'integer', minimum: 1, maximum: 100, default: 50 } as const;
@@ -25,7 +25,7 @@ export function jobStatus(named: NamedSchemas): Reference {
 
 export function acceptedJob(named: NamedSchemas): Reference {
   const statusUrl = { type: 'string', format: 'uri-reference', description: 'The same as the Location header.' };
-  return named.refer('AcceptedJob', () => closedObject({ jobRecordId: jobId, jobStatus: jobStatus(named), statusUrl }));
+  return named.refer('AcceptedJob', () => openObject({ jobRecordId: jobId, jobStatus: jobStatus(named), statusUrl }));
 }
 
 const outcomeOnlyOnSuccess: Schema = {
@@ -34,9 +34,7 @@ const outcomeOnlyOnSuccess: Schema = {
 };
 
 export function job(api: DescribedApi, named: NamedSchemas): Reference {
-  // The v1 schemas leave out the codes that were added after them.
-  const builtIn = jobFailureCodes.filter((code) => code === ATTEMPTS_EXHAUSTED || api.settings.problems.has(code));
-  const codes = [...builtIn, ...hostProblems(api).map(({ errorCode }) => errorCode)];
+  const codes = [...jobFailureCodes, ...hostProblems(api).map(({ errorCode }) => errorCode)];
   const failureCode = {
     type: 'string',
     description: 'Why the job failed. It is there exactly when the status is FAILED.',
@@ -44,22 +42,28 @@ export function job(api: DescribedApi, named: NamedSchemas): Reference {
     [api.isGeneric ? 'examples' : 'enum']: [...new Set(codes)],
   };
   const attemptCount = { type: 'integer', minimum: 0 };
+  const showsErrors = api.isGeneric || api.settings.extendedProblems;
   return named.refer('Job', () => ({
-    ...closedObject(
+    ...openObject(
       { jobRecordId: jobId, jobStatus: jobStatus(named), attemptCount, createdAt: time, updatedAt: time },
-      { failureCode, ...(!api.isWithoutReceipts && outcomeMembers(api, named)) },
+      { failureCode, ...outcomeMembers(api, named), ...(showsErrors && { errors: failureErrors(named) }) },
     ),
     if: { properties: { jobStatus: { const: 'FAILED' } } },
     // biome-ignore lint/suspicious/noThenProperty: it is the JSON Schema keyword, and no function
     then: { required: ['failureCode'], properties: { failureCode: true } },
-    else: { properties: { failureCode: false } },
-    ...(!api.isWithoutReceipts && outcomeOnlyOnSuccess),
+    else: { properties: { failureCode: false, ...(showsErrors && { errors: false }) } },
+    ...outcomeOnlyOnSuccess,
   }));
+}
+
+function failureErrors(named: NamedSchemas): Schema {
+  const description = 'Only with `receipt`, for a FAILED job: the records at fault. It is empty if there were none.';
+  return { ...inputErrors(named), description };
 }
 
 export function jobPage(api: DescribedApi, named: NamedSchemas): Reference {
   return named.refer('JobPage', () =>
-    closedObject(
+    openObject(
       { jobs: { type: 'array', maxItems: pageSize.maximum, items: job(api, named) } },
       { nextCursor: { type: 'string', description: 'The `cursor` of the next page, if there is one.' } },
     ),

@@ -3,7 +3,7 @@ import { MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { DELAY_STATUSES } from '../../problems/render.js';
 import type { DescribedApi } from '../described-api.js';
 import { correlationId, delaySeconds, text } from '../headers.js';
-import { closedObject, type NamedSchemas, pascalCase, type Reference, type Schema } from './named.js';
+import { type NamedSchemas, openObject, pascalCase, type Reference, type Schema } from './named.js';
 
 const WITH_INPUT_ERRORS: readonly string[] = ['etl_invalid_json', 'etl_invalid_record'] satisfies ProblemCode[];
 
@@ -28,11 +28,10 @@ export function problemSchema(definition: ProblemDefinition, api: DescribedApi, 
     const showsErrors = (api.isGeneric || isExtended) && mayHaveErrors;
     const optional = {
       ...(api.isGeneric && extended),
-      ...(showsErrors && { errors: inputErrors(named) }),
-      ...(showsErrors && !api.isWithoutReceipts && errorDetails(errorCode)),
+      ...(showsErrors && { errors: inputErrors(named), ...receiptMembers(errorCode) }),
       ...extensionMembers(definition),
     };
-    const members = closedObject({ ...standard, ...(isExtended && extended) }, optional);
+    const members = openObject({ ...standard, ...(isExtended && extended) }, optional);
     return { title, description: `${detail} Retry class: \`${retry}\`.`, ...members };
   };
   return named.refer(`${pascalCase(errorCode)}Problem`, build, definition);
@@ -47,7 +46,13 @@ export const inputErrorMembers: Readonly<Record<string, Schema>> = {
   rule: { type: 'string', description: 'The rule that was broken.' },
 };
 
-function errorDetails(errorCode: string): Record<string, Schema> {
+export const errorDetail: Schema = {
+  type: 'string',
+  description:
+    'What to change, for a person to read. It never quotes a value. What an older release stored is given without it.',
+};
+
+function receiptMembers(errorCode: string): Record<string, Schema> {
   const when = 'Only with `receipt` or `onInvalid`:';
   const offset = { type: 'integer', minimum: 0, description: `${when} where a syntax error is, in bytes.` };
   return {
@@ -56,8 +61,8 @@ function errorDetails(errorCode: string): Record<string, Schema> {
   };
 }
 
-function inputErrors(named: NamedSchemas): Schema {
-  const items = named.refer('InputError', () => closedObject(inputErrorMembers));
+export function inputErrors(named: NamedSchemas): Schema {
+  const items = named.refer('InputError', () => openObject(inputErrorMembers, { detail: errorDetail }));
   return { type: 'array', maxItems: MAX_INPUT_ERRORS, items };
 }
 
@@ -75,7 +80,7 @@ export function hostNotFound(): Schema {
 
 /** A catalog entry, as `GET /problems/{code}` and `catalog.json` give it. */
 export function problemDescription(): Schema {
-  return closedObject(
+  return openObject(
     {
       errorCode: text,
       type: { ...text, format: 'uri-reference' },

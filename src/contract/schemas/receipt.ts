@@ -1,7 +1,7 @@
 import type { DescribedApi } from '../described-api.js';
 import { parameter, sometimes, text } from '../headers.js';
-import { closedObject, type NamedSchemas, type Reference, type Schema } from './named.js';
-import { inputErrorMembers } from './problem.js';
+import { type NamedSchemas, openObject, type Reference, type Schema } from './named.js';
+import { errorDetail, inputErrorMembers } from './problem.js';
 
 export const receiptParameter = (description: string): object =>
   parameter('query', 'receipt', sometimes(description, { type: 'boolean' }));
@@ -13,7 +13,7 @@ export function receipt(api: DescribedApi, named: NamedSchemas): Reference {
   return named.refer('Receipt', () => {
     const { rejected, result } = outcomeMembers(api, named);
     const ids = { type: 'array', items: text, description: 'Those of the accepted records, in order.' };
-    return { description: 'What became of a batch.', ...closedObject({ ids, rejected }, { result }) };
+    return { description: 'What became of a batch.', ...openObject({ ids, rejected }, { result }) };
   });
 }
 
@@ -27,7 +27,7 @@ export function outcomeMembers(api: DescribedApi, named: NamedSchemas): Record<'
 
 function rejection({ settings, isGeneric }: DescribedApi, named: NamedSchemas): Reference {
   const index = { type: 'integer', minimum: 0, description: 'The place of the record in the request, from 0.' };
-  return named.refer('Rejection', () =>
-    closedObject({ index, ...(settings.extendedProblems && inputErrorMembers) }, isGeneric ? inputErrorMembers : {}),
-  );
+  const isExtended = settings.extendedProblems;
+  const optional = isGeneric || isExtended ? { ...inputErrorMembers, detail: errorDetail } : {};
+  return named.refer('Rejection', () => openObject({ index, ...(isExtended && inputErrorMembers) }, optional));
 }

@@ -1,5 +1,6 @@
 // The text that is stored as the result of a key or a job. Users' databases hold it, so its format must stay readable.
-// Line 1 is the target's receipt, line 2 the rejected records, and line 3 the type notes of a job that has yet to run.
+// Line 1 is the target's receipt, line 2 the rejected records, line 3 the type notes of a job that has yet to run, and line 4
+// the details of the rejected records. Empty lines at the end are left out, and older releases wrote no line 4.
 import { UsageError } from '../../internal/usage-error.js';
 import type { JsonValue } from '../../json/exact-number.js';
 import { parseJsonValue } from '../../json/parse.js';
@@ -16,17 +17,21 @@ export interface Result {
   readonly rejected: readonly Rejection[];
 }
 
-export function printResult({ receipt, rejected }: Result): string | undefined {
-  return rejected.length === 0 ? receipt : `${receipt ?? ''}\n${JSON.stringify(rejected)}`;
-}
+/** Line 4 has one of these for each rejected record: its detail, or else the place in that line where the same text stands. */
+type StoredDetail = string | number | null;
 
-/** Prints the result that a job keeps until it runs, which has no receipt yet. */
-export function printPendingResult(
-  rejected: readonly Rejection[],
-  typeNotes: TypeNotes | undefined,
-): string | undefined {
-  if (!typeNotes) return printResult({ receipt: undefined, rejected });
-  return `\n${JSON.stringify(rejected)}\n${JSON.stringify(typeNotes)}`;
+export function printResult({ receipt, rejected }: Result, typeNotes?: TypeNotes): string | undefined {
+  if (rejected.length === 0 && !typeNotes) return receipt;
+  const places = new Map<string, number>();
+  const details = rejected.map(({ detail }, at): StoredDetail => {
+    if (detail === undefined) return null;
+    if (places.has(detail)) return places.get(detail) as number;
+    places.set(detail, at);
+    return detail;
+  });
+  const brief = rejected.map(({ index, pointer, rule }) => ({ index, pointer, rule }));
+  const lines = [brief, typeNotes, places.size > 0 ? details : undefined].map((line) => JSON.stringify(line));
+  return [receipt, ...lines].join('\n').trimEnd();
 }
 
 export function parseTypeNotes(text = ''): TypeNotes | undefined {
@@ -35,8 +40,14 @@ export function parseTypeNotes(text = ''): TypeNotes | undefined {
 }
 
 export function parseResult(text = ''): Result {
-  const [receipt, rejected] = text.split('\n');
-  return { receipt: receipt || undefined, rejected: rejected ? JSON.parse(rejected) : [] };
+  const [receipt, brief, , detailLine] = text.split('\n');
+  const rejected: Rejection[] = JSON.parse(brief || '[]');
+  const details: StoredDetail[] = JSON.parse(detailLine || '[]');
+  for (const [at, stored] of details.entries()) {
+    if (stored === null) continue;
+    Object.assign(rejected[at] as Rejection, { detail: typeof stored === 'number' ? details[stored] : stored });
+  }
+  return { receipt: receipt || undefined, rejected };
 }
 
 /** Throws for what cannot be stored, so that the work fails before its commit. */

@@ -47,7 +47,7 @@ export function pointIntoRequest(problem: EtlProblem, indexes: readonly number[]
 }
 
 function withPointers(problem: EtlProblem, change: (pointer: string) => string): EtlProblem {
-  const errors = problem.errors.map(({ pointer, rule }): InputError => ({ pointer: change(pointer), rule }));
+  const errors = problem.errors.map((error): InputError => ({ ...error, pointer: change(error.pointer) }));
   const isSame = errors.every(({ pointer }, at) => pointer === problem.errors[at]?.pointer);
   if (isSame && !(problem instanceof RefusedRecords)) return problem;
   return new EtlProblem('etl_invalid_record', { errors, cause: problem.cause });

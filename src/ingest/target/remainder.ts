@@ -26,7 +26,7 @@ export function without(left: Remainder, errors: readonly InputError[]): Remaind
   const rejected = [...left.rejected];
   for (const [position, index] of indexesOf(left).entries()) {
     const error = firstErrors.get(index);
-    if (error) rejected.push({ index, pointer: error.pointer, rule: error.rule });
+    if (error) rejected.push({ index, ...error });
     else kept.push(position);
   }
   if (kept.length === left.records.count) return undefined;

@@ -10,7 +10,7 @@ export const DEFAULT_PAGE_SIZE = 50;
 /** Says why an attempt failed. It holds no value of a record and no error message. */
 export interface JobFailure {
   readonly errorCode: string;
-  /** These are the first 20 refused values, each as a pointer into the submitted batch and the rule that it broke. */
+  /** These are the first 20 refused values, each with a pointer into the submitted batch, a rule and a detail. */
   readonly errors: readonly InputError[];
   readonly sqlState?: string;
   readonly constraint?: string;
@@ -64,7 +64,7 @@ export function printFailure(problem: EtlProblem): string {
   return JSON.stringify({ errorCode: problem.errorCode, ...facts } satisfies JobFailure);
 }
 
-function failureOf({ status, failureCode, failure }: Job): JobFailure | undefined {
+export function failureOf({ status, failureCode, failure }: Job): JobFailure | undefined {
   const last: JobFailure | undefined = failure === undefined ? undefined : JSON.parse(failure);
   // A crash stores no details, and neither did version 1 of the schema. So the details may be missing, or be those of an
   // earlier attempt.

@@ -4,6 +4,7 @@ import { Ajv2019 } from 'ajv/dist/2019.js';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import ajvFormats from 'ajv-formats';
 import { type InputError, pointerTo } from '../../problems/problem.js';
+import { keywordDetail, unionDetail } from '../schema-details.js';
 import { linearFormats } from './formats.js';
 
 export function createValidator(schema: object): Ajv {
@@ -11,6 +12,8 @@ export function createValidator(schema: object): Ajv {
   const Dialect = dialect.includes('draft-07') ? Ajv : dialect.includes('2019-09') ? Ajv2019 : Ajv2020;
   const ajv = new Dialect({
     ownProperties: true,
+    // This puts the operand of the keyword into each error, for its detail.
+    verbose: true,
     strictTypes: false,
     strictTuples: false,
     allowMatchingProperties: true,
@@ -68,11 +71,32 @@ function fenceNames(code: string, { meta }: { meta?: boolean } = {}): string {
   return code.replace(/(\w+)\.replace\(\/~\/g, "~0"\)\.replace\(\/\\\/\/g, "~1"\)/g, '"\\0" + $1 + "\\0"');
 }
 
-export function describeError({ instancePath, keyword, params }: ErrorObject): InputError {
+const isUnion = (keyword: string): boolean => keyword === 'anyOf' || keyword === 'oneOf';
+
+const memberIn = (params: ErrorObject['params']): string | undefined =>
+  params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
+
+/** What each form of a union asks of the value at `path`. It is empty if any form has refused only a part of that value. */
+function alternativesIn(errors: readonly ErrorObject[], path: string): string[] {
+  const isOfWhole = errors.every(
+    (each) => each.instancePath === path && (memberIn(each.params) ?? each.propertyName) === undefined,
+  );
+  return isOfWhole
+    ? errors.flatMap(({ keyword, schema }) => (isUnion(keyword) ? [] : keywordDetail(keyword, schema)))
+    : [];
+}
+
+/** Ajv stops at the first fault, which is its last error. Any errors before that one are of the forms of a union. */
+export function describeError(errors: readonly ErrorObject[]): InputError {
+  const { instancePath, keyword, params, schema } = errors.at(-1) as ErrorObject;
   const names = Array.from(
     instancePath.matchAll(/\/(?:\0([^\0]*)\0|([^/]*))/g),
     ([, fenced, escaped = '']) => fenced ?? escaped.replaceAll('~1', '/').replaceAll('~0', '~'),
   );
-  const member = params.missingProperty ?? params.additionalProperty ?? params.unevaluatedProperty;
-  return { pointer: pointerTo(...names, ...(member === undefined ? [] : [member])), rule: keyword };
+  const member = memberIn(params);
+  const detail =
+    isUnion(keyword) && !params.passingSchemas
+      ? unionDetail(alternativesIn(errors, instancePath), keyword)
+      : keywordDetail(keyword, schema);
+  return { pointer: pointerTo(...names, ...(member === undefined ? [] : [member])), rule: keyword, detail };
 }

@@ -70,7 +70,7 @@ export function compileJsonSchema(schema: object): SchemaCheck {
     try {
       return validate(standIns?.replaceIn(record) ?? record)
         ? undefined
-        : [describeError(validate.errors?.at(-1) as ErrorObject)];
+        : [describeError(validate.errors as ErrorObject[])];
     } catch (error) {
       if (error instanceof PatternOverflow) return [{ pointer: '', rule: 'too_long_for_pattern' }];
       throw error;
