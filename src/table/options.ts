@@ -97,6 +97,8 @@ export interface TablePlan
   readonly onConflict: Omit<OnConflict, 'newerBy'> | undefined;
   /** The columns of `onConflict.newerBy`, of which there may be none. */
   readonly newerBy: readonly string[];
+  /** Set for the writes of a snapshot, in which a record brings back a deleted row that has the same version. */
+  readonly isSnapshot?: boolean;
 }
 
 const isNameList = (names: unknown): boolean =>

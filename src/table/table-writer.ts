@@ -20,6 +20,7 @@ import { Rows } from './rows/rows.js';
 import { Savepoints } from './savepoints.js';
 import { probeValues } from './search/probe.js';
 import { insertsAll } from './statement/insert.js';
+import { takeSnapshotLock } from './statement/snapshot-lock.js';
 import { oneStatement, writeAtOnce } from './write/at-once.js';
 import { countsOf, type TableCounts } from './write/counts.js';
 import { writeInParts } from './write/in-parts.js';
@@ -43,44 +44,58 @@ export class TableWriter {
   /** With `checksDeferred`, the table's deferred constraints are checked now, so that the record at fault can be named. */
   async write(input: WriterInput, tx: unknown, checksDeferred: boolean): Promise<TableCounts> {
     if (input.records.count === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
-    const { tables } = this;
     const { principal } = this.requirePrincipal(input);
-    return withStatements(tx, async (run, takesBinary = false) => {
-      const db = new Savepoints(run);
-      let table = tables.guess(principal) ?? (await tables.read(db, principal));
-      // If the shortcut has failed, the first pass does not send the same statement again.
-      for (let { shortcutError } = input; ; shortcutError = undefined) {
-        const rows = new Rows(table, input, takesBinary);
-        const deferred = checksDeferred ? table.deferredConstraints : [];
-        const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
-        if (counts) return receipt(counts);
-
-        // The statement may have failed, or a value may have been refused, only because the description is out of date.
-        table = await tables.confirm(db, principal, table);
-        if (table !== rows.table) continue;
-        try {
-          const written = await writeInParts(db, rows, deferred, error);
-          if (!written) throw refusalOf(rows.faults);
-          return receipt(written);
-        } catch (failure) {
-          // An error of the database is final only if the table has not changed meanwhile.
-          if (isRefusedByDatabase(failure)) table = await tables.read(db, principal);
-          if (table === rows.table) throw failure;
-        }
-      }
+    return withStatements(tx, async (run, takesBinary) => {
+      if (this.plan.snapshots) await run([takeSnapshotLock(this.plan, principal, 'shared')]);
+      return receipt((await this.writeRows(new Savepoints(run), input, takesBinary, checksDeferred)).counts);
     });
+  }
+
+  /** Does the work of `write` for at least one record. It also gives the records as they were judged. */
+  async writeRows(
+    db: Savepoints,
+    input: WriterInput,
+    takesBinary: boolean,
+    checksDeferred: boolean,
+  ): Promise<{ counts: TableCounts; rows: Rows }> {
+    const { tables } = this;
+    const { principal } = input;
+    let table = tables.guess(principal) ?? (await tables.read(db, principal));
+    // If the shortcut has failed, the first pass does not send the same statement again.
+    for (let { shortcutError } = input; ; shortcutError = undefined) {
+      const rows = new Rows(table, input, takesBinary);
+      const deferred = checksDeferred ? table.deferredConstraints : [];
+      const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
+      if (counts) return { counts, rows };
+
+      // The statement may have failed, or a value may have been refused, only because the description is out of date.
+      table = await tables.confirm(db, principal, table);
+      if (table !== rows.table) continue;
+      try {
+        const written = await writeInParts(db, rows, deferred, error);
+        if (!written) throw refusalOf(rows.faults);
+        return { counts: written, rows };
+      } catch (failure) {
+        // An error of the database is final only if the table has not changed meanwhile.
+        if (isRefusedByDatabase(failure)) table = await tables.read(db, principal);
+        if (table === rows.table) throw failure;
+      }
+    }
   }
 
   /** Refuses the values that their columns cannot take, and writes nothing. */
   async check(input: WriterInput, tx: unknown): Promise<void> {
     if (input.records.count === 0) return;
-    const { principal } = this.requirePrincipal(input);
-    await withStatements(tx, async (run) => {
-      const db = new Savepoints(run);
-      const rows = new Rows(await this.tables.confirm(db, principal), input, false);
-      await probeValues(db, rows);
-      if (rows.faults.size > 0) throw refusalOf(rows.faults);
-    });
+    this.requirePrincipal(input);
+    await withStatements(tx, (run) => this.checkRows(new Savepoints(run), input));
+  }
+
+  /** Does the work of `check`, and gives the records as they were judged. */
+  async checkRows(db: Savepoints, input: WriterInput): Promise<Rows> {
+    const rows = new Rows(await this.tables.confirm(db, input.principal), input, false);
+    await probeValues(db, rows);
+    if (rows.faults.size > 0) throw refusalOf(rows.faults);
+    return rows;
   }
 
   /** Without a principal, the key would have a NULL in it and conflict with nothing. */

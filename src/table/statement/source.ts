@@ -14,6 +14,7 @@ import { losslessTest, valueOfText } from '../values/casts.js';
 import { isDomain } from '../values/converter.js';
 import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 import type { Shape } from './shape.js';
+import { noSnapshotTest } from './snapshot-lock.js';
 
 /** Gives the value of one parameter for the records at these positions. */
 export type Binder = (rows: Rows, positions: readonly number[]) => Parameter;
@@ -81,6 +82,10 @@ export class Source {
       this.principal = valueOfText(principalColumn, principal);
       const test = principalTest(principalColumn, principal);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'the principal is misspelt'));
+    }
+    if (storeSchema && table.plan.snapshots) {
+      const principal = this.parameter(({ input }) => input.principal);
+      tests.push(noSnapshotTest(table.plan, principal));
     }
     if (!isStep) tests.unshift(stampTest(table, (value) => this.parameter(() => value), storeSchema));
     this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')} ${shape.isSingle ? '' : this.layout()}) AS texts
