@@ -113,6 +113,14 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     ]);
   });
 
+  test('a target that makes its transaction read-only is called twice only for the first request', async () => {
+    let calls = 0;
+    const target = (_, { tx }) => tx.query('SET TRANSACTION READ ONLY').then(() => receipt({ call: ++calls }));
+    const { post } = await serve({ store: postgresStore(db.newPool()), target });
+    const send = async () => (await post('/process?receipt=true', [{ id: 'a' }], { key: newKey() })).json.result.call;
+    expect([await send(), await send(), await send()]).toEqual([2, 3, 4]);
+  });
+
   test.each(['statement_timeout', 'lock_timeout'])(
     'a short %s of the target does not fail a job whose row is locked for a moment',
     async (setting) => {

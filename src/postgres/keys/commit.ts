@@ -13,17 +13,17 @@ import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { addKey, type Commit } from './take-key.js';
 
-/** Where a transaction runs, and until when. */
-interface Place<Tx> {
+/** The connection that a request has checked out, and the time that it has for its transaction. */
+interface Checkout<Tx> {
   readonly db: Database<Tx>;
   readonly connection: Connection<Tx>;
   readonly deadline: Deadline;
 }
 
-export async function commitWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
-  const { db, connection, deadline } = place;
+export async function commitWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+  const { db, connection, deadline } = checkout;
   const shortcut = shortcutOf(db, work, key.hash);
-  if (!shortcut) return runWithKey(place, key, work);
+  if (!shortcut) return runWithKey(checkout, key, work);
 
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
@@ -34,26 +34,24 @@ export async function commitWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Wor
     return { result: resultOf(shortcut, reply) };
   } catch (error) {
     if (sqlStateOf(error) === KEY_TAKEN) return 'key_taken';
-    return runWithKey(place, key, afterShortcut(work, error));
+    return runWithKey(checkout, key, afterShortcut(work, error));
   }
 }
 
-export async function commitWithoutKey<Tx>(place: Place<Tx>, work: Work<Tx>): Promise<string | undefined> {
-  const { db, connection, deadline } = place;
-  const limit = db.limitTime(deadline.remainingMs);
+export async function commitWithoutKey<Tx>(checkout: Checkout<Tx>, work: Work<Tx>): Promise<string | undefined> {
+  const { db, connection, deadline } = checkout;
   const shortcut = shortcutOf(db, work, undefined);
-  if (!shortcut) {
-    await connection.send([BEGIN, db.beforeWork(limit)], deadline);
-    const result = await connection.run(work, deadline);
-    await commitApart(place);
-    return result;
-  }
+  if (!shortcut) return commitApart(checkout, await runWithoutKey(checkout, work));
+
   try {
-    const [, , reply] = await connection.send([BEGIN, limit, shortcut.statement], deadline);
-    await commitApart(place);
-    return resultOf(shortcut, reply);
+    const [, , reply] = await connection.send(
+      [BEGIN, db.limitTime(deadline.remainingMs), shortcut.statement],
+      deadline,
+    );
+    // The COMMIT is inside the `try` because a deferred constraint may refuse the shortcut only then.
+    return await commitApart(checkout, resultOf(shortcut, reply));
   } catch (error) {
-    return commitWithoutKey(place, afterShortcut(work, error));
+    return commitApart(checkout, await runWithoutKey(checkout, afterShortcut(work, error)));
   }
 }
 
@@ -61,17 +59,16 @@ export async function commitWithoutKey<Tx>(place: Place<Tx>, work: Work<Tx>): Pr
  * A dry run takes no shortcut and sends no COMMIT. In its place, it has PostgreSQL check the deferred constraints.
  * The transaction is rolled back when the connection is closed.
  */
-export async function runWithoutCommit<Tx>(place: Place<Tx>, work: Work<Tx>): Promise<string | undefined> {
-  const { db, connection, deadline } = place;
-  await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
-  const result = await connection.run(work, deadline);
-  await connection.send([{ text: 'SET CONSTRAINTS ALL IMMEDIATE' }], deadline);
+export async function runWithoutCommit<Tx>(checkout: Checkout<Tx>, work: Work<Tx>): Promise<string | undefined> {
+  const result = await runWithoutKey(checkout, work);
+  await checkout.connection.send([{ text: 'SET CONSTRAINTS ALL IMMEDIATE' }], checkout.deadline);
   return result;
 }
 
-/** A savepoint costs time, so only work that has turned out to make its transaction read-only runs again inside one. */
-async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, hasSavepoint = false): Promise<Commit> {
-  const { db, connection, deadline } = place;
+async function runWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+  const { db, connection, deadline } = checkout;
+  // A savepoint costs time, so the work gets one only once some target has left its settings in the store's way.
+  const hasSavepoint = db.restoresSettings;
   const { sql, values } = addKey(db, key, { timeoutMs: deadline.remainingMs });
   const takeKey = db.beforeWork({ text: `SELECT ${OWN_ROLE}, ${sql}`, values, isHot: true });
   const [, taken] = await connection.send([BEGIN, takeKey, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
@@ -79,6 +76,7 @@ async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, has
   if (row[2] !== 't') return 'key_taken';
 
   const result = await connection.run(work, deadline);
+  // `save_result` returns the result, which may be large. `IS NULL` keeps it from being sent back.
   const save = { text: `SELECT ${db.schema}.save_result($1, $2) IS NULL`, values: [key.hash, result], isHot: true };
   const open = { db, connection, role: row, hasSavepoint };
   try {
@@ -86,16 +84,28 @@ async function runWithKey<Tx>(place: Place<Tx>, key: NewKey, work: Work<Tx>, has
     else await afterWork(open, deadline, (first) => connection.send([...first, save, COMMIT], deadline));
     return { result };
   } catch (error) {
-    if (sqlStateOf(error) !== BAD_SETTINGS || hasSavepoint) throw error;
-    return runWithKey(place, key, work, true);
+    // Work that has made its transaction read-only must run again, inside a savepoint this time.
+    if (sqlStateOf(error) === BAD_SETTINGS && db.restoresSettings && !hasSavepoint)
+      return runWithKey(checkout, key, work);
+    throw error;
   }
 }
 
+/** Leaves the transaction open. */
+async function runWithoutKey<Tx>(
+  { db, connection, deadline }: Checkout<Tx>,
+  work: Work<Tx>,
+): Promise<string | undefined> {
+  await connection.send([BEGIN, db.beforeWork(db.limitTime(deadline.remainingMs))], deadline);
+  return connection.run(work, deadline);
+}
+
 /** Without a key, the COMMIT has a round trip of its own, so that any failure before it is known to have stored nothing. */
-async function commitApart<Tx>({ connection, deadline }: Place<Tx>): Promise<void> {
+async function commitApart<Tx, Result>({ connection, deadline }: Checkout<Tx>, result: Result): Promise<Result> {
   connection.check(deadline);
   try {
     await connection.send([COMMIT], deadline);
+    return result;
   } catch (error) {
     if (provesRollback(error) || (error instanceof TargetFailureError && !sqlStateOf(error))) throw error;
     throw new CommitInDoubtError('The database did not confirm the COMMIT', { cause: error });
