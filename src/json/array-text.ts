@@ -3,7 +3,7 @@
 import type { InputError } from '../problems/problem.js';
 import { Byte } from './byte.js';
 import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js';
-import { type IntRows, ROW_WIDTH } from './int-rows.js';
+import { IntRows, ROW_WIDTH } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
 import { needsExactNumber, withExactNumbers } from './long-numbers.js';
 import { decodable, decode, decodeAsLatin1 } from './utf8.js';
@@ -56,7 +56,7 @@ export class ArrayText {
   /** How many elements there are. */
   readonly count: number;
 
-  private readonly memberCells: Int32Array;
+  private memberCells: Int32Array;
   private joined: Uint8Array | undefined;
 
   /** With `selected`, only the elements with those rows in `layout.elements` belong to the array. */
@@ -81,6 +81,21 @@ export class ArrayText {
   select(positions: readonly number[]): ArrayText {
     const rows = positions.map((position) => this.rowOf(position));
     return new ArrayText(this.layout, rows);
+  }
+
+  /** Gives a copy with its own table of members, so that `addMember` changes no other text. It is not for `toValues`. */
+  copyForAdding(): ArrayText {
+    const { cells, count } = this.layout.members;
+    const members = Object.assign(new IntRows(this.source.length), { cells: cells.slice(), count });
+    return new ArrayText({ ...this.layout, members }, this.selected);
+  }
+
+  /** Notes a nested value as a further member, which has no name and belongs to no element. Gives its number. */
+  addMember(start: number, end: number, flags: number): number {
+    const { members } = this.layout;
+    members.add(start, end, -1, flags);
+    this.memberCells = members.cells;
+    return members.count - 1;
   }
 
   /** This and `elementEnd` include the white space around the element. */

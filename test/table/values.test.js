@@ -55,7 +55,20 @@ const cases = [
     },
     { text: ['[1]'] },
   ],
-  ['boolean', { false: 'false', '"true"': 'true' }, { boolean: ['"yes"', '1'] }],
+  [
+    'boolean',
+    {
+      false: 'false',
+      '"true"': 'true',
+      1: 'true',
+      '0.0': 'false',
+      '"0"': 'false',
+      '"t"': 'true',
+      '"FALSE"': 'false',
+      '"yes"': 'true',
+    },
+    { boolean: ['2', '-1', '""', '"tr"', '"null"', '[true]'] },
+  ],
   ['uuid', { '"0123ABCD-0000-0000-0000-000000000000"': '0123abcd-0000-0000-0000-000000000000' }, { uuid: ['"x"'] }],
   ['bytea', { '"\\\\x0aFF"': '\\x0aff' }, { bytes: ['"\\\\x0"', '"0a"'] }],
   [

@@ -7,6 +7,7 @@ import type { Reading } from '../values/converter.js';
 import { NOTHING_PLAIN, Syntax } from '../values/plain.js';
 import type { ColumnFacts, Constraint, TableFacts, UniqueIndex } from './facts.js';
 import { type SoftDelete, softDeleteOf } from './soft-delete.js';
+import { WantedMembers } from './wanted-members.js';
 
 /** A column that a member of the records feeds, with the rules of its type. */
 export interface FedColumn extends ColumnFacts, TypeRules {
@@ -36,8 +37,7 @@ function feed(column: ColumnFacts & { readonly member: string }, at: number, rea
 /** A target's options, applied to the table as the catalog described it. When the table changes, a new `Table` replaces it. */
 export class Table {
   readonly fed: readonly FedColumn[];
-  /** For each member that the target knows, the indexes in `fed` of the columns that it feeds. */
-  readonly columnsByMember = new Map<string, number[]>();
+  readonly wanted: WantedMembers;
   /** The fed columns that may not be empty, and that no trigger or rule could fill. `Rows` checks these without the database. */
   readonly required: readonly FedColumn[];
   readonly jsonColumn: ColumnFacts | undefined;
@@ -57,21 +57,23 @@ export class Table {
     readonly description: string,
   ) {
     this.facts = JSON.parse(description);
-    const { jsonColumn, principalColumn, onConflict, timeZone } = plan;
+    const { jsonColumn, principalColumn, onConflict } = plan;
     this.columns = new Map(this.facts.columns.map((column) => [column.name, column]));
     this.fed = [...plan.members]
       .map(([name, member]) => ({ ...this.column(name), member }))
       // With a `jsonColumn`, a generated column computes its value from that, and needs no member.
       .filter((column) => !(jsonColumn && column.generatedFrom))
-      .map((column, at) => feed(column, at, { timeZone, isKey: onConflict?.key.includes(column.name) ?? false }));
-    for (const member of plan.members.values()) this.columnsByMember.set(member, []);
-    for (const column of this.fed) this.columnsByMember.get(column.member)?.push(column.at);
+      .map((column, at) => feed(column, at, { ...plan, isKey: onConflict?.key.includes(column.name) ?? false }));
+    this.wanted = new WantedMembers(
+      this.fed.map(({ member }) => member),
+      plan,
+    );
     this.fedByName = new Map(this.fed.map((column) => [column.name, column]));
     this.required = this.fed.filter(({ isKey, isNotNull }) => isKey || (isNotNull && this.isPlain));
 
     this.jsonColumn = jsonColumn ? this.column(jsonColumn) : undefined;
     const ofPrincipal = principalColumn ? this.column(principalColumn) : undefined;
-    this.principalColumn = ofPrincipal && { ...ofPrincipal, ...rulesOf(ofPrincipal, { timeZone, isKey: true }) };
+    this.principalColumn = ofPrincipal && { ...ofPrincipal, ...rulesOf(ofPrincipal, { ...plan, isKey: true }) };
     this.softDelete = plan.softDelete ? this.findSoftDelete(plan.softDelete) : undefined;
     this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
     const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];

@@ -11,7 +11,7 @@ import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../../postgres/driver/driver.js';
 import type { FedColumn } from '../catalog/table.js';
 import { BinaryArray } from '../values/binary.js';
-import { isPlainNumber, quotesOf, readPlain, Syntax } from '../values/plain.js';
+import { isPlainNumber, maxPlainText, quotesOf, readPlain } from '../values/plain.js';
 
 /** A column's text, `null` for NULL, or `undefined` where the record has no such member. */
 export type Cell = string | null | undefined;
@@ -29,6 +29,20 @@ const HAS_MARK = /[\x1e\x1f]/;
 
 const LONG_VALUE = 256;
 
+/** What is known of one column's cells, once they have been read. */
+interface Summary {
+  /** The converted cells, by position. A plain number from an object stays a number until it is sent. */
+  converted: (string | number)[] | undefined;
+  /** The cells in binary, if every one of them can be sent so. */
+  binary: BinaryArray | undefined;
+  /** How many records have a member for the column. */
+  present: number;
+  /** Whether any record has `null` for it. */
+  hasNulls: boolean;
+  /** At least the bytes that all its plain values take in the batch's text. */
+  plainBytes: number;
+}
+
 export class Cells {
   /** The marks that stand between the cells of a list, and for NULL. No plain value holds one, since JSON must escape them. */
   separator = '\x1f';
@@ -36,21 +50,13 @@ export class Cells {
 
   /** The `Location` of every cell, a column at a time. */
   private readonly locations: Int32Array;
-  /** The converted cells, by column and then by position. A plain number from an object stays a number until it is sent. */
-  private readonly converted: ((string | number)[] | undefined)[] = [];
-  /** By column, its cells in binary, if every one of them can be sent so. */
-  private readonly binary: (BinaryArray | undefined)[] = [];
-  /** By column, how many records have a member for it. */
-  private readonly presentCounts: number[] = [];
-  /** By column, whether any record has `null` for it. */
-  private readonly nullsSeen: boolean[] = [];
-  /** By column, at least the bytes that all its plain values take in the batch's text. */
-  private readonly plainBytes: number[] = [];
+  private readonly summaries: Summary[] = [];
 
   constructor(
     columnCount: number,
     private readonly count: number,
     private readonly text: ArrayText | undefined,
+    private readonly takesBinary: boolean,
   ) {
     this.locations = new Int32Array(columnCount * count);
   }
@@ -60,102 +66,96 @@ export class Cells {
     this.locations[columnAt * this.count + position] = Location.Member + member;
   }
 
+  /** The member that `setMember` has given a cell, or a negative number. */
+  memberAt(columnAt: number, position: number): number {
+    return (this.locations[columnAt * this.count + position] as number) - Location.Member;
+  }
+
   /** Goes through the members that a column was given, and passes each to `convert` unless it is plain. */
-  readColumn(column: FedColumn, takesBinary: boolean, convert: (position: number, member: number) => void): void {
+  readColumn(column: FedColumn, convert: (position: number, member: number) => void): void {
     const { locations, count } = this;
     const text = this.text as ArrayText;
     const { source } = text;
-    const { plainForm, isAlwaysGenerated, binaryType } = column;
-    const plainLength = plainForm.syntax === Syntax.Text ? plainForm.maxLength : -1;
+    const { plainForm, isAlwaysGenerated } = column;
+    const plainLength = maxPlainText(plainForm);
     const first = column.at * count;
-    let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
-    let present = 0;
-    let hasNulls = false;
-    let bytes = 0;
+    const summary = this.startColumn(column);
     for (let position = 0; position < count; position++) {
       const member = (locations[first + position] as number) - Location.Member;
       if (member < 0) {
-        binary?.addNull();
+        summary.binary?.addNull();
         continue;
       }
-      present++;
+      summary.present++;
       const flags = text.flagsOf(member);
       if (flags === Kind.Null && !isAlwaysGenerated) {
         locations[first + position] = Location.Null;
-        hasNulls = true;
-        binary?.addNull();
+        summary.hasNulls = true;
+        summary.binary?.addNull();
         continue;
       }
       const start = text.startOf(member);
       const end = text.endOf(member);
-      bytes += end - start;
+      summary.plainBytes += end - start;
       // This is what `readPlain` would find for the commonest value of all, a string for a text column.
       if (flags === Kind.String && end - start <= plainLength) continue;
       const quotes = quotesOf(plainForm, flags);
       const number = readPlain(plainForm, flags, source, start + quotes, end - quotes);
       if (Number.isNaN(number)) convert(position, member);
-      if (Number.isFinite(number)) binary?.add(number);
-      else binary = undefined;
+      if (Number.isFinite(number)) summary.binary?.add(number);
+      else summary.binary = undefined;
     }
-    this.binary[column.at] = binary;
-    this.presentCounts[column.at] = present;
-    this.nullsSeen[column.at] = hasNulls;
-    this.plainBytes[column.at] = bytes;
   }
 
   /** Does the same for the values that objects have for a column, by position. It keeps the array and writes into it. */
-  readValues(column: FedColumn, values: unknown[], takesBinary: boolean, convert: (position: number) => void): void {
+  readValues(column: FedColumn, values: unknown[], convert: (position: number) => void): void {
     const { locations, count } = this;
-    const { plainForm, isAlwaysGenerated, binaryType } = column;
-    const plainLength = plainForm.syntax === Syntax.Text ? plainForm.maxLength : -1;
+    const { plainForm, isAlwaysGenerated } = column;
+    const plainLength = maxPlainText(plainForm);
     const first = column.at * count;
-    let binary = takesBinary && binaryType ? new BinaryArray(binaryType, count) : undefined;
-    let present = 0;
-    let hasNulls = false;
-    this.converted[column.at] = values as string[];
+    const summary = this.startColumn(column);
+    summary.converted = values as string[];
     for (let position = 0; position < count; position++) {
       const value = values[position];
       if (value === undefined) {
-        binary?.addNull();
+        summary.binary?.addNull();
         continue;
       }
-      present++;
+      summary.present++;
       if (value === null && !isAlwaysGenerated) {
         locations[first + position] = Location.Null;
-        hasNulls = true;
-        binary?.addNull();
+        summary.hasNulls = true;
+        summary.binary?.addNull();
       } else if (typeof value === 'number' && isPlainNumber(plainForm, value)) {
         locations[first + position] = Location.Converted;
-        binary?.add(value);
+        summary.binary?.add(value);
       } else if (typeof value === 'string' && value.length <= plainLength) {
         locations[first + position] = Location.Converted;
         this.avoidMarksIn(value);
       } else {
         convert(position);
-        binary = undefined;
+        summary.binary = undefined;
       }
     }
-    this.binary[column.at] = binary;
-    this.presentCounts[column.at] = present;
-    this.nullsSeen[column.at] = hasNulls;
   }
 
   setConverted(column: FedColumn, position: number, cell: string): void {
     this.locations[column.at * this.count + position] = Location.Converted;
-    this.converted[column.at] ??= new Array(this.count);
-    (this.converted[column.at] as string[])[position] = cell;
+    const summary = this.summaryOf(column);
+    summary.converted ??= new Array(this.count);
+    summary.converted[position] = cell;
     if (column.takesAnyText) this.avoidMarksIn(cell);
   }
 
   /** How many of the records at these positions have a member for the column. */
   countPresent(column: FedColumn, positions: readonly number[]): number {
-    if (positions.length === this.count) return this.presentCounts[column.at] as number;
+    if (positions.length === this.count) return this.summaryOf(column).present;
     return positions.filter((position) => this.has(column, position)).length;
   }
 
   /** Whether any record of the batch has `null` for the column. */
   hasNulls(column: FedColumn): boolean {
-    return this.nullsSeen[column.at] as boolean;
+    return this.summaryOf(column).hasNulls;
   }
 
   /** Whether the record has a member for the column, even one that is `null`. */
@@ -169,7 +169,7 @@ export class Cells {
 
   get(column: FedColumn, position: number): Cell {
     const location = this.locationOf(column, position);
-    if (location === Location.Converted) return String(this.converted[column.at]?.[position]);
+    if (location === Location.Converted) return String(this.summaryOf(column).converted?.[position]);
     if (location < Location.Member) return location === Location.Null ? null : undefined;
     const text = this.text as ArrayText;
     const member = location - Location.Member;
@@ -178,12 +178,12 @@ export class Cells {
   }
 
   hasBinaryList(column: FedColumn): boolean {
-    return this.binary[column.at] !== undefined;
+    return this.summaryOf(column).binary !== undefined;
   }
 
   /** The column's values in all the records, as an array of its own type. */
   binaryList(column: FedColumn): Uint8Array {
-    return (this.binary[column.at] as BinaryArray).bytes;
+    return (this.summaryOf(column).binary as BinaryArray).bytes;
   }
 
   /** The column's cells at these positions, with the `separator` between them. */
@@ -191,7 +191,7 @@ export class Cells {
     const { text, separator, nullMark } = this;
     if (text && separator.length === 1) return this.copyList(text, column, positions);
     if (text) return positions.map((position) => this.get(column, position) ?? nullMark).join(separator);
-    const values = this.converted[column.at] as (string | number)[];
+    const values = this.summaryOf(column).converted as (string | number)[];
     return positions.map((position) => values[position] ?? nullMark).join(separator);
   }
 
@@ -207,6 +207,17 @@ export class Cells {
     return list.subarray(0, -this.separator.length);
   }
 
+  private startColumn({ at, binaryType }: FedColumn): Summary {
+    const binary = this.takesBinary && binaryType ? new BinaryArray(binaryType, this.count) : undefined;
+    const summary = { converted: undefined, binary, present: 0, hasNulls: false, plainBytes: 0 };
+    this.summaries[at] = summary;
+    return summary;
+  }
+
+  private summaryOf(column: FedColumn): Summary {
+    return this.summaries[column.at] as Summary;
+  }
+
   /** If the cell holds one of the two marks, both get a random ending that no cell will hold. */
   private avoidMarksIn(cell: string): void {
     if (this.separator.length > 1 || !HAS_MARK.test(cell)) return;
@@ -217,9 +228,9 @@ export class Cells {
 
   /** At least the size of a list from `copyList`, and three bytes more for its copying of four bytes at a time. */
   private listSize(text: ArrayText, column: FedColumn, positions: readonly number[]): number {
-    const converted = this.converted[column.at] as string[] | undefined;
+    const { converted, plainBytes } = this.summaryOf(column);
     let size = 3 + 2 * positions.length;
-    if (!converted && positions.length === this.count) return size + (this.plainBytes[column.at] as number);
+    if (!converted && positions.length === this.count) return size + plainBytes;
     for (const position of positions) {
       const location = this.locationOf(column, position);
       if (location >= Location.Member)
@@ -239,7 +250,7 @@ export class Cells {
     const { source } = text;
     const { plainForm } = column;
     const first = column.at * this.count;
-    const converted = this.converted[column.at] as string[];
+    const converted = this.summaryOf(column).converted as string[];
     const separator = this.separator.charCodeAt(0);
     const nullMark = this.nullMark.charCodeAt(0);
     const size = this.listSize(text, column, positions);

@@ -1,16 +1,18 @@
 // The first thing that a write does: it gives each member of each record to its column, and judges it as far as that needs no
 // database. The values become `Cells`, and what is wrong becomes `faults`. The probes and the search add their faults here too.
-import { UsageError } from '../../internal/usage-error.js';
 import type { ArrayText } from '../../json/array-text.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
 import { defaultLimits } from '../../json/parse.js';
+import { listOf } from '../../problems/details.js';
 import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { MAX_GROWTH } from '../../records/batch.js';
 import type { OutputObject } from '../../records/values.js';
 import type { WriterInput } from '../../store/writer.js';
 import type { FedColumn, Table } from '../catalog/table.js';
+import type { Wanted } from '../catalog/wanted-members.js';
 import { Cells } from './cells.js';
 import type { Fault } from './faults.js';
+import { MemberFinder, pathOf, treeOfObjects, treeOfText, UNKNOWN_MEMBER } from './members.js';
 
 /** The records of one batch, judged for one table. A record is known by its position, which is its index in the batch. */
 export class Rows {
@@ -18,6 +20,10 @@ export class Rows {
   readonly cells: Cells;
   /** The first fault of each record that has one, by position. */
   readonly faults = new Map<number, Fault>();
+  /** With `deleteWhen`, the value that each record has for its member, by position. */
+  deleteMarks: readonly (JsonValue | undefined)[] = [];
+  /** It is set only if some member of the batch is nested or in another case. */
+  private finder: MemberFinder<unknown> | MemberFinder<number> | undefined;
   /** The sum of the exponents that `countExponents` has seen. */
   private exponents = 0;
 
@@ -28,12 +34,15 @@ export class Rows {
     takesBinary: boolean,
   ) {
     const { records } = input;
-    const hasCells = table.fed.length > 0;
-    const text = hasCells && records.form === 'text' ? records.text : undefined;
+    const hasMembers = table.wanted.count > 0;
+    const text = hasMembers && records.form === 'text' ? records.text : undefined;
+    const wantedByName = text?.names.map((name) => table.wanted.find(name)) ?? [];
+    const isIndirect = wantedByName.some((wanted, at) => wanted && !isAsWanted(wanted, text?.names[at]));
+    const tree = text && isIndirect ? treeOfText(text) : undefined;
     this.count = records.count;
-    this.cells = new Cells(table.fed.length, this.count, text);
-    if (text) this.readText(text, takesBinary && this.count > 1);
-    else if (hasCells && records.form === 'objects') this.readObjects(records.objects, takesBinary && this.count > 1);
+    this.cells = new Cells(table.wanted.count, this.count, tree?.text ?? text, takesBinary && this.count > 1);
+    if (text) this.readText(tree?.text ?? text, wantedByName, tree && new MemberFinder(table, tree));
+    else if (hasMembers && records.form === 'objects') this.readObjects(records.objects);
     this.judgeWholeRecords();
   }
 
@@ -59,7 +68,12 @@ export class Rows {
   /** Notes a fault. A record keeps only one: that of its first bad member, or else the first that is found. */
   blame(position: number, fault: Fault): void {
     const known = this.faults.get(position);
-    if (!known || (fault.place ?? Infinity) < (known.place ?? 0)) this.faults.set(position, fault);
+    if (known && (fault.place ?? Infinity) >= (known.place ?? 0)) return;
+    const { member } = fault;
+    this.faults.set(
+      position,
+      this.finder && member !== undefined ? { ...fault, path: this.pathTo(position, member) } : fault,
+    );
   }
 
   /** Gives the JSON array of the records at these positions, which must be in ascending order. */
@@ -69,42 +83,80 @@ export class Rows {
   }
 
   /** Reads records that are still bytes. It judges a column at a time, which is several times faster than a record at a time. */
-  private readText(text: ArrayText, takesBinary: boolean): void {
+  private readText(
+    text: ArrayText,
+    wantedByName: readonly (Wanted | undefined)[],
+    finder?: MemberFinder<number>,
+  ): void {
     const { table, cells, count } = this;
-    const columnsByName = text.names.map((name) => table.columnsByMember.get(name));
+    this.finder = finder;
+    // The record rules refuse names that differ only in case, so among flat members no two can fit the same column.
+    const isNested = wantedByName.some((wanted) => wanted?.innerColumns.length);
     for (let position = 0; position < count; position++) {
+      if (finder && isNested) {
+        this.findMembers(finder, position, (columnAt, member) => cells.setMember(columnAt, position, member));
+        continue;
+      }
       for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
-        const columns = columnsByName[text.nameOf(member)];
+        const columns = wantedByName[text.nameOf(member)]?.columns;
         if (columns)
           for (let at = 0; at < columns.length; at++) cells.setMember(columns[at] as number, position, member);
-        else this.judgeExtraMember(position, member, text.names[text.nameOf(member)] as string);
+        else this.judgeExtraMember(position, text.startOf(member), text.names[text.nameOf(member)] as string);
       }
     }
+    if (table.plan.deleteWhen) {
+      this.deleteMarks = Array.from({ length: count }, (_, position) => {
+        const member = cells.memberAt(table.fed.length, position);
+        return member < 0 ? undefined : text.valueAt(position, member);
+      });
+    }
     for (const column of table.fed) {
-      cells.readColumn(column, takesBinary, (position, member) => {
+      cells.readColumn(column, (position, member) => {
         const value = text.valueAt(position, member);
         const isSpelt = !column.ignoresSpelling && typeof value !== 'string';
         const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
-        if (fault) this.blame(position, { ...fault, place: member });
+        if (fault) this.blame(position, { ...fault, place: text.startOf(member) });
       });
     }
   }
 
   /** Reads the objects that a schema, a transform or a calling target has made. */
-  private readObjects(objects: readonly OutputObject[], takesBinary: boolean): void {
-    const { table, cells, count } = this;
-    const lists = table.fed.map(() => new Array<unknown>(count).fill(undefined));
+  private readObjects(objects: readonly OutputObject[]): void {
+    const { table, cells } = this;
+    const lists = this.listValues(objects);
+    if (table.plan.deleteWhen) this.deleteMarks = (lists[table.fed.length] as unknown[]).map(asJson);
+    for (const column of table.fed) {
+      const values = lists[column.at] as unknown[];
+      cells.readValues(column, values, (position) => {
+        const fault = this.convert(column, position, asJson(values[position]));
+        if (!fault) return;
+        const found = this.finder?.find(position)[column.at];
+        const place = found?.place ?? Object.keys(objects[position] as object).indexOf(column.member);
+        this.blame(position, { ...fault, place });
+      });
+    }
+  }
+
+  /** For each index of `Wanted.columns`, lists the values of the objects by position. */
+  private listValues(objects: readonly OutputObject[]): unknown[][] {
+    const { table, count } = this;
+    const lists = Array.from({ length: table.wanted.count }, () => new Array<unknown>(count).fill(undefined));
+    let finder: MemberFinder<unknown> | undefined;
     // Most records have the same names in the same order as the one before, so the columns of those are kept.
     const names: string[] = [];
     const columnsByPlace: (readonly number[] | undefined)[] = [];
-    for (let position = 0; position < count; position++) {
+    for (let position = 0; position < count && !finder; position++) {
       const record = objects[position] as OutputObject;
       let place = 0;
       for (const name in record) {
         // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
         if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
-        if (names[place] !== name) columnsByPlace[place] = table.columnsByMember.get(name);
-        names[place] = name;
+        if (names[place] !== name) {
+          const wanted = table.wanted.find(name);
+          if (wanted && !isAsWanted(wanted, name)) finder ??= new MemberFinder(table, treeOfObjects(objects));
+          columnsByPlace[place] = wanted?.columns;
+          names[place] = name;
+        }
         const columns = columnsByPlace[place];
         if (!columns) this.judgeExtraMember(position, place, name);
         else
@@ -113,27 +165,49 @@ export class Rows {
         place++;
       }
     }
-    for (const column of table.fed) {
-      const values = lists[column.at] as unknown[];
-      cells.readValues(column, values, takesBinary, (position) => {
-        const fault = this.convert(column, position, asJson(values[position]));
-        if (fault)
-          this.blame(position, { ...fault, place: Object.keys(objects[position] as object).indexOf(column.member) });
+    if (!finder) return lists;
+
+    // A member is nested or in another case, so the finder reads the batch again from its start.
+    this.finder = finder;
+    this.faults.clear();
+    for (let position = 0; position < count; position++) {
+      this.findMembers(finder, position, (columnAt, value) => {
+        (lists[columnAt] as unknown[])[position] = value;
       });
     }
+    return lists;
+  }
+
+  private findMembers<Value>(
+    finder: MemberFinder<Value>,
+    position: number,
+    set: (columnAt: number, value: Value) => void,
+  ): void {
+    const members = finder.find(position, (fault) => this.blame(position, fault));
+    for (let at = 0; at < members.length; at++) {
+      const found = members[at];
+      if (found) set(at, found.value);
+    }
+  }
+
+  /** The path at which a record has a column's member. If it has none, a name with dots is taken for a path. */
+  private pathTo(position: number, member: string): string[] {
+    const [columnAt = -1] = this.table.wanted.find(member)?.columns ?? [];
+    const found = this.finder?.find(position)[columnAt];
+    return found ? pathOf(found) : member.split('.');
   }
 
   /** Converts a value that is not plain and sets its cell, or gives its fault. `written` is as for a `Converter`. */
   private convert(column: FedColumn, position: number, value: JsonValue, written?: string): Fault | undefined {
     const { member } = column;
     if (column.isAlwaysGenerated) {
-      const cause = new UsageError(`tableTarget: the column "${column.name}" is GENERATED ALWAYS, and takes no member`);
-      return { rule: 'column_generated', member, cause };
+      const advice = `the column "${column.name}" is GENERATED ALWAYS, and takes no member`;
+      return { rule: 'column_generated', detail: 'is generated by the server; leave it out', member, advice };
     }
     const cell = column.convert(value, written);
-    if (typeof cell !== 'string') return { rule: cell.rule, member };
+    if (typeof cell !== 'string') return { ...cell, member };
     this.cells.setConverted(column, position, cell);
-    if (column.expandsExponents) this.countExponents(value);
+    if (column.expandsExponents) this.countExponents(typeof value === 'string' ? cell : value);
     return undefined;
   }
 
@@ -148,8 +222,8 @@ export class Rows {
     throw new EtlProblem('etl_payload_too_large', { cause });
   }
 
-  private judgeExtraMember(position: number, place: number, member: string): void {
-    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { rule: 'unknown_member', member, place });
+  private judgeExtraMember(position: number, place: number, name: string): void {
+    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { ...UNKNOWN_MEMBER, path: [name], place });
   }
 
   /** Finds the records that lack a value which they need, or that feed no column at all. */
@@ -162,7 +236,8 @@ export class Rows {
     }
     if (table.plan.extraMembers !== 'ignore') return;
     for (let position = 0; position < count; position++) {
-      if (!table.fed.some((column) => cells.has(column, position))) this.blame(position, { rule: 'no_known_member' });
+      if (table.fed.some((column) => cells.has(column, position))) continue;
+      this.blame(position, { rule: 'no_known_member', detail: `needs at least one of ${membersOf(table.fed, 'or')}` });
     }
   }
 
@@ -170,14 +245,26 @@ export class Rows {
     const { table } = this;
     const isNull = this.cells.has(column, position);
     if (column.isKey && (!isNull || column.isNotNull || !table.keyIndexes[0]?.matchesNulls)) {
-      this.blame(position, { rule: 'missing_key', member: column.member });
+      const key = membersOf(
+        table.fed.filter(({ isKey }) => isKey),
+        'and',
+      );
+      const detail = `needs a value, since a record is identified by ${key}`;
+      this.blame(position, { rule: 'missing_key', detail, member: column.member });
     }
     const hasOtherSource = column.fallback !== null || column.isIdentity || table.plan.onConflict?.action === 'update';
     if (column.isNotNull && (isNull || !hasOtherSource)) {
-      this.blame(position, { rule: 'column_not_null', member: column.member });
+      this.blame(position, { rule: 'column_not_null', detail: 'needs a value', member: column.member });
     }
   }
 }
+
+/** Whether a top-level member has just the name that is wanted, and no path leads into it. */
+const isAsWanted = (wanted: Wanted, name: string | undefined): boolean =>
+  wanted.name === name && wanted.innerColumns.length === 0;
+
+const membersOf = (columns: readonly FedColumn[], word: 'and' | 'or'): string =>
+  listOf([...new Set(columns.map(({ member }) => member))], word);
 
 /** Turns a `bigint` or a `Date` into the JSON value that stands for it. Inside an object, `stringify` does that later. */
 function asJson(value: unknown): JsonValue {

@@ -5,7 +5,7 @@ import { readArray } from '../../json/reader.js';
 import { decode } from '../../json/utf8.js';
 import { type Converter, Misfit } from './converter.js';
 
-const NOT_AN_ARRAY = new Misfit('column_array');
+const NOT_AN_ARRAY = new Misfit('column_array', 'takes an array, whose inner arrays are all of one length');
 const MAX_DIMENSIONS = 6;
 
 /** An array inside an array is a further dimension, unless `itemsAreJson`. Then it is an item like any other. */

@@ -2,11 +2,12 @@
 // A type without an entry, such as an enum or `inet`, takes any string, number or boolean as text, which the database judges.
 import { arrayOf } from './arrays.js';
 import type { BinaryType } from './binary.js';
+import { boolean } from './booleans.js';
 import { type ColumnType, type Converter, MODIFIER_HEADER, precisionAndScale, type Reading } from './converter.js';
 import { float, integer, money, numeric, oid } from './numbers.js';
 import { NOTHING_PLAIN, type PlainForm, plain } from './plain.js';
 import { rangeOf } from './ranges.js';
-import { anyText, boolean, bytea, characters, json, textOfBytes, uuid } from './texts.js';
+import { anyText, bytea, characters, json, textOfBytes, uuid } from './texts.js';
 import { date, interval, time, timestamp, timestamptz } from './times.js';
 
 /** How the values of one column are judged and sent. A type needs only `convert`: the other members have safe defaults. */
@@ -70,7 +71,11 @@ const TYPES: Record<string, (modifier: number, reading: Reading) => Entry> = {
   json: () => ({ convert: json, plainForm: plain.json }),
   jsonb: () => ({ convert: json, plainForm: plain.json }),
 
-  date: () => ({ convert: date, plainForm: plain.date, binaryType: { oid: 1082, size: 4, isFloat: false } }),
+  date: (_, reading) => ({
+    convert: date(reading),
+    plainForm: plain.date,
+    binaryType: { oid: 1082, size: 4, isFloat: false },
+  }),
   time: (modifier, reading) => ({ convert: time(modifier, reading, false) }),
   timetz: (modifier, reading) => ({ convert: time(modifier, reading, true) }),
   timestamp: (modifier, reading) => ({
@@ -88,7 +93,7 @@ const TYPES: Record<string, (modifier: number, reading: Reading) => Entry> = {
   int4range: () => rangeType(integer(32n)),
   int8range: () => rangeType(integer(64n)),
   numrange: () => ({ ...rangeType(numeric(-1)), expandsExponents: true }),
-  daterange: () => rangeType(date),
+  daterange: (_, reading) => rangeType(date(reading)),
   tsrange: (_, reading) => rangeType(timestamp(-1, reading)),
   tstzrange: (_, reading) => rangeType(timestamptz(-1, reading)),
 };

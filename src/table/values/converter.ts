@@ -8,14 +8,20 @@ import type { JsonValue } from '../../json/exact-number.js';
  */
 export type Converter = (value: JsonValue, written?: string) => string | Misfit;
 
-/** Why a column cannot take a value. The 422 shows its `rule`, and docs/problems.md explains each rule. */
+/** Why a column cannot take a value. The members are those of a `Fault`, and docs/problems.md explains each rule. */
 export class Misfit {
-  constructor(readonly rule: string) {}
+  constructor(
+    readonly rule: string,
+    readonly detail: string,
+    readonly advice?: string,
+  ) {}
 }
 
-export const WRONG_TYPE = new Misfit('column_type');
-export const OUT_OF_RANGE = new Misfit('column_range');
-export const ROUNDED = new Misfit('column_precision');
+export const outOfRange = (detail: string): Misfit => new Misfit('column_range', detail);
+export const rounded = (detail: string): Misfit => new Misfit('column_precision', detail);
+
+/** Prints a count with its noun, such as `1 digit` or `12 digits`. */
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** A column's type, as the catalog describes it. */
 export interface ColumnType {
@@ -39,8 +45,10 @@ export const isDomain = (type: ColumnType): boolean => type.declared !== type.un
 
 /** What a converter depends on, besides the column's type. */
 export interface Reading {
-  /** The target's option of that name. */
-  readonly timeZone: string | undefined;
+  /** These three are the target's options of the same names. */
+  readonly timeZone?: string | undefined;
+  readonly dateOrder?: 'dmy' | 'mdy' | undefined;
+  readonly epochUnit?: 'seconds' | 'milliseconds' | 'microseconds' | undefined;
   /** Whether the column is in the conflict key. A key is never rounded or moved, since two keys could then become one. */
   readonly isKey: boolean;
 }

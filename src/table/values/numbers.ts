@@ -2,10 +2,15 @@
 // cheaper test, which passes the common JavaScript numbers without reading their digits.
 import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../json/decimal.js';
 import { isJsonNumber } from '../../json/exact-number.js';
-import { type Converter, Misfit, OUT_OF_RANGE, precisionAndScale, type Reading, ROUNDED } from './converter.js';
+import { type Converter, counted, Misfit, outOfRange, precisionAndScale, type Reading, rounded } from './converter.js';
 
-const NOT_A_NUMBER = new Misfit('column_number');
-const NOT_AN_INTEGER = new Misfit('column_integer');
+const NOT_A_NUMBER = new Misfit(
+  'column_number',
+  'takes a number such as 1234.5, with no separators, signs of currency or leading zeros',
+);
+const TOO_MUCH_MONEY = outOfRange('takes a smaller amount');
+const BEYOND_FLOAT = outOfRange('is too large or too close to zero for a floating-point column');
+const CHANGED_BY_FLOAT = rounded('has more digits than a floating-point column keeps');
 const MAX_INTEGER_DIGITS = 19;
 
 /** Takes a number, or a string in JSON's number syntax, and leaves it to `convert` to judge its digits. */
@@ -19,12 +24,14 @@ function number(convert: (value: Decimal, literal: string) => string | Misfit, m
 }
 
 function wholeNumber(min: bigint, max: bigint): Converter {
+  const notWhole = new Misfit('column_integer', 'takes a whole number, with no separators or leading zeros');
+  const beyond = outOfRange(`takes a whole number from ${min} to ${max}`);
   const convert = number((value) => {
-    if (value.exponent < 0) return NOT_AN_INTEGER;
-    if (wholeDigits(value) > MAX_INTEGER_DIGITS) return OUT_OF_RANGE;
+    if (value.exponent < 0) return notWhole;
+    if (wholeDigits(value) > MAX_INTEGER_DIGITS) return beyond;
     const text = toFixed(value, 0);
-    return BigInt(text) >= min && BigInt(text) <= max ? text : OUT_OF_RANGE;
-  }, NOT_AN_INTEGER);
+    return BigInt(text) >= min && BigInt(text) <= max ? text : beyond;
+  }, notWhole);
   const [low, high] = [Number(min), Number(max)];
   return (value) =>
     typeof value === 'number' && Number.isSafeInteger(value) && value >= low && value <= high
@@ -41,10 +48,20 @@ export function numeric(modifier: number): Converter {
   if (modifier < 0)
     return (value, written) => (typeof value === 'number' ? (written ?? String(value)) : anyDecimal(value, written));
   const [precision, scale] = precisionAndScale(modifier);
+  const tooFine = rounded(
+    scale > 0
+      ? `takes at most ${counted(scale, 'decimal place')}`
+      : `takes ${scale === 0 ? 'a whole number' : `a multiple of ${10 ** -scale}`}`,
+  );
+  const tooLarge = outOfRange(
+    precision > scale
+      ? `takes at most ${counted(precision - scale, 'digit')} before the decimal point`
+      : `takes a number closer to zero than ${Number(`1e${precision - scale}`)}`,
+  );
   const convert = number((value, literal) => {
     if (value.digits === '') return '0';
-    if (value.exponent < -scale) return ROUNDED;
-    return value.digits.length + value.exponent > precision - scale ? OUT_OF_RANGE : literal;
+    if (value.exponent < -scale) return tooFine;
+    return value.digits.length + value.exponent > precision - scale ? tooLarge : literal;
   });
   if (scale < 0 || scale > 15) return convert;
 
@@ -58,7 +75,7 @@ export function numeric(modifier: number): Converter {
 
 /** Only the database knows how many places its currency has, so `losslessTest` checks those. */
 export const money: Converter = number((value, literal) =>
-  wholeDigits(value) > MAX_INTEGER_DIGITS ? OUT_OF_RANGE : literal,
+  wholeDigits(value) > MAX_INTEGER_DIGITS ? TOO_MUCH_MONEY : literal,
 );
 
 /**
@@ -68,10 +85,10 @@ export const money: Converter = number((value, literal) =>
 export function float(round: (double: number) => number, { isKey }: Reading): Converter {
   const convert = number((value, literal) => {
     const stored = round(Number(literal));
-    if (!Number.isFinite(stored) || (stored === 0 && value.digits !== '')) return OUT_OF_RANGE;
+    if (!Number.isFinite(stored) || (stored === 0 && value.digits !== '')) return BEYOND_FLOAT;
     if (value.exponent < 0 && !isKey) return literal;
     const printed = [String(stored), stored.toPrecision(Math.min(value.digits.length || 1, 100))];
-    return printed.some((text) => sameDecimal(value, parseDecimal(text))) ? literal : ROUNDED;
+    return printed.some((text) => sameDecimal(value, parseDecimal(text))) ? literal : CHANGED_BY_FLOAT;
   });
   if (isKey) return convert;
   return (value) =>

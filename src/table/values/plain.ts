@@ -55,6 +55,9 @@ export const plain = {
     form(Syntax.Timestamptz, 0, modifier < 0 ? MICROSECOND_PLACES : modifier),
 };
 
+/** The length up to which any string is plain, which is -1 unless the column takes text. */
+export const maxPlainText = ({ syntax, maxLength }: PlainForm): number => (syntax === Syntax.Text ? maxLength : -1);
+
 /** What `readPlain` gives for a value that is plain, but has no number that a double holds exactly. */
 const NO_NUMBER = Infinity;
 const NOT_PLAIN = Number.NaN;

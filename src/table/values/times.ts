@@ -1,14 +1,24 @@
 // The converters for dates, times and intervals. They take only spellings that PostgreSQL reads in the same way under every
 // DateStyle, IntervalStyle and TimeZone. Each has one pattern for what it takes, and further ones only to say what is wrong.
-import { type Converter, Misfit, type Reading, ROUNDED } from './converter.js';
+//
+// The patterns are for ISO 8601. A value that does not match one is first rewritten by time-spellings.ts, and then tried again.
+import { type Converter, counted, Misfit, type Reading, rounded } from './converter.js';
 import { skippedTimesOf } from './skipped-times.js';
+import { isoClockOf, isoOf } from './time-spellings.js';
 
-const NOT_A_DATE = new Misfit('column_date_format');
-const NOT_A_TIME = new Misfit('column_time_format');
-const NOT_A_TIMESTAMP = new Misfit('column_timestamp_format');
-const NOT_AN_INTERVAL = new Misfit('column_interval_format');
-const LACKS_OFFSET = new Misfit('column_time_zone');
-const HAS_OFFSET = new Misfit('column_no_time_zone');
+const NOT_A_DATE = new Misfit('column_date_format', 'takes a real date such as 2026-01-15, with no time but midnight');
+const NOT_A_TIME = new Misfit('column_time_format', 'takes a time of day such as 09:30:00');
+const NOT_A_TIMESTAMP = new Misfit(
+  'column_timestamp_format',
+  'takes a real date and time such as 2026-01-15T09:30:00Z',
+);
+const NOT_AN_INTERVAL = new Misfit('column_interval_format', 'takes a duration such as P1DT2H or 1 day 02:00:00');
+const LACKS_OFFSET = new Misfit('column_time_zone', 'needs its offset from UTC, such as Z or +01:00');
+const LACKS_ZONE = new Misfit(LACKS_OFFSET.rule, LACKS_OFFSET.detail, 'set "timeZone" to take times without an offset');
+const HAS_OFFSET = new Misfit('column_no_time_zone', 'takes a time with no offset from UTC');
+
+const tooFine = (places = MICROSECONDS): Misfit =>
+  rounded(places === 0 ? 'takes whole seconds' : `takes seconds with at most ${counted(places, 'decimal place')}`);
 
 const MICROSECONDS = 6;
 const DATE = '(?!0000)\\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\\d|3[01])';
@@ -53,22 +63,37 @@ function dated(pattern: string, malformed: Misfit, otherwise: Converter): Conver
   };
 }
 
+/** Lets a converter for ISO 8601 take the other spellings too. It must give `malformed` for those. */
+function inAnySpelling(convert: Converter, malformed: Misfit, reading: Reading): Converter {
+  return (value) => {
+    const text = convert(value);
+    if (text !== malformed) return text;
+    const iso = isoOf(value, reading);
+    if (typeof iso === 'string') return convert(iso);
+    return iso ? new Misfit(malformed.rule, `${iso.detail}; it ${malformed.detail}`, iso.advice) : malformed;
+  };
+}
+
 /** PostgreSQL would drop a time from a date, so the time must be midnight. */
-export const date: Converter = dated(
-  `${DATE}(?:[T ]00:00(?::00(?:\\.0{1,30})?)?${ZERO_OFFSET}?)?`,
-  NOT_A_DATE,
-  () => NOT_A_DATE,
-);
+export function date(reading: Reading): Converter {
+  const midnight = `${DATE}(?:[T ]00:00(?::00(?:\\.0{1,30})?)?${ZERO_OFFSET}?)?`;
+  return inAnySpelling(
+    dated(midnight, NOT_A_DATE, () => NOT_A_DATE),
+    NOT_A_DATE,
+    reading,
+  );
+}
 
 /** PostgreSQL would drop an offset from a `timestamp`, so the offset must be zero. */
 export function timestamp(modifier: number, reading: Reading): Converter {
   const places = placesAllowed(modifier, reading);
   const misfit = diagnosis(
     NOT_A_TIMESTAMP,
-    [`${DATE}[T ]${clock()}${ZERO_OFFSET}?`, ROUNDED],
+    [`${DATE}[T ]${clock()}${ZERO_OFFSET}?`, tooFine(places)],
     [`${DATE}[T ]${clock()}${OFFSET}`, HAS_OFFSET],
   );
-  return dated(`${DATE}(?:[T ]${clock(places)}${ZERO_OFFSET}?)?`, NOT_A_TIMESTAMP, misfit);
+  const convert = dated(`${DATE}(?:[T ]${clock(places)}${ZERO_OFFSET}?)?`, NOT_A_TIMESTAMP, misfit);
+  return inAnySpelling(convert, NOT_A_TIMESTAMP, reading);
 }
 
 /** Takes a time with an offset. With the option `timeZone`, it also takes one without, and adds the zone's name to it. */
@@ -78,8 +103,8 @@ export function timestamptz(modifier: number, reading: Reading): Converter {
   const isSkipped = timeZone && isKey ? skippedTimesOf(timeZone) : undefined;
   const misfit = diagnosis(
     NOT_A_TIMESTAMP,
-    [`${DATE}[T ]${clock()}${OFFSET}${timeZone ? '?' : ''}`, ROUNDED],
-    [`${DATE}(?:[T ]${clock()})?`, LACKS_OFFSET],
+    [`${DATE}[T ]${clock()}${OFFSET}${timeZone ? '?' : ''}`, tooFine(places)],
+    [`${DATE}(?:[T ]${clock()})?`, LACKS_ZONE],
   );
   const local = dated(`${DATE}(?:[T ]${clock(places)})?`, NOT_A_TIMESTAMP, misfit);
   const inZone: Converter = (value) => {
@@ -87,7 +112,8 @@ export function timestamptz(modifier: number, reading: Reading): Converter {
     if (text instanceof Misfit) return text;
     return isSkipped?.(text) ? LACKS_OFFSET : `${text} ${timeZone}`;
   };
-  return dated(`${DATE}[T ]${clock(places)}${OFFSET}`, NOT_A_TIMESTAMP, timeZone ? inZone : misfit);
+  const convert = dated(`${DATE}[T ]${clock(places)}${OFFSET}`, NOT_A_TIMESTAMP, timeZone ? inZone : misfit);
+  return inAnySpelling(convert, NOT_A_TIMESTAMP, reading);
 }
 
 export function time(modifier: number, reading: Reading, hasOffset: boolean): Converter {
@@ -96,10 +122,14 @@ export function time(modifier: number, reading: Reading, hasOffset: boolean): Co
   const shape = whole(timeOfDay(places) + offset);
   const misfit = diagnosis(
     NOT_A_TIME,
-    [timeOfDay() + offset, ROUNDED],
+    [timeOfDay() + offset, tooFine(places)],
     [`${timeOfDay()}${OFFSET}?`, hasOffset ? LACKS_OFFSET : HAS_OFFSET],
   );
-  return (value) => (typeof value === 'string' && shape.test(value) ? value : misfit(value));
+  return (value) => {
+    if (typeof value !== 'string') return NOT_A_TIME;
+    const iso = shape.test(value) ? value : (isoClockOf(value) ?? value);
+    return shape.test(iso) ? iso : misfit(iso);
+  };
 }
 
 const MAX_INTERVAL_LENGTH = 200;
@@ -125,6 +155,6 @@ const FINER_THAN_MICROSECONDS = /\.\d{6}0*[1-9]/;
 export function interval({ isKey }: Reading): Converter {
   return (value) => {
     const text = duration(value);
-    return isKey && typeof text === 'string' && FINER_THAN_MICROSECONDS.test(text) ? ROUNDED : text;
+    return isKey && typeof text === 'string' && FINER_THAN_MICROSECONDS.test(text) ? tooFine() : text;
   };
 }
