@@ -60,4 +60,4 @@ export type { KeyOutcome, KeyStore, NewKey, StoredKey, Sweep, Swept, Work } from
 export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
 export { receipt } from './store/receipt.js';
 export type { Store } from './store/store.js';
-export type { Around, Target, TargetContext } from './store/target.js';
+export type { Around, SnapshotContext, Target, TargetContext } from './store/target.js';

@@ -1,5 +1,5 @@
 import { brand } from '../internal/brand.js';
-import type { JobRouteProblemCode, ProblemCode, RetryClass } from '../problems/catalog.js';
+import type { BuiltInCode, RetryClass } from '../problems/catalog.js';
 import type { ParsedProblem } from '../problems/parse.js';
 import type { InputError } from '../problems/problem.js';
 
@@ -7,7 +7,7 @@ import type { InputError } from '../problems/problem.js';
 export type LocalErrorCode = 'network_error' | 'timeout' | 'aborted' | 'headers_failed' | 'unexpected_response';
 
 /** Any other string is possible too, because a server may be newer than the client, or have codes of its own. */
-export type ClientErrorCode = ProblemCode | JobRouteProblemCode | LocalErrorCode | (string & {});
+export type ClientErrorCode = BuiltInCode | LocalErrorCode | (string & {});
 
 /** What went wrong in one attempt. */
 export interface Failure {

@@ -22,6 +22,8 @@ export interface Deadline {
    * Calls `listener` when the deadline ends, or at once if it has ended. Returns a function that removes the listener.
    */
   onAbort(listener: Listener): () => void;
+  /** Starts the time limit again, unless it has ended. A child without a shorter limit shares it with its parent. */
+  renew(): void;
   /** Ends the deadline now. */
   abort(reason: Error): void;
   /** Waits for `ms`, or rejects when the deadline ends first. */
@@ -47,9 +49,15 @@ export const Deadline = {
   },
 };
 
+interface TimeLimit {
+  readonly ms: number;
+  readonly timer: ReturnType<typeof setTimeout>;
+  endsAt: number;
+}
+
 function countdownOf(ms: number): Countdown {
-  const deadline = new Countdown(ms, performance.now() + ms);
   const timer = setTimeout(() => deadline.abort(new TimeLimitError(ms)), ms);
+  const deadline: Countdown = new Countdown({ ms, endsAt: performance.now() + ms, timer });
   deadline.detach = () => clearTimeout(timer);
   return deadline;
 }
@@ -63,14 +71,10 @@ class Countdown implements Deadline {
   /** This is made only when `signal` is read, since that is slow. */
   private controller: AbortController | undefined;
 
-  constructor(
-    private readonly limitMs: number,
-    private readonly endsAt: number,
-  ) {}
+  constructor(private readonly limit: TimeLimit) {}
 
   child(ms?: number): Deadline {
-    const child =
-      ms !== undefined && ms < this.remainingMs ? countdownOf(ms) : new Countdown(this.limitMs, this.endsAt);
+    const child = ms !== undefined && ms < this.remainingMs ? countdownOf(ms) : new Countdown(this.limit);
     const stopTimer = child.detach;
     const forget = this.onAbort((reason) => child.abort(reason));
     child.detach = () => {
@@ -81,7 +85,7 @@ class Countdown implements Deadline {
   }
 
   get remainingMs(): number {
-    return Math.max(0, Math.ceil(this.endsAt - performance.now()));
+    return Math.max(0, Math.ceil(this.limit.endsAt - performance.now()));
   }
 
   get signal(): AbortSignal {
@@ -91,8 +95,14 @@ class Countdown implements Deadline {
   }
 
   check(): void {
-    if (!this.reason && this.remainingMs === 0) this.abort(new TimeLimitError(this.limitMs));
+    if (!this.reason && this.remainingMs === 0) this.abort(new TimeLimitError(this.limit.ms));
     if (this.reason) throw this.reason;
+  }
+
+  renew(): void {
+    if (this.reason) return;
+    this.limit.endsAt = performance.now() + this.limit.ms;
+    this.limit.timer.refresh();
   }
 
   race<T>(promise: PromiseLike<T> | T): Promise<T> {

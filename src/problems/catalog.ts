@@ -185,14 +185,58 @@ export const jobRouteCatalog = catalog({
   },
 });
 
+/** The problems of the optional routes of loads, by code. */
+export const loadCatalog = catalog({
+  etl_invalid_load: {
+    status: 400,
+    title: 'Invalid ETL load',
+    detail:
+      'Submit a JSON object with "parts", a list of at most 10,000 part ids, and for a snapshot "snapshot", an object ' +
+      'that may have the whole number "maxMissing". A load takes no other member, and no onInvalid=skip.',
+    retry: 'fix',
+  },
+  etl_load_part_not_found: {
+    status: 422,
+    title: 'ETL load part not found',
+    detail:
+      'A listed part was not sent with these credentials and this Idempotency-Key, or has expired. ' +
+      'Send the parts again, and then the load.',
+    retry: 'fix',
+  },
+  etl_load_too_large: {
+    status: 413,
+    title: 'ETL load too large',
+    detail:
+      "With this part, the caller's unfinished loads would have more bytes than this server keeps. " +
+      'Wait for the other loads to finish or expire, or ask the operator for a higher limit.',
+    retry: 'fix',
+  },
+  etl_snapshot_not_offered: {
+    status: 422,
+    title: 'ETL snapshot not offered',
+    detail: 'This API takes no snapshots. Submit the load without "snapshot", or ask the operator to turn them on.',
+    retry: 'fix',
+  },
+  etl_snapshot_too_many_missing: {
+    status: 422,
+    title: 'ETL snapshot has too many missing rows',
+    detail:
+      'The snapshot would remove more rows than maxMissing allows, so nothing was changed. Check that the export is ' +
+      'whole. If it is, send it under a new Idempotency-Key with a higher maxMissing.',
+    retry: 'fix',
+  },
+});
+
 export type ProblemCode = keyof typeof problemCatalog;
 export type JobRouteProblemCode = keyof typeof jobRouteCatalog;
+export type LoadProblemCode = keyof typeof loadCatalog;
+export type BuiltInCode = ProblemCode | JobRouteProblemCode | LoadProblemCode;
 
 /** The one `failureCode` that is not a problem code: the job's process died on every try. */
 export const ATTEMPTS_EXHAUSTED = 'etl_worker_attempts_exhausted';
 
 const builtIn: ReadonlyMap<string, ProblemDefinition> = new Map(
-  Object.entries({ ...problemCatalog, ...jobRouteCatalog }),
+  Object.entries({ ...problemCatalog, ...jobRouteCatalog, ...loadCatalog }),
 );
 
 export function findDefinition(errorCode: string): ProblemDefinition | undefined {

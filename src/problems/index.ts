@@ -2,6 +2,8 @@ export {
   type ExtensionType,
   type JobRouteProblemCode,
   jobRouteCatalog,
+  type LoadProblemCode,
+  loadCatalog,
   type ProblemCode,
   type ProblemDefinition,
   problemCatalog,

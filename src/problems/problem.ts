@@ -1,5 +1,5 @@
 import { brand } from '../internal/brand.js';
-import { findDefinition, type JobRouteProblemCode, type ProblemCode, type ProblemDefinition } from './catalog.js';
+import { type BuiltInCode, findDefinition, type ProblemCode, type ProblemDefinition } from './catalog.js';
 import { detailFor } from './details.js';
 
 /** Says where the input is bad and which rule it broke. It never holds a value from the input. */
@@ -45,10 +45,7 @@ export class EtlProblem<Code extends string = string> extends Error {
   readonly extensions: Readonly<Record<string, unknown>>;
 
   /** Takes a built-in code. For one of your own, call `problem` on the catalog from `defineCatalog`. */
-  constructor(
-    problem: (Code & (ProblemCode | JobRouteProblemCode)) | ProblemDefinition<Code>,
-    options: ProblemOptions = {},
-  ) {
+  constructor(problem: (Code & BuiltInCode) | ProblemDefinition<Code>, options: ProblemOptions = {}) {
     const definition = typeof problem === 'string' ? findDefinition(problem) : problem;
     if (!definition) throw new TypeError(`EtlProblem: unknown code "${problem}"; declare your own with defineCatalog`);
     if (!isErrorStatus(definition.status)) throw new TypeError('EtlProblem: "status" must be from 400 to 599');

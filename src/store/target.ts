@@ -24,6 +24,15 @@ export interface TargetContext<Tx, Context = AnyContext> extends Caller<Context>
   readonly isDryRun: boolean;
 }
 
+/** What a target's `snapshot` gets beside the batches. */
+export interface SnapshotContext<Tx, Context = AnyContext> extends Omit<TargetContext<Tx, Context>, 'json'> {
+  /**
+   * The most rows that the snapshot may remove. If it is `undefined`, allow a fifth of the principal's rows, rounded up.
+   * Past it, throw `new EtlProblem('etl_snapshot_too_many_missing', { extensions: { missing } })`.
+   */
+  readonly maxMissing: number | undefined;
+}
+
 /**
  * The function that writes one batch, through `context.tx`. It may be called again for the same batch after a rollback.
  * The client sees what it returns only if you wrap that value in `receipt()`.
@@ -35,9 +44,14 @@ export interface Target<Row = JsonObject, Tx = unknown, Context = AnyContext> {
    * its job fail later.
    */
   readonly check?: (records: Row[], context: TargetContext<Tx, Context>) => unknown;
+  /**
+   * Give the target this member to take snapshots. It writes all the batches, and removes the principal's rows that no
+   * record names. Each loop over `batches` reads them from the start. A refusal's pointers count through all the batches.
+   */
+  readonly snapshot?: (batches: AsyncIterable<Row[]>, context: SnapshotContext<Tx, Context>) => unknown;
 }
 
-/** A function that wraps each call of the target or its `check`, inside the transaction. It must call `run` exactly once. */
+/** A function that wraps each call of the target, its `check` or its `snapshot`, inside the transaction. It must call `run` exactly once. */
 export type Around<Tx = unknown, Context = AnyContext> = (
   context: TargetContext<Tx, Context>,
   run: () => Promise<unknown>,

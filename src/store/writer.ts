@@ -3,13 +3,15 @@
 import type { Records } from '../records/forms.js';
 import type { OnInvalid } from '../records/types.js';
 import type { Shortcut, ShortcutStore } from './shortcut.js';
-import type { TargetContext } from './target.js';
+import type { SnapshotContext, TargetContext } from './target.js';
 
 /** Records that have passed every rule, and whose they are. */
 export interface WriterInput {
   readonly records: Records;
   readonly principal: string | undefined;
   readonly onInvalid: OnInvalid;
+  /** Set for a part of a load that has other parts, which may hold the row that a deferred constraint waits for. */
+  readonly hasOtherParts?: boolean | undefined;
   /** Why the database refused the `shortcut` for these records, if it has. */
   readonly shortcutError?: unknown;
 }
@@ -17,10 +19,38 @@ export interface WriterInput {
 /** Gives what the target returned. The pointers of a refusal lead into `input.records`. */
 export type WriterCall = (input: WriterInput, context: TargetContext<unknown>) => Promise<unknown>;
 
+/** One part of a load. */
+export interface LoadBatch {
+  /** Their `count` is known at once, and their text is read only on demand. */
+  readonly records: Records;
+  /** How many records of the load come before these. */
+  readonly offset: number;
+}
+
+/** All the records that a principal has. They have passed every rule, and the writer's `check`. */
+export interface SnapshotInput {
+  /**
+   * Each loop reads the parts again, one at a time, and gives the job its full time limit anew. It reads them through the
+   * guard of `tx`, so a step of the loop that is awaited inside `withStatements` would wait for ever.
+   */
+  readonly batches: AsyncIterable<LoadBatch>;
+  readonly recordCount: number;
+  /** Gives the job its full time limit anew. Call it between long steps that read no batch. */
+  noteProgress(): void;
+}
+
+/** Gives what the target returned. The pointers of a refusal count in the whole load, so they include the `offset`. */
+export type SnapshotCall = (
+  input: SnapshotInput,
+  context: SnapshotContext<unknown> & TargetContext<unknown>,
+) => Promise<unknown>;
+
 export interface Writer {
   readonly write: WriterCall;
   /** This runs when a job is submitted, to refuse bad records early. It writes nothing. */
   readonly check: WriterCall | undefined;
+  /** Set where the target takes snapshots. */
+  readonly snapshot?: SnapshotCall | undefined;
   /** Whether the host's own code gets the records, as objects. */
   readonly takesObjects: boolean;
   /** Whether what a row holds in the end may depend on the order of the batches. */
@@ -40,5 +70,7 @@ export interface BuiltInTarget {
    * A wrapper or a proxy of the target may have this member too, and must not be bypassed. So the writer is used only if
    * `standsFor` names the very functions that the host has given.
    */
-  readonly writer: Writer & { readonly standsFor: { readonly target: unknown; readonly check: unknown } };
+  readonly writer: Writer & {
+    readonly standsFor: { readonly target: unknown; readonly check: unknown; readonly snapshot?: unknown };
+  };
 }

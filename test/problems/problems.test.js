@@ -3,6 +3,7 @@ import {
   defineCatalog,
   EtlProblem,
   jobRouteCatalog,
+  loadCatalog,
   parseProblem,
   problemCatalog,
   renderProblem,
@@ -38,7 +39,7 @@ describe('the catalog', () => {
     const sections = [
       ...readFileSync('docs/problems.md', 'utf8').matchAll(/^### `(\w+)`\n\n(\d+)[^#]+\*\*Remedy:\*\*/gm),
     ];
-    const defined = Object.values({ ...problemCatalog, ...jobRouteCatalog }).map(
+    const defined = Object.values({ ...problemCatalog, ...jobRouteCatalog, ...loadCatalog }).map(
       ({ errorCode, status }) => `${errorCode} ${status}`,
     );
     expect(

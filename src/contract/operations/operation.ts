@@ -1,5 +1,5 @@
 import type { EtlApiOptions } from '../../ingest/settings.js';
-import type { JobRouteProblemCode, ProblemCode } from '../../problems/catalog.js';
+import type { BuiltInCode } from '../../problems/catalog.js';
 import type { DescribedApi } from '../described-api.js';
 import { type Header, text, withCommonHeaders } from '../headers.js';
 import type { NamedSchemas, Schema } from '../schemas/named.js';
@@ -17,7 +17,7 @@ export interface Operation {
   /** The responses that are not problems of ours, by status. */
   readonly responses: Readonly<Record<number, object>>;
   /** The codes that the route can answer with, apart from `commonCodes` in paths.ts. */
-  readonly codes: readonly (ProblemCode | JobRouteProblemCode)[];
+  readonly codes: readonly BuiltInCode[];
 }
 
 export type DescribeOperation = (api: DescribedApi, named: NamedSchemas) => Operation;

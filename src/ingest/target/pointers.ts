@@ -33,6 +33,14 @@ export function pointIntoGiven(problem: EtlProblem, given: readonly object[], he
   });
 }
 
+/** Makes pointers into a part count in its load, in which `offset` records come before that part. */
+export function pointIntoLoad(problem: EtlProblem, offset: number): EtlProblem {
+  return withPointers(problem, (pointer) => {
+    const [at, rest] = splitPointer(pointer) ?? [];
+    return at === undefined ? pointer : `/${offset + at}${rest}`;
+  });
+}
+
 /**
  * Makes the pointers count in the request's batch. `indexes` has the place there of each record that the target got.
  */

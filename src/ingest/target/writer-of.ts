@@ -1,10 +1,13 @@
 // Turns the options `target` and `around` into the `Writer` that the rest of the core uses.
 import { UsageError } from '../../internal/usage-error.js';
 import type { JsonObject } from '../../json/exact-number.js';
-import type { Around, Target } from '../../store/target.js';
-import type { BuiltInTarget, Writer, WriterCall } from '../../store/writer.js';
-import { isRefusal, pointIntoGiven } from './pointers.js';
+import { RefusedRecords } from '../../store/refused-records.js';
+import type { Around, Target, TargetContext } from '../../store/target.js';
+import type { BuiltInTarget, SnapshotCall, Writer, WriterCall } from '../../store/writer.js';
+import { isRefusal, pointIntoGiven, pointIntoLoad } from './pointers.js';
 import { requireTxUse } from './require-tx-use.js';
+
+type Call<Input, Context> = (input: Input, context: Context) => Promise<unknown>;
 
 export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around | undefined): Writer {
   // A wrapper or a copy of a built-in target may carry its `writer` too, but must be called like any other function.
@@ -12,11 +15,20 @@ export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around
   const write = builtIn?.write ?? callWithObjects(target, true);
   const keepsCheck = builtIn && builtIn.standsFor.check === target.check;
   const check = keepsCheck ? builtIn.check : target.check && callWithObjects(target.check, false);
-  if (builtIn && !around) return { ...builtIn, check };
+  const keepsSnapshot = builtIn && builtIn.standsFor.snapshot === target.snapshot;
+  const snapshot = keepsSnapshot ? builtIn.snapshot : target.snapshot && snapshotWithObjects(target.snapshot);
+  if (builtIn && !around) return { ...builtIn, check, snapshot };
 
   // An `around` may do anything, so its writer has no shortcut and no groups, and promises nothing about order.
-  const wrap = (call: WriterCall): WriterCall => (around ? withAround(around, call) : call);
-  return { write: wrap(write), check: check && wrap(check), takesObjects: !builtIn, mayOverwriteNewer: true };
+  const wrap = <Input, Context extends TargetContext<unknown>>(call: Call<Input, Context>): Call<Input, Context> =>
+    around ? withAround(around, call) : call;
+  return {
+    write: wrap(write),
+    check: check && wrap(check),
+    snapshot: snapshot && wrap(snapshot),
+    takesObjects: !builtIn,
+    mayOverwriteNewer: true,
+  };
 }
 
 function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
@@ -33,11 +45,34 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
   };
 }
 
+function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotCall {
+  return async ({ batches, recordCount }, context) => {
+    let last = { given: [] as JsonObject[], offset: 0 };
+    async function* readObjects(): AsyncGenerator<JsonObject[]> {
+      for await (const { records, offset } of batches) {
+        last = { given: records.takeObjects() as JsonObject[], offset };
+        yield [...last.given];
+      }
+    }
+    try {
+      const call = (): unknown => callee({ [Symbol.asyncIterator]: readObjects }, context);
+      return await (recordCount > 0 ? requireTxUse(context.tx, call) : call());
+    } catch (error) {
+      // A `tableTarget` that the host has called points into what it was given, which comes from the latest batch.
+      if (!(error instanceof RefusedRecords)) throw error;
+      throw pointIntoLoad(pointIntoGiven(error, last.given, last.given), last.offset);
+    }
+  };
+}
+
 /**
  * The outcome is the target's, whatever the hook returns or catches. So a hook cannot lose a receipt, or commit a key
  * without its rows.
  */
-function withAround(around: Around, call: WriterCall): WriterCall {
+function withAround<Input, Context extends TargetContext<unknown>>(
+  around: Around,
+  call: Call<Input, Context>,
+): Call<Input, Context> {
   return async (input, context) => {
     let written: Promise<unknown> | undefined;
     let isOver = false;
