@@ -7,11 +7,13 @@ import { defaultLimits, highestLimits } from '../json/parse.js';
 import { FileLoad } from '../loader/file-load.js';
 import { InputFile } from '../loader/input-file.js';
 import { nodeExchange } from '../loader/node-exchange.js';
+import type { FormatOptions } from '../loader/record-file.js';
 import { RejectsFile } from '../loader/rejects.js';
 import { HEADERS_VARIABLE, headerOption, readHeaders, urlOption } from './connection.js';
+import { addFormatOptions } from './file-format.js';
 import { ExitCode, printable, type Terminal } from './terminal.js';
 
-interface Flags {
+interface Flags extends FormatOptions {
   readonly url: string;
   readonly header?: string[];
   readonly label?: string;
@@ -23,10 +25,10 @@ interface Flags {
 const BAR_WIDTH = 24;
 
 export function addLoadCommand(program: Command, terminal: Terminal): void {
-  program
+  const load = program
     .command('load')
     .description('store each record of a file once; run it again to resume')
-    .argument('<file>', 'a JSON array, JSON Lines or the output of jq, in UTF-8 or gzipped; - for standard input')
+    .argument('<file>', 'CSV, TSV, JSON Lines or JSON, which may be gzipped; - for standard input')
     .addOption(urlOption())
     .addOption(headerOption('--header', `a request header, beside those in ${HEADERS_VARIABLE}`))
     .option('--label <name>', 'required: the same name resumes a load, and a new one stores every record', aLabel)
@@ -44,6 +46,7 @@ export function addLoadCommand(program: Command, terminal: Terminal): void {
       defaultLimits.maxPayloadBytes,
     )
     .action((file: string, flags: Flags, command: Command) => runLoad(file, flags, command, terminal));
+  addFormatOptions(load);
 }
 
 function aLabel(text: string): string {
@@ -75,6 +78,7 @@ async function runLoad(file: string, flags: Flags, command: Command, terminal: T
   }
 
   const load = new FileLoad(input, {
+    format: flags,
     label,
     batchSize,
     batchBytes,
@@ -97,6 +101,8 @@ async function runLoad(file: string, flags: Flags, command: Command, terminal: T
     await rejects?.close();
     await input.close();
   }
+  const member = terminal.exitCode === ExitCode.Ok ? undefined : load.suggestedRecords();
+  if (member) terminal.warn(`The file was read as one record. If it holds the records, give --records ${member}.`);
   terminal.showStatus('');
   terminal.print([summarise(load)]);
 }

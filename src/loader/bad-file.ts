@@ -2,3 +2,5 @@
 export class BadFile extends Error {
   override readonly name: string = 'BadFile';
 }
+
+export const NOT_UTF8 = "is not UTF-8. Name the file's encoding, such as --encoding windows-1252";

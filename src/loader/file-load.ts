@@ -6,10 +6,13 @@ import { noProgress } from '../client/load/progress.js';
 import type { Transport } from '../client/transport.js';
 import { causeOf, entryOf, FileCheck, placeOf } from './check.js';
 import type { InputFile } from './input-file.js';
+import { suggestRecords } from './json/unwrapper.js';
+import { type FormatOptions, RecordFile } from './record-file.js';
 import type { RejectsFile } from './rejects.js';
-import { type RawRecord, Splitter } from './splitter.js';
+import type { RawRecord } from './splitter.js';
 
 export interface FileLoadOptions {
+  readonly format: FormatOptions;
   readonly label: string;
   readonly batchSize: number;
   readonly batchBytes: number;
@@ -24,17 +27,19 @@ export class FileLoad {
   /** The number of records in the file, once all of it has been checked. */
   total: number | undefined;
   progress = noProgress;
+  private onlyRecord: RawRecord | undefined;
 
   constructor(
-    private readonly file: InputFile,
+    private readonly input: InputFile,
     private readonly options: FileLoadOptions,
   ) {}
 
   async run(transport: Transport): Promise<void> {
     const { label, batchSize, batchBytes, rejects, onRejected, onProgress } = this.options;
-    const total = await this.check();
+    const file = await RecordFile.open(this.input, this.options.format);
+    const total = await this.check(file);
     this.total = total;
-    const pending = new PendingRecords(this.entrySource(), batchBytes);
+    const pending = new PendingRecords(this.entrySource(file), batchBytes);
     try {
       await load(transport, pending, {
         label,
@@ -61,32 +66,36 @@ export class FileLoad {
     }
   }
 
+  /** If the whole file is one object with an array of objects in it, this is what `--records` might name. */
+  suggestedRecords(): string | undefined {
+    return this.onlyRecord && !this.options.format.records ? suggestRecords(this.onlyRecord.bytes) : undefined;
+  }
+
   /** Returns the number of records. */
-  private async check(): Promise<number> {
-    const { file, options } = this;
-    const check = new FileCheck(options.batchBytes - '[]'.length, options.rejects !== undefined);
-    for await (const chunk of file.chunks()) {
-      check.add(chunk);
-      options.onProgress('checking', file.offset, file.size);
+  private async check(file: RecordFile): Promise<number> {
+    const { batchBytes, rejects, onProgress } = this.options;
+    const splitter = file.newSplitter();
+    const check = new FileCheck(splitter, batchBytes - '[]'.length, rejects !== undefined);
+    try {
+      for await (const chunk of file.chunks()) {
+        check.add(chunk);
+        onProgress('checking', file.input.offset, file.input.size);
+      }
+      check.add();
+    } finally {
+      this.onlyRecord = check.onlyRecord;
     }
-    check.add();
+    if (rejects) rejects.heading = file.headingOf(splitter);
     return check.count;
   }
 
-  private entrySource(): EntrySource<RawRecord> {
-    const chunks = this.file.chunks();
-    const splitter = new Splitter();
-    let hasEnded = false;
+  private entrySource(file: RecordFile): EntrySource<RawRecord> {
+    const pass = file.records();
     return {
       // Without a rejects file every record has passed the check, and `InputFile` gives the same bytes again.
       isChecked: !this.options.rejects,
-      async next(maxRecordBytes) {
-        if (hasEnded) return undefined;
-        const { done = false, value: chunk } = await chunks.next();
-        hasEnded = done;
-        return splitter.split(chunk).map((record) => entryOf(record, maxRecordBytes));
-      },
-      close: () => chunks.return(undefined),
+      next: async (maxRecordBytes) => (await pass.next()).value?.map((record) => entryOf(record, maxRecordBytes)),
+      close: () => pass.return(undefined),
     };
   }
 }

@@ -8,9 +8,6 @@ import { openTemporaryFile } from './temporary-file.js';
 const CHUNK_BYTES = 256 * 1024;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
-const looksLikeUtf16 = ([first, second]: Uint8Array): boolean =>
-  first === 0xff || first === 0xfe || (first === 0) !== (second === 0);
-
 /**
  * The file to load, which is read more than once. The first pass keeps a hash of each chunk, and a later pass throws
  * at a chunk that has changed, so that nothing unchecked is sent.
@@ -45,18 +42,7 @@ export class InputFile {
   }
 
   /** Starts a pass over the content of the file, which is unpacked if it is gzip. */
-  async *chunks(): AsyncGenerator<Buffer, undefined> {
-    let isFirst = true;
-    for await (const chunk of this.unpackedChunks()) {
-      if (isFirst && looksLikeUtf16(chunk)) {
-        throw new BadFile('The file is not UTF-8; it looks like UTF-16. Save it as UTF-8.');
-      }
-      isFirst = false;
-      yield chunk;
-    }
-  }
-
-  private async *unpackedChunks(): AsyncGenerator<Buffer> {
+  async *chunks(): AsyncGenerator<Buffer> {
     const { buffer: start } = await this.file.read(Buffer.alloc(GZIP_MAGIC.length), 0, GZIP_MAGIC.length, 0);
     if (!start.equals(GZIP_MAGIC)) return yield* this.savedChunks();
 
@@ -72,8 +58,8 @@ export class InputFile {
   }
 
   private async *savedChunks(): AsyncGenerator<Buffer> {
-    this.offset = 0;
-    let reading = this.readChunk();
+    let offset = 0;
+    let reading = this.readChunk(offset);
     for (let number = 0; ; number++) {
       const chunk = await reading;
       const digest = hash('sha256', chunk, 'base64');
@@ -82,16 +68,17 @@ export class InputFile {
         throw new BadFile('The file changed after it was checked. Run again when nothing is writing to it.');
       }
       if (chunk.length === 0) return;
-      this.offset += chunk.length;
+      offset += chunk.length;
+      this.offset = offset;
       // The next chunk is read while this one is in use. If that fails, the next round throws the error.
-      reading = this.readChunk();
+      reading = this.readChunk(offset);
       reading.catch(() => {});
       yield chunk;
     }
   }
 
-  private async readChunk(): Promise<Buffer> {
-    const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, this.offset);
+  private async readChunk(offset: number): Promise<Buffer> {
+    const { buffer, bytesRead } = await this.file.read(Buffer.allocUnsafe(CHUNK_BYTES), 0, CHUNK_BYTES, offset);
     return buffer.subarray(0, bytesRead);
   }
 

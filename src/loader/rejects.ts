@@ -9,7 +9,10 @@ import { openTemporaryFile } from './temporary-file.js';
  * same bytes to the same places.
  */
 export class RejectsFile {
-  private lines: string[] = [];
+  /** This is written before the first record, so a file without rejects stays empty. */
+  heading: Buffer = Buffer.alloc(0);
+  private hasRecords = false;
+  private parts: Buffer[] = [];
 
   private constructor(
     private readonly file: FileHandle,
@@ -29,15 +32,15 @@ export class RejectsFile {
     return new RejectsFile(await openTemporaryFile(), path);
   }
 
-  add({ bytes }: RawRecord): void {
-    // Latin-1 keeps every byte as it is, also of a record that is not UTF-8.
-    const lines = bytes.toString('latin1').split('\n');
-    this.lines.push(`${lines.length === 1 ? lines[0] : lines.map((line) => line.trim()).join(' ')}\n`);
+  add({ bytes, row }: RawRecord): void {
+    if (!this.hasRecords) this.parts.push(this.heading);
+    this.hasRecords = true;
+    this.parts.push(row ?? onOneLine(bytes));
   }
 
   flush(): void {
-    writeFileSync(this.file.fd, this.lines.join(''), 'latin1');
-    this.lines = [];
+    writeFileSync(this.file.fd, Buffer.concat(this.parts));
+    this.parts = [];
   }
 
   async finish(): Promise<void> {
@@ -48,4 +51,10 @@ export class RejectsFile {
   close(): Promise<void> {
     return this.file.close();
   }
+}
+
+function onOneLine(json: Buffer): Buffer {
+  // Latin-1 keeps every byte as it is, also of a record that is not UTF-8.
+  const lines = json.toString('latin1').split('\n');
+  return Buffer.from(`${lines.length === 1 ? lines[0] : lines.map((line) => line.trim()).join(' ')}\n`, 'latin1');
 }

@@ -1,203 +1,61 @@
-// Cuts a file into records, chunk by chunk. The file is a JSON array, or objects that each start on a line of their own.
-//
-// The splitter follows only strings, brackets and line breaks, so that it can get past a record with bad syntax. A broken
-// record of one line ends with that line. If a record of several lines is broken, nobody can tell where the next one
-// begins, so the file is refused. A record that a chunk leaves unfinished is read from its start with the next chunk.
-import { Byte } from '../json/byte.js';
+// What the splitters of JSON and CSV have in common. A splitter cuts a file into records, chunk by chunk.
 import { highestLimits } from '../json/parse.js';
-import { BadFile } from './bad-file.js';
-import { Cursor, isSpace, NEEDS_MORE } from './cursor.js';
 
-/** One record as it stands in the file. It may not be valid JSON. */
+/** One record of a file. */
 export interface RawRecord {
   /** The line on which it starts, from 1. */
   readonly line: number;
+  /** Its JSON text, which may not be valid. In a JSON file, that is the record as it stands there. */
   readonly bytes: Buffer;
   /** Whether it is an object without spare white space or needless escapes, so that `textOf` would change nothing. */
   readonly isCompact: boolean;
-  /** Why its line is not one record. */
+  /** Why its line or row is not one record. */
   readonly fault: string | undefined;
+  /** In a CSV file, the row as it stands there, with its line end. */
+  readonly row?: Buffer;
 }
 
-/** What may come next outside a record, in the words of an error message. */
-const expectations = {
-  file: 'a JSON array or JSON Lines. Convert CSV or any other format first, and remove any title',
-  line: 'a record',
-  indentedRecord: 'a record, which is a JSON object. The one before may have a bracket too many',
-  firstElement: 'a record or "]"',
-  element: 'a record after the comma',
-  comma: '"," or "]" after a record',
-  nothing: 'nothing after the "]" that ends the array',
-};
-
-const NULL = Buffer.from('null');
-
-const WRAPPED = 'If an object wraps the records, extract their array first';
-const NO_COMMAS = 'JSON Lines has one record on each line, and no commas between them';
-
-export class Splitter {
-  private expected: keyof typeof expectations = 'file';
-  private hasClosedRecord = false;
-  private line = 1;
-  /** The last line that left brackets open. It is forgotten once the lines after it cannot be inside them. */
-  private unclosed: { readonly line: number; wholeLinesAfter: number } | undefined;
-  /** The bytes from the start of a record whose end has not been read. */
-  private leftover: Buffer[] = [];
-  private leftoverBytes = 0;
-  /** A long record is walked again only when twice as much of it is there, which keeps the cost linear. */
-  private walkAgainAt = 0;
-
+export interface Splitter {
+  /** What a file of rejects must have before its first record, to be read as this file is. */
+  readonly heading?: Buffer | undefined;
   /** Returns the records that end in this chunk. Without a chunk, the file has ended. */
-  split(chunk?: Buffer): RawRecord[] {
-    if (chunk) this.leftover.push(chunk);
-    this.leftoverBytes += chunk?.length ?? 0;
-    if (chunk && this.leftoverBytes < this.walkAgainAt) return [];
-
-    const cursor = new Cursor(Buffer.concat(this.leftover), this.line, !chunk);
-    const records: RawRecord[] = [];
-    let consumed = 0;
-    try {
-      while (cursor.skipSpace() !== undefined) {
-        [consumed, this.line] = [cursor.at, cursor.line];
-        const record = this.next(cursor);
-        if (record) records.push(record);
-        [consumed, this.line] = [cursor.at, cursor.line];
-      }
-      if (/element|comma/i.test(this.expected)) throw this.badFile('the file ends before the "]" of its array');
-    } catch (error) {
-      if (error !== NEEDS_MORE) throw error;
-    }
-    this.keep(cursor.bytes.subarray(consumed));
-    return records;
-  }
-
+  split(chunk?: Buffer): RawRecord[];
   /**
-   * A quicker way than `split` through JSON Lines, for a check that needs only their number. `countLines` gets the whole
-   * lines that end in this chunk, in two parts, and returns their number if each is one record. If this method returns 0,
-   * it has changed nothing, and the chunk must go to `split`.
+   * A quicker way than `split`, for a check that needs only the number of records. It returns that number if it is sure
+   * that all are valid. If it returns 0, it has changed nothing, and the chunk must go to `split`.
    */
-  skipLines(chunk: Buffer, countLines: (start: Buffer, rest: Buffer) => number): number {
-    const end = chunk.lastIndexOf(Byte.Newline);
-    const isDue = this.leftoverBytes + chunk.length >= this.walkAgainAt;
-    if (this.expected !== 'line' || this.unclosed || end < 0 || !isDue) return 0;
-
-    const cursor = new Cursor(Buffer.concat(this.leftover), this.line, true);
-    cursor.skipSpace();
-    const count = countLines(cursor.bytes.subarray(cursor.at), chunk.subarray(0, end));
-    if (count === 0) return 0;
-    this.line = cursor.line + count;
-    this.hasClosedRecord = true;
-    this.keep(chunk.subarray(end + 1));
-    return count;
-  }
-
-  private keep(rest: Buffer): void {
-    this.leftover = [rest];
-    this.leftoverBytes = rest.length;
-    this.walkAgainAt = Math.min(2 * rest.length, highestLimits.maxPayloadBytes);
-    if (rest.length > highestLimits.maxPayloadBytes) {
-      throw this.badFile(`the record is not closed within 64 MiB. ${WRAPPED}`);
-    }
-  }
-
-  private next(cursor: Cursor): RawRecord | undefined {
-    const { expected } = this;
-    const byte = cursor.peek();
-    const isOutsideArray = expected === 'file' || expected === 'line' || expected === 'indentedRecord';
-    // A byte order mark is skipped before any record, because files that were joined have one at the start of each part.
-    if (isOutsideArray && byte === 0xef && cursor.peek(1) === 0xbb && cursor.peek(2) === 0xbf) cursor.at += 2;
-    else if (expected === 'line' || (isOutsideArray && startsRecord(cursor))) return this.readLines(cursor);
-    else if (byte === Byte.OpenArray && expected === 'file') this.expected = 'firstElement';
-    else if (byte === Byte.Comma && expected === 'comma') this.expected = 'element';
-    else if (byte === Byte.CloseArray && /firstElement|comma/.test(expected)) this.expected = 'nothing';
-    else if (/element/i.test(expected) && !endsValue(byte)) return this.readElement(cursor);
-    else throw this.badFile(`expected ${expectations[expected]}`);
-    cursor.at++;
-    return undefined;
-  }
-
-  private readElement(cursor: Cursor): RawRecord {
-    const start = cursor.at;
-    cursor.isCompact = cursor.peek() === Byte.OpenObject;
-    cursor.walk();
-    this.walkFurtherLines(cursor);
-    this.expected = 'comma';
-    return this.recordAt(cursor, start, cursor.at);
-  }
-
-  private readLines(cursor: Cursor): RawRecord {
-    const start = cursor.at;
-    const isObject = cursor.peek() === Byte.OpenObject;
-    cursor.isCompact = isObject;
-    if (isObject) cursor.walk();
-
-    if (cursor.depth > 0) {
-      // The line leaves brackets open. The start of the next line shows whether the record goes on there, or was cut.
-      const lineEnd = cursor.at;
-      const next = cursor.skipSpace();
-      const isIndented = next !== undefined && cursor.bytes[cursor.at - 1] !== Byte.Newline;
-      if (cursor.inString || !(isIndented || next === Byte.Quote || next === Byte.Comma || next === Byte.CloseObject)) {
-        const hint = this.expected === 'file' ? `. ${WRAPPED}` : '';
-        cursor.depth = 0;
-        if (!cursor.inString) this.unclosed = { line: this.line, wholeLinesAfter: 0 };
-        this.expected = 'line';
-        return this.recordAt(cursor, start, lineEnd, `the record is not closed on its line${hint}`);
-      }
-      this.walkFurtherLines(cursor);
-    }
-
-    if (cursor.peek() === Byte.Return && cursor.peek(1) === Byte.OpenObject) {
-      throw this.badFile('the lines end in CR alone. Save the file with LF or CRLF');
-    }
-    const isOneLine = cursor.line === this.line;
-    const extra = cursor.skipLine();
-    const hasExtra = extra !== undefined;
-    // A comma after the very first record shows that the file is in another format, and not that one line is broken.
-    if (isObject && hasExtra && (!isOneLine || (extra === Byte.Comma && !this.hasClosedRecord)))
-      throw this.badFile(NO_COMMAS);
-    this.checkNotInside(isObject, extra);
-    const fault = isObject ? NO_COMMAS : 'the line is not a JSON object';
-    this.hasClosedRecord ||= isObject;
-    this.expected = isOneLine ? 'line' : 'indentedRecord';
-    return this.recordAt(cursor, start, cursor.at, hasExtra ? fault : undefined);
-  }
-
-  /** Refuses a record of several lines that is not indented, since an object inside it would pass for a record. */
-  private checkNotInside(isObject: boolean, extra: number | undefined): void {
-    const { unclosed } = this;
-    if (!unclosed) return;
-    if (endsValue(extra) && !(isObject && extra === Byte.Comma)) {
-      throw this.badFile(`this continues line ${unclosed.line}. Put each record on one line, or indent it`);
-    }
-    // Two whole objects without a comma between them cannot be inside the unclosed record.
-    if (isObject && extra === undefined && ++unclosed.wholeLinesAfter === 2) this.unclosed = undefined;
-  }
-
-  private walkFurtherLines(cursor: Cursor): void {
-    while (cursor.depth > 0 || cursor.inString) {
-      if (cursor.peek() === undefined) throw this.badFile('the record is not closed when the file ends');
-      if (cursor.inString) throw this.badFile(`a string is not closed at the end of line ${cursor.line}`);
-      cursor.isCompact = false;
-      cursor.skipSpace();
-      cursor.walk();
-    }
-  }
-
-  private recordAt({ bytes, isCompact }: Cursor, start: number, end: number, fault?: string): RawRecord {
-    let last = end;
-    while (isSpace(bytes[last - 1])) last--;
-    return { line: this.line, bytes: bytes.subarray(start, last), isCompact, fault };
-  }
-
-  private badFile(reason: string): BadFile {
-    return new BadFile(`line ${this.line}: ${reason}.`);
-  }
+  skipValid(chunk: Buffer, maxRecordBytes: number): number;
 }
 
-/** `jq` prints `null` for what is missing. That is a bad record, and does not mean that the file has another format. */
-const startsRecord = (cursor: Cursor): boolean =>
-  cursor.peek() === Byte.OpenObject ||
-  (NULL.every((byte, at) => cursor.peek(at) === byte) && (cursor.peek(NULL.length) ?? 0) < Byte.Space);
+/** The bytes from the start of a record whose end has not been read. They are read again with the next chunk. */
+export class Leftover {
+  private parts: Buffer[] = [];
+  private size = 0;
+  /** A long record is read again only when twice as much of it is there, which keeps the cost linear. */
+  private dueAt = 0;
 
-const endsValue = (byte: number | undefined): boolean =>
-  byte === Byte.Comma || byte === Byte.CloseArray || byte === Byte.CloseObject;
+  /** Whether no server could take the record, so that there is no use in looking for its end. */
+  get isTooLong(): boolean {
+    return this.size > highestLimits.maxPayloadBytes;
+  }
+
+  /** Whether the record should be read again now. If not, `add` the chunk. */
+  isDueWith(chunk: Buffer): boolean {
+    return this.size + chunk.length >= this.dueAt;
+  }
+
+  add(chunk: Buffer): void {
+    this.parts.push(chunk);
+    this.size += chunk.length;
+  }
+
+  joinedWith(chunk?: Buffer): Buffer {
+    return Buffer.concat(chunk ? [...this.parts, chunk] : this.parts);
+  }
+
+  replace(rest: Buffer): void {
+    this.parts = [rest];
+    this.size = rest.length;
+    this.dueAt = Math.min(2 * rest.length, highestLimits.maxPayloadBytes);
+  }
+}

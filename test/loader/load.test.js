@@ -153,7 +153,6 @@ describe('a load', () => {
 describe('a bad file is named before anything is sent', () => {
   const GOOD = '{"id":"a"}\n';
   test.each([
-    ['CSV', 'id,name\n1,a\n', /expected a JSON array or JSON Lines.*CSV/],
     ['UTF-16', Buffer.from(`\uFEFF${GOOD}`, 'utf16le'), /not UTF-8.*UTF-16/],
     ['UTF-16 without a mark', Buffer.from(GOOD, 'utf16le'), /not UTF-8.*UTF-16/],
     ['Latin-1', Buffer.from(`${GOOD}{"id":"é"}`, 'latin1'), /line 2 \(index 1\).*not UTF-8/],
@@ -170,7 +169,6 @@ describe('a bad file is named before anything is sent', () => {
     ['a trailing comma', '[{"id":"a"},]', /after the comma/],
     ['a missing comma', `[${GOOD}${GOOD}]`, /line 2: expected ","/],
     ['two arrays', '[{"id":"a"}]\n[]', /line 2.*nothing after/],
-    ['CR alone', '{"id":"a"}\r{"id":"b"}\r', /CR alone/],
     ['a NUL byte after a record', '{"id":"a"}\0\n', /line 1 .*one record on each line/],
     ['commas between lines', `{"id":"b"},\n${GOOD}`, /line 1: .*no commas/],
     ['a record that is no object', `${GOOD}7\n`, /line 2 \(index 1\).*JSON object/],

@@ -2,11 +2,11 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { entryOf, FileCheck } from '../../src/loader/check.js';
-import { Splitter } from '../../src/loader/splitter.js';
+import { JsonSplitter } from '../../src/loader/json/splitter.js';
 import { laidOutFile } from './layouts.js';
 
 function split(bytes, chunkSize) {
-  const splitter = new Splitter();
+  const splitter = new JsonSplitter();
   const records = [];
   try {
     for (let at = 0; at < bytes.length; at += chunkSize)
@@ -44,17 +44,17 @@ test('a damaged file gives the same records or the same error, wherever the read
 });
 
 test('the quick check of whole lines gives the same count or the same error as the splitter', () => {
-  const { skipLines } = Splitter.prototype;
-  const spy = vi.spyOn(Splitter.prototype, 'skipLines');
+  const { skipValid } = JsonSplitter.prototype;
+  const spy = vi.spyOn(JsonSplitter.prototype, 'skipValid');
   onTestFinished(() => spy.mockRestore());
   let skipped = 0;
   function check(bytes, size, isSkipping, isQuick) {
     spy.mockClear().mockImplementation(function (...args) {
-      const lines = isQuick ? skipLines.apply(this, args) : 0;
+      const lines = isQuick ? skipValid.apply(this, args) : 0;
       skipped += lines;
       return lines;
     });
-    const fileCheck = new FileCheck(20, isSkipping);
+    const fileCheck = new FileCheck(new JsonSplitter(), 20, isSkipping);
     try {
       for (let at = 0; at < bytes.length; at += size) fileCheck.add(bytes.subarray(at, at + size));
       fileCheck.add();

@@ -1,9 +1,9 @@
-import { Byte } from '../json/byte.js';
+import { Byte } from '../../json/byte.js';
 
 export const isSpace = (byte: number | undefined): boolean =>
   byte === Byte.Space || byte === Byte.Newline || byte === Byte.Tab || byte === Byte.Return;
 
-/** The cursor throws this when it runs off its bytes before the file has ended. `Splitter` then waits for more. */
+/** The cursor throws this when it runs off its bytes before the file has ended. The splitter then waits for more. */
 export const NEEDS_MORE = new Error('More of the file is needed');
 
 /** Walks over a part of a file. It follows strings and brackets, and leaves all other syntax to a parser. */
@@ -35,10 +35,15 @@ export class Cursor {
     return this.peek();
   }
 
+  /** Moves to the next byte that is a line break or no white space, and returns it. */
+  skipSpaceInLine(): number | undefined {
+    while (this.peek() !== Byte.Newline && isSpace(this.peek())) this.at++;
+    return this.peek();
+  }
+
   /** Moves to the end of the line, and returns the first byte on the way that is not white space. */
   skipLine(): number | undefined {
-    while (this.peek() !== Byte.Newline && isSpace(this.peek())) this.at++;
-    const first = this.peek();
+    const first = this.skipSpaceInLine();
     if (first === Byte.Newline) return undefined;
     const end = this.bytes.indexOf(Byte.Newline, this.at);
     if (end < 0 && !this.isEndOfFile) throw NEEDS_MORE;

@@ -2,14 +2,14 @@
 // strings, and has the numbers as they were written. The server recognises a stored batch by its text, so this is a
 // stored format that must never change.
 import { isUtf8 } from 'node:buffer';
-import { Byte } from '../json/byte.js';
+import { Byte } from '../../json/byte.js';
+import type { RawRecord } from '../splitter.js';
 import { isSpace } from './cursor.js';
-import type { RawRecord } from './splitter.js';
 
 const utf8 = new TextDecoder();
 
 /** Returns `undefined` for a record that has a fault of layout, or that is not UTF-8. */
-export function textOf({ bytes, fault }: RawRecord): string | undefined {
+export function textOf({ bytes, fault }: Pick<RawRecord, 'bytes' | 'fault'>): string | undefined {
   if (fault) return undefined;
   const compact = withoutSpace(bytes);
   return isUtf8(compact) ? withPlainEscapes(utf8.decode(compact)) : undefined;

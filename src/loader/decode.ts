@@ -1,0 +1,33 @@
+import { BadFile } from './bad-file.js';
+
+export const BYTE_ORDER_MARK: Buffer = Buffer.from('\uFEFF');
+
+export const hasByteOrderMark = (bytes: Buffer): boolean => BYTE_ORDER_MARK.equals(bytes.subarray(0, 3));
+
+/**
+ * Gives a file's content in UTF-8. A file that is UTF-8 passes as it is, so that a bad byte spoils only its own record.
+ * As in a browser, the byte order mark of UTF-8 counts for more than the encoding that was named.
+ */
+export async function* decode(chunks: AsyncIterable<Buffer>, encoding = 'utf-8'): AsyncGenerator<Buffer, undefined> {
+  const decoder = new TextDecoder(encoding, { fatal: true });
+  let isUtf8: boolean | undefined;
+  try {
+    for await (const chunk of chunks) {
+      if (isUtf8 === undefined && !decoder.encoding.startsWith('utf-16')) refuseUtf16(chunk);
+      isUtf8 ??= decoder.encoding === 'utf-8' || hasByteOrderMark(chunk);
+      yield isUtf8 ? chunk : Buffer.from(decoder.decode(chunk, { stream: true }));
+    }
+    // This throws if the file ends in the middle of a character.
+    decoder.decode();
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
+    throw new BadFile(`The file is not valid ${decoder.encoding}. Check --encoding.`);
+  }
+}
+
+function refuseUtf16([first, second]: Uint8Array): void {
+  const hasMark = (first === 0xff && second === 0xfe) || (first === 0xfe && second === 0xff);
+  if (!hasMark && (first === 0) === (second === 0)) return;
+  const encoding = first === 0xfe || first === 0 ? 'utf-16be' : 'utf-16le';
+  throw new BadFile(`line 1: the file is not UTF-8; it looks like UTF-16. Give --encoding ${encoding}.`);
+}
