@@ -44,7 +44,7 @@ function csvLine(record) {
 }
 
 async function runCopy(databaseUrl, file) {
-  const command = `\\copy ${TABLE} FROM '${file}' (FORMAT csv)`;
+  const command = `\\copy ${TABLE} FROM '${file}' (FORMAT csv, HEADER)`;
   await promisify(execFile)(findProgram('psql'), ['--no-psqlrc', '--command', command, databaseUrl]);
 }
 
@@ -55,6 +55,7 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
   const csvFile = join(folder, 'orders.csv');
   await pool.query(`CREATE TABLE ${TABLE} (${COLUMNS})`);
   const columns = COLUMNS.match(/\w+(?= [a-z])/g);
+  appendFileSync(csvFile, `${columns.join(',')}\n`);
   const { first: url, stop } = await startChild('loader-server.js', { databaseUrl, table: TABLE, columns });
   try {
     const batches = Array.from({ length: count / BATCH_SIZE }, (_, number) => {
@@ -68,6 +69,7 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
       'ready-made batches': () => postReadyMade(url, batches),
       load: () => runLoader(url, file),
       'load --rejects': () => runLoader(url, file, '--rejects', join(folder, 'rejects.jsonl')),
+      'load from CSV': () => runLoader(url, csvFile),
       '\\copy from CSV': () => runCopy(databaseUrl, csvFile),
     };
     await postReadyMade(url, batches.slice(0, 50));
@@ -82,7 +84,7 @@ export async function benchLoader({ pool, databaseUrl, rounds, isBrief }) {
     });
     const seconds = (name) => results[name].map((each) => each.seconds);
     printTable(
-      `Loading ${whole(count)} records, ${whole(statSync(file).size / 1e6)} MB of JSON Lines`,
+      `Loading ${whole(count)} records, ${whole(statSync(file).size / 1e6)} MB of JSON Lines or ${whole(statSync(csvFile).size / 1e6)} MB of CSV`,
       ['Contender', 'Seconds', '× ready-made', 'Highest peak, MB'],
       Object.entries(results).map(([name, runs]) => [
         name,

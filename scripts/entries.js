@@ -16,6 +16,7 @@ export const entries = {
   fastify: 'src/adapters/fastify.ts',
   fetch: 'src/adapters/fetch.ts',
   client: 'src/client/index.ts',
+  csv: 'src/loader/read-csv.ts',
   contract: 'src/contract/index.ts',
   testing: 'src/testing/index.ts',
 };

@@ -35,3 +35,29 @@ test.for([[[]], [['--rejects', '/dev/null']]])(
     expect(batches()).toEqual([String.raw`[{"id":"a/"},{"id":"é"},{"id":"c","s":"\\u00e9\"\n"}]`]);
   },
 );
+
+test('a line of JSON Lines with two objects or a record separator stays one bad record', async () => {
+  const { load, batches } = await startLoading();
+  await load('{"id":"a"}\n{"id":"b"}{"id":"c"}\n\x1e{"id":"d"}\n', '--rejects', '/dev/null');
+  expect(batches()).toEqual(['[{"id":"a"},null,null]']);
+});
+
+test('a CSV file has the same keys, and a text that must never change either', async () => {
+  const { load, requests } = await startLoading();
+  const file = [
+    'id; 2026 ;;"a ""b""";n',
+    'a;007;;"é/😀\u2028\x7f\x1f\t\r\n\\""";" { ""x"": [ 1.10, 1E400, ""\\u00e9\\/"" ] } "',
+    ';;;;',
+    '"b";;;"";""',
+    'c; x ;; "y" ; -0 ',
+  ].join('\r\n');
+  expect((await load(file, '--label', LABEL, '--batch-size', 2, '--json-columns', 'n')).code).toBe(0);
+  expect(requests.map(({ key, body }) => [key, body])).toEqual([
+    [
+      SENT[0][0],
+      '[{"id":"a","2026":"007","a \\"b\\"":"é/😀\u2028\x7f\\u001f\\t\\r\\n\\\\\\"","n":{"x":[1.10,1E400,"é/"]}},' +
+        '{"id":"b","2026":null,"a \\"b\\"":"","n":null}]',
+    ],
+    [SENT[1][0], '[{"id":"c","2026":" x ","a \\"b\\"":"y","n":-0}]'],
+  ]);
+});

@@ -84,6 +84,21 @@ testRecipe('dirty-data', 'stores the good records, and the others once they are 
   expect(await db.query('SELECT count(*)::int, sum(price) FROM products')).toEqual([{ count: 5, sum: '23.80' }]);
 });
 
+testRecipe('customers-csv', 'stores the rows of a spreadsheet, and its rejects once mended', async (recipe, db) => {
+  await recipe.startServer();
+  const exitCodes = [];
+  for (const step of recipe.steps) exitCodes.push(await recipe.follow(step));
+  expect(exitCodes).toEqual([1, 3, 0, 0, 0]);
+  expect(
+    (await db.query('SELECT sku, name, price, counted_on::text FROM stock ORDER BY sku')).map(Object.values),
+  ).toEqual([
+    ['007', 'Bolt; 5" long', '0.25', '2026-02-01'],
+    ['008', 'Nut', '0.10', '2026-02-01'],
+    ['009', 'Gear', null, null],
+    ['010', 'Cam', '3.00', null],
+  ]);
+});
+
 testRecipe('queue-consumer', 'stores each message once', async (recipe, db) => {
   expect(await recipe.follow(recipe.steps[0])).toBe(0);
   expect(await db.query('SELECT count(*)::int, sum(units)::int FROM usage')).toEqual([{ count: 4, sum: 17 }]);
