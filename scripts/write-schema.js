@@ -33,7 +33,7 @@ const INDEXES = `
 
 const TRIGGERS = `
   SELECT obj_description(oid, 'pg_trigger') AS comment, pg_get_triggerdef(oid, true) AS sql
-  FROM pg_trigger WHERE tgrelid = $1::regclass ORDER BY oid`;
+  FROM pg_trigger WHERE tgrelid = $1::regclass AND NOT tgisinternal ORDER BY oid`;
 
 const FUNCTIONS = `
   SELECT obj_description(oid, 'pg_proc') AS comment, format(E'CREATE FUNCTION %s(%s)\\nRETURNS %s %s AS $$%s$$',

@@ -57,6 +57,7 @@ export type {
   RequeueRequest,
 } from './store/job-store.js';
 export type { KeyOutcome, KeyStore, NewKey, StoredKey, Sweep, Swept, Work } from './store/key-store.js';
+export type { LoadContents, LoadLimits, LoadStore, NewPart, Part, ReadPart } from './store/load-store.js';
 export { type MemoryStore, type MemoryTx, memoryStore } from './store/memory.js';
 export { receipt } from './store/receipt.js';
 export type { Store } from './store/store.js';

@@ -1,6 +1,7 @@
 import {
   ATTEMPTS_EXHAUSTED,
   jobRouteCatalog,
+  loadCatalog,
   type ProblemDefinition,
   problemCatalog,
   type RetryClass,
@@ -29,6 +30,8 @@ export interface CatalogData {
   readonly problems: readonly ProblemDefinition[];
   /** The problems of the optional routes that list and cancel jobs. */
   readonly jobRouteProblems: readonly ProblemDefinition[];
+  /** The problems of the optional routes of loads. */
+  readonly loadProblems: readonly ProblemDefinition[];
   /** The built-in codes that a `FAILED` job can have as its `failureCode`. */
   readonly jobFailureCodes: readonly string[];
   /** The retry class of a response that has no known code, by its status. */
@@ -37,13 +40,19 @@ export interface CatalogData {
 }
 
 /** A target may throw any problem, so any of them can end a job. */
-export const jobFailureCodes: readonly string[] = [...Object.keys(problemCatalog), ATTEMPTS_EXHAUSTED];
+export const jobFailureCodes: readonly string[] = [
+  ...Object.keys(problemCatalog),
+  'etl_snapshot_not_offered',
+  'etl_snapshot_too_many_missing',
+  ATTEMPTS_EXHAUSTED,
+];
 
 export function catalogData(): CatalogData {
   const problems = Object.values(problemCatalog);
   const jobRouteProblems = Object.values(jobRouteCatalog);
-  const retryRules = describeRetries([...problems, ...jobRouteProblems]);
-  return { problems, jobRouteProblems, jobFailureCodes, retryByStatus, retryRules };
+  const loadProblems = Object.values(loadCatalog);
+  const retryRules = describeRetries([...problems, ...jobRouteProblems, ...loadProblems]);
+  return { problems, jobRouteProblems, loadProblems, jobFailureCodes, retryByStatus, retryRules };
 }
 
 /** Asks `retryAdvice` itself, so that the rules are written down once. */

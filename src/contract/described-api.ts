@@ -22,6 +22,7 @@ export function anyServer(): DescribedApi {
     target() {},
     ...highestLimits,
     dryRun: true,
+    loads: true,
     jobListing: true,
     jobCancellation: true,
     problemDescriptions: true,

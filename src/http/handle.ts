@@ -15,6 +15,8 @@ import { CORRELATION_ID } from '../ingest/events.js';
 import { report, toProblem } from '../ingest/report.js';
 import type { Endpoint } from '../ingest/request.js';
 import { splitIds } from '../ingest/stored/stored-ids.js';
+import { addPart, submitLoad } from '../jobs/loads/intake.js';
+import { MAX_PLAN_BYTES } from '../jobs/loads/plan.js';
 import { renderProblem } from '../problems/render.js';
 import type { BodyBudget } from './body/budget.js';
 import { BodyReader } from './body/reader.js';
@@ -32,6 +34,8 @@ const routes: Record<RouteName, (exchange: Exchange, budget: BodyBudget) => EtlR
   process: (exchange, budget) => postBatch(exchange, budget, 'process'),
   dryRun: (exchange, budget) => postBatch(exchange, budget, 'process'),
   submitJob: (exchange, budget) => postBatch(exchange, budget, 'jobs'),
+  addPart: (exchange, budget) => postBatch(exchange, budget, 'loads'),
+  submitLoad: (exchange, budget) => postBatch(exchange, budget, 'loads'),
   getJob,
   listJobs,
   cancelJob,
@@ -70,7 +74,7 @@ function correlationIdOf(request: EtlRequest): string {
   return request.header('traceparent')?.match(TRACEPARENT)?.[1] ?? randomUUID();
 }
 
-/** `POST /process`, `POST /process/dry-run` and `POST /jobs` */
+/** Answers each of the routes that take a body. */
 async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpoint): Promise<EtlResponse> {
   const { call, request } = exchange;
   const identity = await identify(exchange);
@@ -78,11 +82,14 @@ async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpo
   const givenKey = isDryRun ? undefined : request.header('idempotency-key');
   const keyHash = identifyBatch(call, endpoint, identity, givenKey, parseIdempotencyKey);
 
-  const reader = new BodyReader(request, identity.principal, call.engine.settings.maxPayloadBytes, budget);
+  const maxBytes = call.route === 'submitLoad' ? MAX_PLAN_BYTES : call.engine.settings.maxPayloadBytes;
+  const reader = new BodyReader(request, identity.principal, maxBytes, budget);
   try {
     const body = reader.describe(await reader.read(call.deadline));
     const { onInvalid } = receiptQuery(exchange);
     const batch = { endpoint, identity, keyHash, body, onInvalid, isDryRun, correlationId: call.correlationId };
+    if (call.route === 'addPart') return jsonResponse(200, { partId: await addPart(call, batch) });
+    if (call.route === 'submitLoad') return renderJob(request, await submitLoad(call, batch));
     if (endpoint === 'jobs') return renderJob(request, await submitBatch(call, batch));
     return renderProcessed(exchange, await processBatch(call, batch), keyHash !== undefined);
   } finally {
@@ -102,7 +109,7 @@ function renderProcessed(exchange: Exchange, processed: Processed, hasKey: boole
 }
 
 function renderJob(request: EtlRequest, { jobRecordId, jobStatus, replayed }: SubmittedJob): EtlResponse {
-  const statusUrl = `${pathReference(request.path).replace(/\/$/, '')}/${jobRecordId}`;
+  const statusUrl = `${pathReference(request.path).replace(/\/[^/]+\/?$/, '')}/jobs/${jobRecordId}`;
   const headers = { location: statusUrl, 'idempotency-replayed': String(replayed) };
   return jsonResponse(202, { jobRecordId, jobStatus, statusUrl }, headers);
 }

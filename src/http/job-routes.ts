@@ -30,12 +30,12 @@ export async function getJob(exchange: Exchange): Promise<EtlResponse> {
   const { extendedProblems } = call.engine.settings;
   const { wantsReceipt } = receiptQuery(exchange);
   const showsResult = wantsReceipt && job.status === 'SUCCEEDED';
-  const showsErrors = wantsReceipt && job.status === 'FAILED' && extendedProblems;
-  const headers = statusHeaders(job, showsResult || showsErrors);
+  const failure = wantsReceipt && job.status === 'FAILED' ? failureOf(job) : undefined;
+  const [errors, missing] = [extendedProblems ? failure?.errors : undefined, failure?.missing];
+  const headers = statusHeaders(job, showsResult || errors !== undefined || missing !== undefined);
   if (isKnown(request.header('if-none-match'), headers.etag)) return { status: 304, headers, body: '' };
 
-  const errors = showsErrors ? failureOf(job)?.errors : undefined;
-  const response = jsonResponse(200, { ...viewOf(job), errors }, headers);
+  const response = jsonResponse(200, { ...viewOf(job), errors, missing }, headers);
   if (!showsResult) return response;
   const result = await own.use(async (jobs, deadline) => {
     const text = await jobs.findResult(ref, deadline);

@@ -23,6 +23,8 @@ export function routesOf(settings: Settings): RouteDefinition[] {
     [settings.dryRun, 'dryRun', 'POST', '/process/dry-run'],
     [hasJobs, 'submitJob', 'POST', '/jobs'],
     [hasJobs, 'getJob', 'GET', '/jobs/{id}'],
+    [settings.loads, 'addPart', 'POST', '/loads/parts'],
+    [settings.loads, 'submitLoad', 'POST', '/loads'],
     [settings.jobListing, 'listJobs', 'GET', '/jobs'],
     [settings.jobCancellation, 'cancelJob', 'POST', '/jobs/{id}/cancellation'],
     [settings.problemDescriptions, 'describeProblem', 'GET', '/problems/{code}'],

@@ -9,7 +9,7 @@ export function digestPayload(payload: Uint8Array | string): string {
 }
 
 /** Hashes a key with its API, principal and endpoint. The JSON array keeps the parts from running together. */
-export function hashKey(api: string, principal: string, endpoint: 'process' | 'jobs', key: string): string {
+export function hashKey(api: string, principal: string, endpoint: 'process' | 'jobs' | 'loads', key: string): string {
   return hash('sha256', JSON.stringify(['key', api, principal, endpoint, key]));
 }
 

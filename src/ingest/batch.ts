@@ -59,7 +59,7 @@ export function identifyBatch(
   checkKey: (givenKey: string | undefined) => string,
 ): string | undefined {
   let keyHash: string | undefined;
-  if (givenKey !== undefined || endpoint === 'jobs') {
+  if (givenKey !== undefined || endpoint !== 'process') {
     keyHash = hashKey(settings.name, requirePrincipal(identity), endpoint, checkKey(givenKey));
   } else if (!settings.allowAnonymous) requirePrincipal(identity);
 
@@ -84,9 +84,18 @@ export async function processBatch(call: Call, request: BatchRequest): Promise<P
 }
 
 export async function submitBatch(call: Call, request: BatchRequest): Promise<SubmittedJob> {
-  const { settings } = call.engine;
   const mark = newMark();
-  const intake = await takeIn(call, request, mark);
+  return acceptJob(call, request, await takeIn(call, request, mark), mark);
+}
+
+/** Gives the job that the ledger names for a submission, and tells the workers of it. */
+export async function acceptJob(
+  call: Call,
+  request: BatchRequest,
+  intake: Pick<Committed, 'stored' | 'isOtherText'> | 'in_progress',
+  mark: string,
+): Promise<SubmittedJob> {
+  const { settings } = call.engine;
   if (intake === 'in_progress') throw new EtlProblem('etl_job_submission_in_progress');
   if (intake.isOtherText) throw new EtlProblem('etl_job_submission_key_reused');
 

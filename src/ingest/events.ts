@@ -2,7 +2,16 @@ import { channel } from 'node:diagnostics_channel';
 
 export const CORRELATION_ID = /^[A-Za-z0-9._:-]{8,128}$/;
 
-export type RouteName = 'process' | 'dryRun' | 'submitJob' | 'getJob' | 'listJobs' | 'cancelJob' | 'describeProblem';
+export type RouteName =
+  | 'process'
+  | 'dryRun'
+  | 'submitJob'
+  | 'addPart'
+  | 'submitLoad'
+  | 'getJob'
+  | 'listJobs'
+  | 'cancelJob'
+  | 'describeProblem';
 
 /** This is published on the diagnostics channel `etl-contract:request` for each request that is answered. */
 export interface RequestEvent {

@@ -4,8 +4,8 @@ import type { EtlProblem } from '../problems/problem.js';
 import type { StoredKey } from '../store/key-store.js';
 import type { BatchOrigin } from './target/delivery.js';
 
-/** `process` writes a batch now, and `jobs` stores it as a job. Each has its own keys. */
-export type Endpoint = 'process' | 'jobs';
+/** `process` writes a batch now, `jobs` stores it as a job, and `loads` as a part of one. Each has its own keys. */
+export type Endpoint = 'process' | 'jobs' | 'loads';
 
 export interface Body {
   /** The bytes as they were sent. They are within the byte limit. */

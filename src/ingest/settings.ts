@@ -14,7 +14,7 @@ import {
 } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { defaultLimits, limitRules } from '../json/parse.js';
-import { jobRouteCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
+import { jobRouteCatalog, loadCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
 import { aSchema } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
 import type { JobStore } from '../store/job-store.js';
@@ -99,6 +99,10 @@ export interface EtlApiOptions<In = JsonObject, Out = object, Row = JsonObject, 
    * must leave them out when its context has `isDryRun`.
    */
   readonly dryRun?: boolean;
+  /** Serves `POST /loads/parts` and `POST /loads`, with which a client sends many batches that commit together. */
+  readonly loads?: boolean;
+  /** The parts of one principal's unfinished loads may have this many bytes. A further part gets a 413. The default is 1 GiB. */
+  readonly maxLoadBytes?: number;
   /** Serves `GET /jobs`, which lists a principal's own jobs. */
   readonly jobListing?: boolean;
   /** Serves `POST /jobs/{id}/cancellation`, with which a principal cancels its own job. */
@@ -159,6 +163,8 @@ const rules = {
   retry: anObject,
   jobOrder: oneOf('principal', 'none'),
   dryRun: aBoolean,
+  loads: aBoolean,
+  maxLoadBytes: anInteger(1, Number.MAX_SAFE_INTEGER),
   jobListing: aBoolean,
   jobCancellation: aBoolean,
   problemDescriptions: aBoolean,
@@ -180,6 +186,8 @@ const defaults = {
   timeoutMs: DEFAULT_TIMEOUT_MS,
   jobOrder: 'principal' as Settings['jobOrder'],
   dryRun: false,
+  loads: false,
+  maxLoadBytes: 1_073_741_824,
   jobListing: false,
   jobCancellation: false,
   problemDescriptions: false,
@@ -193,10 +201,14 @@ export function resolveSettings(options: EtlApiOptions): Settings {
   const needsJobs = (['jobListing', 'jobCancellation', 'onJobDue'] as const).find((name) => settings[name]);
   if (needsJobs && !settings.store.jobs)
     throw new TypeError(`createEtlApi: option "${needsJobs}" needs a store with jobs`);
+  if (settings.loads && !settings.store.jobs?.loads)
+    throw new TypeError('createEtlApi: option "loads" needs a store whose jobs have loads');
   if (settings.dryRun && typeof settings.store.dryRun !== 'function')
     throw new TypeError('createEtlApi: option "dryRun" needs a store with the operation dryRun');
 
-  const problems = new Map<string, ProblemDefinition>(Object.entries({ ...problemCatalog, ...jobRouteCatalog }));
+  const problems = new Map<string, ProblemDefinition>(
+    Object.entries({ ...problemCatalog, ...jobRouteCatalog, ...loadCatalog }),
+  );
   for (const problem of settings.catalogs.flatMap((catalog) => catalog.problems)) {
     if (problems.has(problem.errorCode)) {
       throw new TypeError(`createEtlApi: option "catalogs" defines "${problem.errorCode}" twice`);

@@ -32,9 +32,15 @@ export async function runCrashedJobs(runner: Runner): Promise<void> {
   try {
     // The previous holder of the lease may have run them all.
     if (!(await next())) return;
-    await runner.withLock({ isAlone: true }, async () => {
+    await runner.withLock({ isAlone: true }, async (leave) => {
+      // After a load the lock is gone, so the jobs that are left wait for the next poll.
+      let isAlone = true;
+      const onLoad = (): void => {
+        isAlone = false;
+        leave();
+      };
       let jobId = await next();
-      while (jobId && (await runner.run({ jobId, isAlone: true }))) jobId = await next();
+      while (jobId && (await runner.run({ jobId, isAlone }, { onLoad })) && isAlone) jobId = await next();
     });
   } finally {
     clearInterval(renewal);

@@ -4,6 +4,7 @@
 // `openGroup`, and each must then store, reject and count exactly what it would by itself. So no record is skipped in such
 // a group: after any refusal the runner hands its jobs back, and each runs again alone.
 
+import type { Settings } from '../ingest/settings.js';
 import { parseResult, parseTypeNotes, printResult } from '../ingest/stored/result.js';
 import { type BatchOrigin, Delivery } from '../ingest/target/delivery.js';
 import type { Remainder } from '../ingest/target/remainder.js';
@@ -12,18 +13,22 @@ import { TextRecords } from '../records/forms.js';
 import type { Claim, ClaimedJob } from '../store/job-queue.js';
 import type { Work } from '../store/key-store.js';
 import type { Writer } from '../store/writer.js';
+import { loadWork } from './loads/load-work.js';
+import { isLoad } from './loads/plan.js';
 
 type Results = (string | undefined)[];
 
 /** Returns `false`, and commits nothing, if one of the jobs was cancelled or taken over. */
 export function deliver(
-  writer: Writer,
+  settings: Settings,
   claim: Claim<unknown>,
   deadline: Deadline,
   wantsNext: () => boolean,
 ): Promise<boolean> {
+  const { writer } = settings;
   const { jobs } = claim;
   const first = jobs[0] as ClaimedJob;
+  if (isLoad(first)) return claim.complete(loadWork(settings, first, originOf(first)), deadline);
   if (jobs.length === 1) {
     const delivery = new Delivery(batchOf(first), originOf(first), writer);
     return delivery.untilAccepted(() => claim.complete(delivery.work(first.attemptCount), deadline, { wantsNext }));

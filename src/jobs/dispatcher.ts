@@ -5,9 +5,13 @@ import type { Runner } from './runner.js';
 /**
  * Runs loops that claim and run jobs, at most `concurrency` of them. Each claim that finds a job starts another loop, and a
  * loop ends when it finds none. So an idle queue has no loop, and a backlog soon has all of them.
+ *
+ * A load may run for hours, so its loop makes room for another, and ends with the load. Up to `concurrency` loads do that.
  */
 export class Dispatcher {
   private readonly loops = new Set<Promise<void>>();
+  /** This many of the loops have made room for another. */
+  private loadCount = 0;
   private recovery: Promise<void> | undefined;
   /** Counts calls of `wake`, so that a loop can tell that a job may have arrived during its last, empty claim. */
   private wakeCount = 0;
@@ -47,21 +51,36 @@ export class Dispatcher {
   }
 
   private addLoop(): void {
-    if (this.loops.size >= this.concurrency || this.runner.shutdown.hasBegun) return;
-    const loop: Promise<void> = this.loop()
+    if (this.loops.size - this.loadCount >= this.concurrency || this.runner.shutdown.hasBegun) return;
+    const state = { hasMadeRoom: false };
+    const loop: Promise<void> = this.loop(state)
       .catch(this.onError)
-      .finally(() => this.loops.delete(loop));
+      .finally(() => {
+        this.loops.delete(loop);
+        if (!state.hasMadeRoom) return;
+        this.loadCount--;
+        this.wake();
+      });
     this.loops.add(loop);
   }
 
-  private async loop(): Promise<void> {
+  private async loop(state: { hasMadeRoom: boolean }): Promise<void> {
     const { runner } = this;
-    const hooks = { onClaim: () => this.addLoop(), onRoom: () => this.wake() };
+    const [onClaim, onRoom] = [() => this.addLoop(), () => this.wake()];
+    const run = (leave: () => void): Promise<unknown> => {
+      const onLoad = (): void => {
+        leave();
+        state.hasMadeRoom = this.loadCount < this.concurrency;
+        if (state.hasMadeRoom) this.loadCount++;
+        this.addLoop();
+      };
+      return runner.run({ isAlone: false }, { onClaim, onRoom, onLoad });
+    };
     // Yield before each claim, since a store that never waits for I/O would otherwise starve the event loop.
     for (await yieldToEventLoop(); !runner.shutdown.hasBegun; await yieldToEventLoop()) {
       const { wakeCount } = this;
-      const outcome = await runner.withLock({ isAlone: false }, () => runner.run({ isAlone: false }, hooks));
-      if (!outcome && wakeCount === this.wakeCount) return;
+      const outcome = await runner.withLock({ isAlone: false }, run);
+      if (state.hasMadeRoom || (!outcome && wakeCount === this.wakeCount)) return;
     }
   }
 }

@@ -33,6 +33,7 @@ export async function drainJobs(api: JobApi, options: DrainOptions = {}): Promis
       // A job that is due but could not be claimed is locked by someone else, so asking again at once would only spin.
       if (attempts === before) await shutdown.pause(LOCKED_PAUSE_MS);
     }
+    if (errors.length === 0) await runner.expireLoads();
   } finally {
     shutdown.begin();
     await dispatcher.idle();

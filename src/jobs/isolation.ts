@@ -9,6 +9,9 @@ interface Waiter {
 /**
  * A lock that all claims in the process take, whatever their worker or API. Ordinary claims share it. A job that has crashed
  * takes it alone, and while that job waits for it, no later claim gets in.
+ *
+ * A load may run for hours, so it gives the lock up when it starts. A job that dies with it then counts one crash, and no
+ * more, since the jobs that have crashed are run one after another.
  */
 class Isolation {
   private running = 0;
@@ -19,10 +22,15 @@ class Isolation {
     return this.running > 0;
   }
 
-  /** Waits for the lock, and returns the function that releases it. It rejects if the deadline ends first. */
+  /** Waits for the lock, and returns the function that releases it, which may be called twice. It rejects if the deadline ends first. */
   enter(isAlone: boolean, deadline: Deadline): Promise<() => void> {
     return new Promise((resolve, reject) => {
-      const waiter = { isAlone, admit: () => resolve(() => this.leave()) };
+      let hasLeft = false;
+      const leave = (): void => {
+        if (!hasLeft) this.leave();
+        hasLeft = true;
+      };
+      const waiter = { isAlone, admit: () => resolve(leave) };
       this.waiting.add(waiter);
       deadline.onAbort((reason) => {
         this.waiting.delete(waiter);

@@ -7,7 +7,7 @@ export interface JobApi {
 }
 
 export interface JobOptions {
-  /** One attempt at a job may take this long. A frozen worker loses its job after that. The default is 5 minutes. */
+  /** One attempt at a job may take this long. A frozen worker loses its job after that. A load has this long for each part. The default is 5 minutes. */
   readonly jobTimeoutMs?: number;
   /** A job is tried again for this long after its first transient failure. The default is 1 hour. */
   readonly retryBudgetMs?: number;
@@ -19,7 +19,7 @@ export interface JobOptions {
 }
 
 export interface DrainOptions extends JobOptions {
-  /** At most this many transactions run jobs at once. The default is 4. */
+  /** At most this many transactions run jobs at once, and as many again may run loads. The default is 4. */
   readonly concurrency?: number;
 }
 

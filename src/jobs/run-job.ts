@@ -84,7 +84,7 @@ async function nextToRun(settings: Settings, own: Job): Promise<NextJob> {
 }
 
 function attempt(runner: Runner, jobId: string, isAlone: boolean, hooks?: RunHooks): Promise<Outcome | undefined> {
-  return runner.withLock({ isAlone }, () => runner.run({ jobId, isAlone }, hooks));
+  return runner.withLock({ isAlone }, (leave) => runner.run({ jobId, isAlone }, { ...hooks, onLoad: leave }));
 }
 
 /** Returns `undefined` also where jobs have no order, since none then waits for another. */

@@ -16,6 +16,8 @@ import type { JobStore } from '../store/job-store.js';
 import { deliver } from './deliver.js';
 import { isolation } from './isolation.js';
 import { publishCrash, publishOutcome, reportFailure } from './job-events.js';
+import { expireLoads } from './loads/expiry.js';
+import { isLoad } from './loads/plan.js';
 import type { JobOptions } from './options.js';
 import { CRASH_POLICY, GROUP_LIMITS, mayClaimGoOn, verdictFor } from './policy.js';
 import { Shutdown } from './shutdown.js';
@@ -25,6 +27,8 @@ export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
 export interface RunHooks {
   /** Is called when a claim has found a job, before that job runs. */
   onClaim?(): void;
+  /** Is called when a load starts. It is the last job of its claim. */
+  onLoad?(): void;
   /** Is called when a principal that an empty claim had to leave out may use a connection again. */
   onRoom?(): void;
 }
@@ -62,10 +66,17 @@ export class Runner {
     return state;
   }
 
+  expireLoads(): Promise<void> {
+    return expireLoads(this.settings, (operation) => this.shutdown.query(this.settings.timeoutMs, operation));
+  }
+
   /** Runs `work` once `isolation` lets it in. Returns `undefined` if the worker stops before that. */
-  async withLock<T>({ isAlone }: { isAlone: boolean }, work: () => Promise<T>): Promise<T | undefined> {
+  async withLock<T>(
+    { isAlone }: { isAlone: boolean },
+    work: (leave: () => void) => Promise<T>,
+  ): Promise<T | undefined> {
     const leave = await this.shutdown.wait((deadline) => isolation.enter(isAlone, deadline));
-    return leave && work().finally(leave);
+    return leave && work(leave).finally(leave);
   }
 
   /**
@@ -90,15 +101,16 @@ export class Runner {
       }
       slot.assignTo(firstJobOf(claim).principal);
       hooks.onClaim?.();
-      return await this.runClaim(claim, !wanted.jobId);
+      return await this.runClaim(claim, !wanted.jobId, hooks);
     } finally {
       slot.release();
     }
   }
 
-  private async runClaim(first: Claim<unknown>, mayGoOn: boolean): Promise<Outcome> {
+  private async runClaim(first: Claim<unknown>, mayGoOn: boolean, hooks: RunHooks): Promise<Outcome> {
     const claimedAt = performance.now();
     for (let claim = first, groupCount = 1; ; claim = claim.successor, groupCount++) {
+      if (isLoad(firstJobOf(claim))) hooks.onLoad?.();
       const startedAt = performance.now();
       const wantsNext = (): boolean =>
         mayGoOn && !this.shutdown.hasBegun && mayClaimGoOn(groupCount, performance.now() - claimedAt);
@@ -120,7 +132,7 @@ export class Runner {
     if (shutdown.hasBegun) return { outcome: await this.release(claim, HAND_BACK) };
     try {
       const isDone = await shutdown.attempt(options.jobTimeoutMs, (deadline) =>
-        deliver(settings.writer, claim, deadline, wantsNext),
+        deliver(settings, claim, deadline, wantsNext),
       );
       if (isDone) return { outcome: 'succeeded' };
       if (isSingle) return { outcome: 'lost' };

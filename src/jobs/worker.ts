@@ -17,6 +17,7 @@ export interface Worker {
 }
 
 const LONGEST_PAUSE_MS = 3_000;
+const EXPIRY_INTERVAL_MS = 10_000;
 
 /**
  * Runs this API's jobs, in the async context of this call, until it is stopped. Any number of workers may run, in any
@@ -52,8 +53,15 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
     }
   }
 
+  async function keepExpiringLoads(): Promise<void> {
+    while (settings.loads && !shutdown.hasBegun) {
+      await runner.expireLoads().catch(onError);
+      await shutdown.pause(EXPIRY_INTERVAL_MS);
+    }
+  }
+
   wakeUps.subscribe(onWakeUp);
-  const polling = keepPolling();
+  const loops = [keepPolling(), keepExpiringLoads()];
 
   return {
     async stop(stopOptions = {}) {
@@ -62,7 +70,7 @@ export function startWorker(api: JobApi, options: WorkerOptions = {}): Worker {
       unregister();
       shutdown.begin();
       const grace = setTimeout(() => shutdown.abort(), stopOptions.graceMs ?? resolved.graceMs);
-      await Promise.all([dispatcher.idle(), polling]);
+      await Promise.all([dispatcher.idle(), ...loops]);
       clearTimeout(grace);
     },
   };

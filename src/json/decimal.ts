@@ -46,6 +46,11 @@ export function compareDecimals(a: Decimal, b: Decimal): number {
   return Math.sign(Number(scaled(a, exponent) - scaled(b, exponent)));
 }
 
+export function addDecimals(a: Decimal, b: Decimal): Decimal | undefined {
+  const exponent = Math.min(a.exponent, b.exponent);
+  return parseDecimal(`${scaled(a, exponent) + scaled(b, exponent)}e${exponent}`);
+}
+
 export function isMultipleOf(value: Decimal, step: Decimal): boolean {
   const exponent = Math.min(value.exponent, step.exponent);
   return scaled(value, exponent) % scaled(step, exponent) === 0n;

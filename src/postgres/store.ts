@@ -7,6 +7,7 @@ import { PgDriver } from './driver/pg-driver.js';
 import { type PgliteDatabase, pgliteDriver } from './driver/pglite-driver.js';
 import type { PostgresTx } from './driver/postgres-tx.js';
 import { createKeyStore } from './keys/key-store.js';
+import { createLoadStore } from './loads/load-store.js';
 import { claimJobs } from './queue/claim.js';
 import { createJobQueries } from './queue/job-queries.js';
 import { createJobSweeps } from './queue/job-sweeps.js';
@@ -48,6 +49,7 @@ export function createStore<Tx>(driver: Driver<Tx>, schema: string): PostgresSto
     pool: driver.pool,
     jobs: {
       schema,
+      loads: createLoadStore(db),
       ...createJobQueries(db),
       ...createJobSweeps(db),
       submitJob: (job, deadline) => submitJob(db, job, deadline),

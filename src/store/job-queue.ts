@@ -1,6 +1,25 @@
 // What passes between a worker and a `JobStore`. The worker makes the decisions, and the store carries them out atomically.
 import type { Deadline } from '../internal/deadline.js';
-import type { Work } from './key-store.js';
+import type { NewKey, Work } from './key-store.js';
+
+export interface NewJob<Tx> {
+  readonly id: string;
+  readonly key: NewKey;
+  /** This is a hash of the API's name and the principal. It identifies the principal's jobs even after `principal` is erased. */
+  readonly owner: string;
+  readonly principal: string;
+  /** This is the principal's context as JSON text. */
+  readonly context: string | undefined;
+  /** These are the records, as a JSON array in UTF-8. */
+  readonly payload: Uint8Array;
+  readonly recordCount: number;
+  readonly correlationId: string;
+  readonly skipsInvalid: boolean;
+  /** This is what is known of the result at submission. The work's result replaces it when the job succeeds. */
+  readonly result: string | undefined;
+  /** Run this in the transaction that stores the job. If it throws, store neither the job nor the key. */
+  readonly check?: Work<Tx> | undefined;
+}
 
 /** These are the facts about a job that its events carry. They include no principal and no payload. */
 export interface JobSummary {

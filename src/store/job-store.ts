@@ -1,26 +1,10 @@
 import type { Deadline } from '../internal/deadline.js';
-import type { Claim, ClaimRequest, JobSummary, PollRequest, QueueState } from './job-queue.js';
+import type { Claim, ClaimRequest, JobSummary, NewJob, PollRequest, QueueState } from './job-queue.js';
 import type { JobStatus } from './job-status.js';
-import type { KeyOutcome, NewKey, Sweep, Swept, Work } from './key-store.js';
+import type { KeyOutcome, Sweep, Swept } from './key-store.js';
+import type { LoadStore } from './load-store.js';
 
-export interface NewJob<Tx> {
-  readonly id: string;
-  readonly key: NewKey;
-  /** This is a hash of the API's name and the principal. It identifies the principal's jobs even after `principal` is erased. */
-  readonly owner: string;
-  readonly principal: string;
-  /** This is the principal's context as JSON text. */
-  readonly context: string | undefined;
-  /** These are the records, as a JSON array in UTF-8. */
-  readonly payload: Uint8Array;
-  readonly recordCount: number;
-  readonly correlationId: string;
-  readonly skipsInvalid: boolean;
-  /** This is what is known of the result at submission. The work's result replaces it when the job succeeds. */
-  readonly result: string | undefined;
-  /** Run this in the transaction that stores the job. If it throws, store neither the job nor the key. */
-  readonly check?: Work<Tx> | undefined;
-}
+export type { NewJob };
 
 export interface Job extends JobSummary {
   readonly status: JobStatus;
@@ -84,6 +68,9 @@ export interface QueueStats {
 export interface JobStore<Tx = unknown> {
   /** Set it if stores that share a `pool` can have separate jobs, so that `startWorker` can tell them apart. */
   readonly schema?: string | undefined;
+
+  /** An API can take loads only if its store has this. */
+  readonly loads?: LoadStore<Tx> | undefined;
 
   /** Stores a PENDING job at most once under its key. */
   submitJob(job: NewJob<Tx>, deadline: Deadline): Promise<KeyOutcome>;

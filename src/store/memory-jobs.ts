@@ -11,7 +11,7 @@ import type {
   RequeueRequest,
 } from './job-store.js';
 import type { Sweep } from './key-store.js';
-import { type Entry, MemoryLines } from './memory-lines.js';
+import { type Entry, MemoryLines, type MemoryLoad } from './memory-lines.js';
 
 /** A claim on one job. */
 export interface Hold {
@@ -35,13 +35,14 @@ export class MemoryJobs {
     return this.lastTime;
   }
 
-  add(job: NewJob<never>): void {
+  add(job: NewJob<never>, load?: MemoryLoad): void {
     const { id, key, owner, principal, context, payload, recordCount, correlationId, skipsInvalid, result } = job;
     const now = this.now();
     const entry: Entry = {
       api: key.api,
       principalHash: owner,
       keyHash: key.hash,
+      load,
       result,
       dueAt: now,
       failures: 0,
@@ -49,7 +50,7 @@ export class MemoryJobs {
       job: {
         id,
         principal,
-        recordCount,
+        recordCount: load?.parts.reduce((sum, part) => sum + part.recordCount, 0) ?? recordCount,
         correlationId,
         skipsInvalid,
         createdAt: now,
@@ -69,6 +70,10 @@ export class MemoryJobs {
   find(ref: JobRef): Entry | undefined {
     const entry = this.entries.get(ref.id);
     return entry && isWithin(ref, entry) ? entry : undefined;
+  }
+
+  get(id: string): Entry | undefined {
+    return this.entries.get(id);
   }
 
   firstInLine(ref: JobRef): { job: Job; isDue: boolean } | undefined {
@@ -110,8 +115,12 @@ export class MemoryJobs {
     if (entry?.job.status !== 'PENDING' || (entry.job.crashCount > 0 && !isAlone)) return undefined;
     if (exceptOwners.includes(entry.principalHash)) return undefined;
     if (isOrdered && this.lines.first(entry.principalHash) !== entry) return undefined;
-    // The extra second lets a live worker time its own job out first, so that a slow job is not counted as a crash.
-    return this.hold(entry, this.now() + (timeoutMs + 1000) * 1000);
+    return this.hold(entry, this.claimEnd(timeoutMs));
+  }
+
+  /** The extra second lets a live worker time its own job out first, so that a slow job is not counted as a crash. */
+  claimEnd(timeoutMs: number): number {
+    return this.now() + (timeoutMs + 1000) * 1000;
   }
 
   leaseRecovery(holder: string, ms: number): boolean {
@@ -198,7 +207,7 @@ export class MemoryJobs {
     const erased = isFinal && { principal: undefined, failure: undefined };
     entry.job = { ...entry.job, ...changes, ...erased, status, updatedAt: this.now() };
     entry.dueAt = entry.job.createdAt;
-    if (isFinal) entry.input = undefined;
+    if (isFinal) Object.assign(entry, { input: undefined, load: undefined });
     this.lines.update(entry, was);
   }
 
@@ -214,7 +223,7 @@ export class MemoryJobs {
     return this.lines.next(api, isOrdered, fits);
   }
 
-  private within(scope: JobScope): Entry[] {
+  within(scope: JobScope): Entry[] {
     return [...this.entries.values()].filter((entry) => isWithin(scope, entry));
   }
 

@@ -1,6 +1,13 @@
 import type { ClaimedJob } from './job-queue.js';
 import { isActive, type JobStatus } from './job-status.js';
 import type { Job } from './job-store.js';
+import type { Part } from './load-store.js';
+
+/** What the job of a load has beside its payload. */
+export interface MemoryLoad {
+  readonly parts: readonly (Part & { readonly bytes: number })[];
+  readonly isSnapshot: boolean;
+}
 
 /** A job of the memory store. */
 export interface Entry {
@@ -10,6 +17,7 @@ export interface Entry {
   /** Every change replaces this object. So a claim still holds if this is the object that the claim put here. */
   job: Job;
   input: Pick<ClaimedJob, 'principal' | 'context' | 'payload'> | undefined;
+  load: MemoryLoad | undefined;
   result: string | undefined;
   /** When a PENDING job may run, or a RUNNING one loses its claim. */
   dueAt: number;

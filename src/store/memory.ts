@@ -3,6 +3,7 @@ import { UsageError } from '../internal/usage-error.js';
 import type { JobStore } from './job-store.js';
 import type { KeyOutcome, NewKey, StoredKey, Work } from './key-store.js';
 import { MemoryJobs } from './memory-jobs.js';
+import { MemoryLoads } from './memory-loads.js';
 import type { Store } from './store.js';
 
 export interface MemoryTx<Row = unknown> {
@@ -22,6 +23,7 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
   const ledger = new Map<string, { stored: StoredKey; api: string; createdAt: number; namesJob: boolean }>();
   const running = new Set<string>();
   const jobs = new MemoryJobs();
+  const loads = new MemoryLoads(jobs);
 
   /** Runs the work. Its rows are kept only when `commit` is called. */
   async function stage(
@@ -60,8 +62,8 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
     try {
       const { result, commit } = await stage(work, deadline);
       const stored = { digest, mark, response, result: addJob ? undefined : result };
-      ledger.set(hash, { stored, api, createdAt: jobs.now(), namesJob: addJob !== undefined });
       addJob?.();
+      ledger.set(hash, { stored, api, createdAt: jobs.now(), namesJob: addJob !== undefined });
       commit();
       return stored;
     } finally {
@@ -87,6 +89,15 @@ export function memoryStore<Row = unknown>(): MemoryStore<Row> {
     },
 
     jobs: {
+      loads: {
+        addPart: async (part, limits) => (ledger.has(part.keyHash) ? undefined : loads.addPart(part, limits)),
+        submitLoad: (job, contents, limits, deadline) =>
+          once(job.key, undefined, deadline, () =>
+            jobs.add(job, loads.take(job.key.api, job.key.hash, contents, limits)),
+          ),
+        openLoad: (_tx, jobId, _partIds, deadline) => loads.open(jobId, deadline),
+        expireLoads: async (sweep) => ({ count: loads.expire(sweep) }),
+      },
       submitJob: (job, deadline) => once(job.key, job.check, deadline, () => jobs.add(job)),
       findJob: async (job) => jobs.find(job)?.job,
       findResult: async (job) => jobs.find(job)?.result,

@@ -22,7 +22,7 @@ export type UseStatements<T> = (run: RunStatements, takesBinary: boolean) => Pro
 
 /** What the rest of the library needs of the guard of a `tx`. */
 export interface TxGuard {
-  readonly queryCount: number;
+  queryCount: number;
   withStatements<T>(use: UseStatements<T>): Promise<T>;
 }
 
@@ -48,4 +48,12 @@ export function withStatements<T>(tx: unknown, use: UseStatements<T>): Promise<T
     'tableTarget needs the tx that a PostgreSQL store gave to the target, as it is, and not a copy, a wrapper or a ' +
       'nested transaction. Inside a nested transaction, pass it the outer tx: its rows still belong to the nested one.',
   );
+}
+
+/** Sends a statement of the store itself while a work runs, and gives its first row. It is not counted as a query of the target. */
+export async function askForStore(tx: unknown, statement: Statement): Promise<TextRow> {
+  const guard = guards.get(tx as object) as TxGuard;
+  guard.queryCount--;
+  const [reply] = await guard.withStatements((run) => run([statement]));
+  return reply?.rows[0] ?? [];
 }

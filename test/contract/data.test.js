@@ -1,7 +1,7 @@
 // catalog.json and the JSON Schemas.
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { contractFiles } from 'etl-contract/contract';
-import { jobRouteCatalog, problemCatalog, retryAdvice } from 'etl-contract/problems';
+import { jobRouteCatalog, loadCatalog, problemCatalog, retryAdvice } from 'etl-contract/problems';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { newKey, serve, times } from '../support/serve.js';
 
@@ -27,7 +27,13 @@ describe('catalog.json', () => {
   test('lists the problems, those of the optional routes and the failure codes', () => {
     expect(catalog.problems).toEqual(Object.values(problemCatalog));
     expect(catalog.jobRouteProblems).toEqual(Object.values(jobRouteCatalog));
-    expect(catalog.jobFailureCodes).toEqual([...Object.keys(problemCatalog), 'etl_worker_attempts_exhausted']);
+    expect(catalog.loadProblems).toEqual(Object.values(loadCatalog));
+    expect(catalog.jobFailureCodes).toEqual([
+      ...Object.keys(problemCatalog),
+      'etl_snapshot_not_offered',
+      'etl_snapshot_too_many_missing',
+      'etl_worker_attempts_exhausted',
+    ]);
   });
 
   test('decides as retryAdvice does, for every status and code, with a key and without', () => {

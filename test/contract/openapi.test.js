@@ -1,6 +1,6 @@
 // The shipped OpenAPI document.
 import { memoryStore, TargetFailureError, TransientError } from 'etl-contract';
-import { EtlProblem, jobRouteCatalog, problemCatalog } from 'etl-contract/problems';
+import { EtlProblem, jobRouteCatalog, loadCatalog, problemCatalog } from 'etl-contract/problems';
 import { describe, expect, test } from 'vitest';
 import { shippedContract, watchResponses } from '../support/openapi.js';
 import { newKey, serve, times } from '../support/serve.js';
@@ -41,6 +41,8 @@ test('marks the routes that are off by default', async () => {
   expect(marked(true).map(({ description }) => description.match(/^Optional: .*?`(\w+)`/)[1])).toEqual([
     'dryRun',
     'jobListing',
+    'loads',
+    'loads',
     'jobCancellation',
     'problemDescriptions',
   ]);
@@ -53,7 +55,7 @@ async function provokeEverything(extendedProblems) {
   const overridable = (part) =>
     new Proxy(part, {
       get(_, name) {
-        if (name === 'jobs') return overridable(part.jobs);
+        if (name === 'jobs' || name === 'loads') return overridable(part[name]);
         return typeof part[name] === 'function'
           ? (...args) => (override ?? part[name].bind(part))(...args)
           : part[name];
@@ -62,7 +64,7 @@ async function provokeEverything(extendedProblems) {
   const store = overridable(memoryStore());
   const server = await serve({
     ...{ store, extendedProblems, jobListing: true, jobCancellation: true, problemDescriptions: true },
-    ...{ dryRun: true, maxBatchRecords: 1, maxPayloadBytes: 99, retry: { attempts: 1 } },
+    ...{ dryRun: true, loads: true, maxLoadBytes: 12, maxBatchRecords: 1, maxPayloadBytes: 99, retry: { attempts: 1 } },
     target([{ id }]) {
       if (id === 'bad') throw new Error('no');
       if (id === 'unnamed') throw new EtlProblem('etl_invalid_record');
@@ -80,6 +82,14 @@ async function provokeEverything(extendedProblems) {
   }
   for (const body of ['[', [{ id: 'unnamed' }], times(2, () => ONE[0]), ' '.repeat(100), ONE])
     await post('/process/dry-run', body);
+  const load = { key: newKey() };
+  for (const body of ['[', [{}], times(2, () => ONE[0]), ' '.repeat(100), ONE, []])
+    await post('/loads/parts', body, load);
+  await post('/loads/parts?onInvalid=skip', ONE, load);
+  await post('/loads', '', { ...load, headers: { 'content-encoding': 'gzip' } });
+  for (const body of [' '.repeat(1_048_577), {}, { parts: ['x'] }, { parts: [], snapshot: {} }, { parts: [] }, {}])
+    await post('/loads', body, load);
+  for (const path of ['/loads/parts', '/loads']) await post(path, ONE, { key: 'short' });
   const [active, good, bad] = [await submit(ONE), await submit(ONE), await submit([{ id: 'bad' }])];
   for (const path of [active, 'x']) await get(`/jobs/${path}`);
   await get(`/jobs/${active}`, { headers: { 'if-none-match': '*' } });
@@ -104,6 +114,8 @@ async function provokeEverything(extendedProblems) {
   }
   override = async () => 'in_progress';
   for (const path of ['/process', '/jobs']) await post(path, ONE, { key: newKey() });
+  override = async (first) => (typeof first === 'string' ? undefined : 'in_progress');
+  await post('/loads', { parts: [] }, { key: newKey() });
   return answers;
 }
 
@@ -130,8 +142,13 @@ test.each([false, true])('lists nothing that a route cannot give, with extendedP
     'provokeEverything must bring these about',
   ).toEqual([]);
   const listedNames = listed.map((fact) => fact.split(' ')[2]);
-  const unlisted = Object.keys({ ...problemCatalog, ...jobRouteCatalog }).filter((code) => !listedNames.includes(code));
-  expect(unlisted, 'the "codes" of a route in src/contract/operations must have these').toEqual([]);
+  const unlisted = Object.keys({ ...problemCatalog, ...jobRouteCatalog, ...loadCatalog }).filter(
+    (code) => !listedNames.includes(code),
+  );
+  expect(unlisted, 'the "codes" of a route in src/contract/operations must have these').toEqual([
+    // Only a job can fail with this one.
+    'etl_snapshot_too_many_missing',
+  ]);
 });
 
 describe('validating a response', () => {

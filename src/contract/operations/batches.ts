@@ -13,9 +13,9 @@ const KEY =
 
 const REPLAYED = '`false` if this request committed, and `true` if an earlier one with the same key did.';
 
-const contentEncoding = parameter('header', 'Content-Encoding', sometimes('`gzip`, `deflate` or `br`.', text));
+export const contentEncoding = parameter('header', 'Content-Encoding', sometimes('`gzip`, `deflate` or `br`.', text));
 
-const batchCodes: Operation['codes'] = [
+export const batchCodes: Operation['codes'] = [
   'etl_invalid_idempotency_key',
   'etl_invalid_json',
   'etl_payload_too_large',
@@ -23,7 +23,7 @@ const batchCodes: Operation['codes'] = [
   'etl_invalid_record',
 ];
 
-function batchBody(api: DescribedApi, named: NamedSchemas): object {
+export function batchBody(api: DescribedApi, named: NamedSchemas): object {
   const { maxPayloadBytes, maxBatchRecords } = api.isGeneric ? defaultLimits : api.settings;
   const count = (amount: number): string => amount.toLocaleString('en-US');
   return {
@@ -80,6 +80,13 @@ export const dryRun: DescribeOperation = (api, named) => ({
   codes: ['etl_invalid_json', 'etl_payload_too_large', 'etl_batch_too_large', 'etl_invalid_record'],
 });
 
+export function acceptedResponse(named: NamedSchemas): object {
+  return jsonResponse('The job is accepted. A replay names the same job, in its current state.', acceptedJob(named), {
+    Location: always('Where to read the status of the job.', { ...text, format: 'uri-reference' }),
+    'Idempotency-Replayed': always(REPLAYED, replayFlag),
+  });
+}
+
 export const submitJob: DescribeOperation = (api, named) => ({
   summary: 'Submit a batch as a job',
   description: 'Checks the whole batch and keeps it for a worker, which stores it exactly once.',
@@ -90,11 +97,6 @@ export const submitJob: DescribeOperation = (api, named) => ({
     onInvalidParameter('The job leaves out the records that would be `etl_invalid_record`.'),
   ],
   requestBody: batchBody(api, named),
-  responses: {
-    202: jsonResponse('The job is accepted. A replay names the same job, in its current state.', acceptedJob(named), {
-      Location: always('Where to read the status of the job.', { ...text, format: 'uri-reference' }),
-      'Idempotency-Replayed': always(REPLAYED, replayFlag),
-    }),
-  },
+  responses: { 202: acceptedResponse(named) },
   codes: [...batchCodes, 'etl_job_submission_in_progress', 'etl_job_submission_key_reused'],
 });

@@ -7,6 +7,7 @@ import { type NamedSchemas, pascalCase } from '../schemas/named.js';
 import { hostNotFound, problemDescription } from '../schemas/problem.js';
 import { dryRun, processBatch, submitJob } from './batches.js';
 import { cancelJob, getJob, listJobs } from './jobs.js';
+import { addPart, submitLoad } from './loads.js';
 import { type DescribeOperation, jsonResponse } from './operation.js';
 import { problemResponses } from './problem-responses.js';
 
@@ -47,6 +48,8 @@ const operations: Record<RouteName, DescribeOperation> = {
   process: processBatch,
   dryRun,
   submitJob,
+  addPart,
+  submitLoad,
   getJob,
   listJobs,
   cancelJob,

@@ -28,6 +28,13 @@ export function acceptedJob(named: NamedSchemas): Reference {
   return named.refer('AcceptedJob', () => openObject({ jobRecordId: jobId, jobStatus: jobStatus(named), statusUrl }));
 }
 
+const missing: Schema = {
+  type: 'integer',
+  minimum: 0,
+  description:
+    'Only with `receipt`, after `etl_snapshot_too_many_missing`: how many rows the snapshot would have removed.',
+};
+
 const outcomeOnlyOnSuccess: Schema = {
   dependentRequired: { result: ['rejected'] },
   dependentSchemas: { rejected: { properties: { jobStatus: { const: 'SUCCEEDED' } } } },
@@ -46,7 +53,7 @@ export function job(api: DescribedApi, named: NamedSchemas): Reference {
   return named.refer('Job', () => ({
     ...openObject(
       { jobRecordId: jobId, jobStatus: jobStatus(named), attemptCount, createdAt: time, updatedAt: time },
-      { failureCode, ...outcomeMembers(api, named), ...(showsErrors && { errors: failureErrors(named) }) },
+      { failureCode, missing, ...outcomeMembers(api, named), ...(showsErrors && { errors: failureErrors(named) }) },
     ),
     if: { properties: { jobStatus: { const: 'FAILED' } } },
     // biome-ignore lint/suspicious/noThenProperty: it is the JSON Schema keyword, and no function

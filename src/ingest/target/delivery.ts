@@ -16,6 +16,7 @@ export interface BatchOrigin {
   readonly onInvalid: OnInvalid;
   readonly jobId?: string | undefined;
   readonly isDryRun?: boolean;
+  readonly hasOtherParts?: boolean;
 }
 
 /**
@@ -85,11 +86,11 @@ export class Delivery {
   }
 
   private input(shortcutError?: unknown): WriterInput {
-    const { identity, onInvalid } = this.origin;
-    return { records: this.left.records, principal: identity.principal, onInvalid, shortcutError };
+    const { identity, onInvalid, hasOtherParts } = this.origin;
+    return { records: this.left.records, principal: identity.principal, onInvalid, hasOtherParts, shortcutError };
   }
 
-  private context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
+  context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
     const { identity, correlationId, jobId, onInvalid, isDryRun = false } = this.origin;
     const { records } = this.left;
     const { principal, context } = callerOf(identity);

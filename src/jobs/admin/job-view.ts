@@ -12,6 +12,8 @@ export interface JobFailure {
   readonly errorCode: string;
   /** These are the first 20 refused values, each with a pointer into the submitted batch, a rule and a detail. */
   readonly errors: readonly InputError[];
+  /** For `etl_snapshot_too_many_missing`, this is how many rows the snapshot would have removed. */
+  readonly missing?: number;
   readonly sqlState?: string;
   readonly constraint?: string;
 }
@@ -56,8 +58,10 @@ export function detailsOf(job: Job): JobDetails {
 /** This text is stored with the job, so later releases must be able to read it. */
 export function printFailure(problem: EtlProblem): string {
   const errors = problem.errors.slice(0, MAX_INPUT_ERRORS);
+  const missing = problem.errorCode === 'etl_snapshot_too_many_missing' ? Number(problem.extensions.missing) : NaN;
   const facts = {
     errors,
+    missing: Number.isSafeInteger(missing) ? missing : undefined,
     sqlState: sqlStateOf(problem),
     constraint: detailOf(problem, 'constraint', 'constraint_name'),
   };

@@ -9,6 +9,7 @@ import { UsageError } from '../../internal/usage-error.js';
 import { EtlProblem } from '../../problems/problem.js';
 import { isJobId } from '../../store/job-status.js';
 import type { QueueStats, RequeueOutcome } from '../../store/job-store.js';
+import { expireLoads } from '../loads/expiry.js';
 
 export interface PruneOptions {
   /** Removes the keys that were committed, and the jobs that finished, at least this long ago. */
@@ -56,6 +57,7 @@ export function createMaintenance(settings: Settings): Maintenance {
       const { jobs } = store;
       const keys = await sweep(settings, olderThanMs, (step, deadline) => store.pruneKeys(step, deadline));
       if (!jobs) return { keys, jobs: 0 };
+      await expireLoads(settings, (operation) => asHost(settings, operation));
       return {
         keys,
         jobs: await sweep(settings, olderThanMs, (step, deadline) => jobs.pruneJobs({ ...step, failed }, deadline)),
@@ -99,8 +101,9 @@ async function requeue(method: string, settings: Settings, options: RequeueOptio
   return count;
 }
 
-const canOrderMatter = (settings: Settings): boolean =>
-  settings.jobOrder === 'principal' && settings.writer.mayOverwriteNewer;
+/** A late snapshot would remove newer rows, and a late batch would bring back rows that a snapshot has removed. */
+const canOrderMatter = ({ jobOrder, loads, writer }: Settings): boolean =>
+  (jobOrder === 'principal' && writer.mayOverwriteNewer) || (loads && writer.snapshot !== undefined);
 
 export function checkJobId(method: string, id: unknown): string {
   if (typeof id !== 'string' || !isJobId(id)) throw new TypeError(`${method}: the job id must be a UUID`);

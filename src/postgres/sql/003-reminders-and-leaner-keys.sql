@@ -627,4 +627,192 @@ COMMENT ON FUNCTION @schema@.ask_when_planned IS
 'Answers a question whose answer changes only with the table''s definition. PostgreSQL calls an immutable function when it
 makes a plan, and makes a new plan when the table changes, so the statements of tableTarget get the answer for free.';
 
+-- Loads
+
+ALTER TABLE @schema@.jobs ADD is_load boolean NOT NULL DEFAULT false;
+
+CREATE TABLE @schema@.loads (
+  last_part_at timestamptz NOT NULL DEFAULT now(),
+  bytes bigint NOT NULL DEFAULT 0,
+  job_id uuid,
+  is_snapshot boolean NOT NULL DEFAULT false,
+  is_superseded boolean NOT NULL DEFAULT false,
+  key_hash bytea PRIMARY KEY,
+  owner bytea NOT NULL,
+  api text COLLATE "C" NOT NULL
+);
+CREATE INDEX loads_by_owner ON @schema@.loads (owner);
+CREATE INDEX loads_without_job ON @schema@.loads (api, last_part_at) WHERE job_id IS NULL;
+
+CREATE TABLE @schema@.load_parts (
+  record_count integer NOT NULL,
+  key_hash bytea NOT NULL REFERENCES @schema@.loads ON DELETE CASCADE,
+  id text COLLATE "C" NOT NULL,
+  payload text NOT NULL,
+  notes text,
+  PRIMARY KEY (key_hash, id)
+);
+
+-- PostgreSQL's default compression would take longer than all else that a load does.
+DO $etl$ BEGIN
+  ALTER TABLE @schema@.load_parts ALTER payload SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+  ALTER TABLE @schema@.load_parts ALTER payload SET STORAGE EXTERNAL;
+END $etl$;
+
+COMMENT ON TABLE @schema@.loads IS
+'One row for each load, from its first part until its job''s payload is erased. A load that gets no job expires.';
+COMMENT ON COLUMN @schema@.loads.bytes IS 'The sum of the sizes of its parts'' payloads.';
+COMMENT ON COLUMN @schema@.loads.is_superseded IS 'Whether this is a snapshot, and a later one of its principal has succeeded.';
+COMMENT ON TABLE @schema@.load_parts IS 'The batches of loads. Their order is in the payload of the load''s job.';
+COMMENT ON COLUMN @schema@.load_parts.id IS 'SHA-256 of the text that was sent, in hex.';
+COMMENT ON COLUMN @schema@.load_parts.notes IS 'Which values were dates or bigints, as JSON.';
+
+CREATE FUNCTION @schema@.lock_uploads(line bytea, expired_until timestamptz) RETURNS void LANGUAGE plpgsql AS $etl$
+BEGIN
+  -- Waits until no other transaction adds to the principal's loads, and then removes those that have expired.
+  PERFORM pg_advisory_xact_lock(@schema@.lock_id('uploads ' || encode(line, 'hex')));
+  DELETE FROM @schema@.loads WHERE owner = line AND job_id IS NULL AND last_part_at <= expired_until;
+END $etl$;
+
+CREATE FUNCTION @schema@.add_part(
+  load_api text, line bytea, load_key bytea, part_id text, part_payload text, part_record_count integer, part_notes text,
+  max_bytes bigint, expired_until timestamptz
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $etl$
+-- Stores a part, unless it is there already or the key has its job. Returns false if the principal has no room for it.
+DECLARE
+  held bigint;
+BEGIN
+  PERFORM @schema@.lock_uploads(line, expired_until);
+  IF EXISTS (SELECT FROM @schema@.keys WHERE hash = load_key) THEN RETURN true; END IF;
+  -- This also locks the load's row, so that it cannot expire from here on.
+  UPDATE @schema@.loads SET last_part_at = now() WHERE key_hash = load_key;
+  IF EXISTS (SELECT FROM @schema@.load_parts WHERE key_hash = load_key AND id = part_id) THEN RETURN true; END IF;
+
+  SELECT coalesce(sum(bytes), 0) INTO held FROM @schema@.loads
+  WHERE owner = line AND (job_id IS NULL OR (SELECT status FROM @schema@.jobs WHERE id = job_id) <> 'FAILED');
+  IF held + octet_length(part_payload) > max_bytes THEN RETURN false; END IF;
+
+  INSERT INTO @schema@.loads AS known (key_hash, api, owner, bytes) VALUES (load_key, load_api, line, octet_length(part_payload))
+  ON CONFLICT (key_hash) DO UPDATE SET bytes = known.bytes + excluded.bytes;
+  INSERT INTO @schema@.load_parts (key_hash, id, payload, record_count, notes)
+  VALUES (load_key, part_id, part_payload, part_record_count, part_notes);
+  RETURN true;
+END $etl$;
+
+CREATE FUNCTION @schema@.attach_parts(new_job uuid, part_ids text[], as_snapshot boolean, expired_until timestamptz)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $etl$
+-- Makes a load of the job that this transaction has inserted. Returns false if a part is missing, and the caller must
+-- then roll back.
+DECLARE
+  job record;
+  listed record;
+BEGIN
+  SELECT api, owner, key_hash INTO job FROM @schema@.jobs WHERE id = new_job;
+  PERFORM @schema@.lock_uploads(job.owner, expired_until);
+  INSERT INTO @schema@.loads (key_hash, api, owner, job_id, is_snapshot) VALUES (job.key_hash, job.api, job.owner, new_job, as_snapshot)
+  ON CONFLICT (key_hash) DO UPDATE SET job_id = new_job, is_snapshot = as_snapshot;
+
+  SELECT count(records) AS parts, coalesce(sum(records), 0) AS records INTO listed FROM (
+    SELECT (SELECT record_count FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id = part_id) AS records
+    FROM unnest(part_ids) part_id) parts;
+  IF listed.parts < cardinality(part_ids) THEN RETURN false; END IF;
+
+  WITH unlisted AS (
+    DELETE FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id NOT IN (SELECT unnest(part_ids))
+    RETURNING octet_length(payload) AS size
+  ) UPDATE @schema@.loads SET bytes = bytes - (SELECT coalesce(sum(size), 0) FROM unlisted) WHERE key_hash = job.key_hash;
+  UPDATE @schema@.jobs SET is_load = true, groupable = false, record_count = listed.records WHERE id = new_job;
+  RETURN true;
+END $etl$;
+
+CREATE FUNCTION @schema@.is_running(job_id uuid, token uuid) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $etl$
+BEGIN
+  -- Tells whether a claim still has the job. It is volatile, so even within a cursor it sees the latest change.
+  RETURN EXISTS (SELECT FROM @schema@.jobs WHERE id = job_id AND claim_token = token);
+END $etl$;
+
+CREATE FUNCTION @schema@.open_load(load_job uuid, part_ids text[]) RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off AS $etl$
+-- Opens the cursor etl_parts, which has a row for each of the parts. For a snapshot that is superseded, it returns false.
+DECLARE
+  job record;
+  parts refcursor := 'etl_parts';
+BEGIN
+  -- This lock tells evict that the transaction may last for as long as it goes on sending statements.
+  PERFORM pg_advisory_xact_lock_shared(1702128641, 0);
+  SELECT owner, key_hash, claim_token INTO job FROM @schema@.jobs WHERE id = load_job;
+  -- A principal's snapshots run one at a time, even where its jobs have no order.
+  PERFORM pg_advisory_xact_lock(@schema@.lock_id('snapshot ' || encode(job.owner, 'hex')))
+  FROM @schema@.loads WHERE key_hash = job.key_hash AND is_snapshot;
+  IF (SELECT is_superseded FROM @schema@.loads WHERE key_hash = job.key_hash) THEN RETURN false; END IF;
+
+  -- With a join in place of the subqueries, PostgreSQL would keep the rows that were fetched, and not make them again.
+  OPEN parts SCROLL FOR
+  SELECT @schema@.is_running(load_job, job.claim_token)::text AS is_running,
+    (SELECT payload FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id = part_id),
+    (SELECT record_count::text FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id = part_id),
+    (SELECT notes FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id = part_id)
+  FROM unnest(part_ids) part_id;
+  RETURN true;
+END $etl$;
+
+CREATE FUNCTION @schema@.on_load_end() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $etl$
+DECLARE
+  was_snapshot boolean;
+BEGIN
+  -- Erases a load together with its job's payload. A snapshot that has succeeded supersedes the principal's earlier ones.
+  IF TG_OP = 'TRUNCATE' THEN
+    DELETE FROM @schema@.loads WHERE job_id IS NOT NULL;
+  ELSIF TG_OP = 'DELETE' OR NEW.status IN ('SUCCEEDED', 'CANCELLED') THEN
+    DELETE FROM @schema@.loads WHERE key_hash = OLD.key_hash AND job_id = OLD.id RETURNING is_snapshot INTO was_snapshot;
+    IF was_snapshot AND NEW.status = 'SUCCEEDED' THEN
+      UPDATE @schema@.loads SET is_superseded = true WHERE owner = OLD.owner AND is_snapshot
+        AND (SELECT (created_at, id) < (OLD.created_at, OLD.id) FROM @schema@.jobs WHERE id = job_id);
+    END IF;
+  END IF;
+  RETURN NULL;
+END $etl$;
+
+CREATE TRIGGER on_load_end AFTER UPDATE OF payload OR DELETE ON @schema@.jobs
+FOR EACH ROW WHEN (OLD.is_load) EXECUTE FUNCTION @schema@.on_load_end();
+CREATE TRIGGER on_truncate_loads AFTER TRUNCATE ON @schema@.jobs EXECUTE FUNCTION @schema@.on_load_end();
+
+CREATE OR REPLACE FUNCTION @schema@.evict(name text, even_if_in_time boolean) RETURNS boolean LANGUAGE plpgsql AS $etl$
+DECLARE
+  named_lock bigint := @schema@.lock_id(name);
+  own_role text := current_setting('role');
+  holder integer;
+  evicted boolean := false;
+BEGIN
+  -- A session belongs to the role that logged in. A role that the pool has switched to can neither see nor end it.
+  PERFORM set_config('role', 'none', true), pg_stat_clear_snapshot();
+  FOR holder IN
+    WITH held AS (
+      SELECT * FROM pg_locks
+      WHERE locktype = 'advisory' AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    )
+    SELECT DISTINCT session.pid FROM held time_limit JOIN pg_stat_get_activity(NULL) session USING (pid)
+    WHERE time_limit.objsubid = 2 AND time_limit.classid = 1702128640
+      AND session.pid <> pg_backend_pid() AND session.wait_event IS DISTINCT FROM 'SyncRep'
+      -- The time of a load counts from its latest statement.
+      AND (even_if_in_time OR time_limit.objid::bigint * interval '1 ms' < clock_timestamp() - CASE
+        WHEN session.pid IN (SELECT pid FROM held WHERE objsubid = 2 AND classid = 1702128641) THEN session.query_start
+        ELSE session.xact_start END)
+      AND (name IS NULL OR session.pid IN (
+        SELECT pid FROM held
+        WHERE objsubid = 1 AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = named_lock))
+  LOOP
+    BEGIN
+      evicted := pg_terminate_backend(holder, 1000) OR evicted;
+    EXCEPTION WHEN insufficient_privilege THEN
+      NULL;
+    END;
+  END LOOP;
+  PERFORM set_config('role', own_role, true);
+  RETURN evicted;
+END $etl$;
+
 INSERT INTO @schema@.migrations (version) VALUES (3);

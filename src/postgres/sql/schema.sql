@@ -64,6 +64,7 @@ CREATE TABLE etl_contract.jobs (
   result text,
   -- Why the last attempt failed, as JSON.
   failure text,
+  is_load boolean NOT NULL DEFAULT false,
   PRIMARY KEY (id)
 ) WITH (autovacuum_vacuum_scale_factor=0.01, autovacuum_vacuum_threshold=5000);
 CREATE INDEX jobs_by_due ON etl_contract.jobs (api, status, due_at);
@@ -76,6 +77,8 @@ CREATE TRIGGER on_submit BEFORE INSERT ON etl_contract.jobs FOR EACH ROW WHEN (n
 CREATE TRIGGER on_status AFTER UPDATE OF status ON etl_contract.jobs FOR EACH ROW WHEN (new.status <> 'RUNNING'::text AND (new.status <> 'SUCCEEDED'::text OR new.payload IS NOT NULL)) EXECUTE FUNCTION etl_contract.on_status();
 CREATE TRIGGER on_delete AFTER DELETE ON etl_contract.jobs REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.on_delete();
 CREATE TRIGGER on_truncate AFTER TRUNCATE ON etl_contract.jobs FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.on_delete();
+CREATE TRIGGER on_load_end AFTER DELETE OR UPDATE OF payload ON etl_contract.jobs FOR EACH ROW WHEN (old.is_load) EXECUTE FUNCTION etl_contract.on_load_end();
+CREATE TRIGGER on_truncate_loads AFTER TRUNCATE ON etl_contract.jobs FOR EACH STATEMENT EXECUTE FUNCTION etl_contract.on_load_end();
 
 -- Its only row names the one worker that may stop its other work to run the jobs that have crashed.
 CREATE TABLE etl_contract.recovery_lease (
@@ -110,6 +113,36 @@ CREATE TABLE etl_contract.deleted_successes (
   owner bytea NOT NULL,
   api text COLLATE "C" NOT NULL,
   PRIMARY KEY (owner)
+);
+
+-- One row for each load, from its first part until its job's payload is erased. A load that gets no job expires.
+CREATE TABLE etl_contract.loads (
+  last_part_at timestamp with time zone NOT NULL DEFAULT now(),
+  -- The sum of the sizes of its parts' payloads.
+  bytes bigint NOT NULL DEFAULT 0,
+  job_id uuid,
+  is_snapshot boolean NOT NULL DEFAULT false,
+  -- Whether this is a snapshot, and a later one of its principal has succeeded.
+  is_superseded boolean NOT NULL DEFAULT false,
+  key_hash bytea NOT NULL,
+  owner bytea NOT NULL,
+  api text COLLATE "C" NOT NULL,
+  PRIMARY KEY (key_hash)
+);
+CREATE INDEX loads_by_owner ON etl_contract.loads (owner);
+CREATE INDEX loads_without_job ON etl_contract.loads (api, last_part_at) WHERE (job_id IS NULL);
+
+-- The batches of loads. Their order is in the payload of the load's job.
+CREATE TABLE etl_contract.load_parts (
+  record_count integer NOT NULL,
+  key_hash bytea NOT NULL,
+  -- SHA-256 of the text that was sent, in hex.
+  id text COLLATE "C" NOT NULL,
+  payload text NOT NULL,
+  -- Which values were dates or bigints, as JSON.
+  notes text,
+  PRIMARY KEY (key_hash, id),
+  FOREIGN KEY (key_hash) REFERENCES etl_contract.loads(key_hash) ON DELETE CASCADE
 );
 
 CREATE TYPE etl_contract.claimed_job AS (
@@ -196,7 +229,10 @@ BEGIN
     SELECT DISTINCT session.pid FROM held time_limit JOIN pg_stat_get_activity(NULL) session USING (pid)
     WHERE time_limit.objsubid = 2 AND time_limit.classid = 1702128640
       AND session.pid <> pg_backend_pid() AND session.wait_event IS DISTINCT FROM 'SyncRep'
-      AND (even_if_in_time OR session.xact_start + time_limit.objid::bigint * interval '1 ms' < clock_timestamp())
+      -- The time of a load counts from its latest statement.
+      AND (even_if_in_time OR time_limit.objid::bigint * interval '1 ms' < clock_timestamp() - CASE
+        WHEN session.pid IN (SELECT pid FROM held WHERE objsubid = 2 AND classid = 1702128641) THEN session.query_start
+        ELSE session.xact_start END)
       AND (name IS NULL OR session.pid IN (
         SELECT pid FROM held
         WHERE objsubid = 1 AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = named_lock))
@@ -773,4 +809,116 @@ BEGIN
     FROM etl_contract.jobs_with_status(only_status) WHERE api = job_api AND (created_at, id) < (before_time, before_id)
     ORDER BY created_at DESC, id DESC LIMIT page_size;
   END IF;
+END $$;
+
+CREATE FUNCTION etl_contract.lock_uploads(line bytea, expired_until timestamp with time zone)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+  -- Waits until no other transaction adds to the principal's loads, and then removes those that have expired.
+  PERFORM pg_advisory_xact_lock(etl_contract.lock_id('uploads ' || encode(line, 'hex')));
+  DELETE FROM etl_contract.loads WHERE owner = line AND job_id IS NULL AND last_part_at <= expired_until;
+END $$;
+
+CREATE FUNCTION etl_contract.add_part(load_api text, line bytea, load_key bytea, part_id text, part_payload text, part_record_count integer, part_notes text, max_bytes bigint, expired_until timestamp with time zone)
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan=off SET jit=off AS $$
+-- Stores a part, unless it is there already or the key has its job. Returns false if the principal has no room for it.
+DECLARE
+  held bigint;
+BEGIN
+  PERFORM etl_contract.lock_uploads(line, expired_until);
+  IF EXISTS (SELECT FROM etl_contract.keys WHERE hash = load_key) THEN RETURN true; END IF;
+  -- This also locks the load's row, so that it cannot expire from here on.
+  UPDATE etl_contract.loads SET last_part_at = now() WHERE key_hash = load_key;
+  IF EXISTS (SELECT FROM etl_contract.load_parts WHERE key_hash = load_key AND id = part_id) THEN RETURN true; END IF;
+
+  SELECT coalesce(sum(bytes), 0) INTO held FROM etl_contract.loads
+  WHERE owner = line AND (job_id IS NULL OR (SELECT status FROM etl_contract.jobs WHERE id = job_id) <> 'FAILED');
+  IF held + octet_length(part_payload) > max_bytes THEN RETURN false; END IF;
+
+  INSERT INTO etl_contract.loads AS known (key_hash, api, owner, bytes) VALUES (load_key, load_api, line, octet_length(part_payload))
+  ON CONFLICT (key_hash) DO UPDATE SET bytes = known.bytes + excluded.bytes;
+  INSERT INTO etl_contract.load_parts (key_hash, id, payload, record_count, notes)
+  VALUES (load_key, part_id, part_payload, part_record_count, part_notes);
+  RETURN true;
+END $$;
+
+CREATE FUNCTION etl_contract.attach_parts(new_job uuid, part_ids text[], as_snapshot boolean, expired_until timestamp with time zone)
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan=off SET jit=off AS $$
+-- Makes a load of the job that this transaction has inserted. Returns false if a part is missing, and the caller must
+-- then roll back.
+DECLARE
+  job record;
+  listed record;
+BEGIN
+  SELECT api, owner, key_hash INTO job FROM etl_contract.jobs WHERE id = new_job;
+  PERFORM etl_contract.lock_uploads(job.owner, expired_until);
+  INSERT INTO etl_contract.loads (key_hash, api, owner, job_id, is_snapshot) VALUES (job.key_hash, job.api, job.owner, new_job, as_snapshot)
+  ON CONFLICT (key_hash) DO UPDATE SET job_id = new_job, is_snapshot = as_snapshot;
+
+  SELECT count(records) AS parts, coalesce(sum(records), 0) AS records INTO listed FROM (
+    SELECT (SELECT record_count FROM etl_contract.load_parts WHERE key_hash = job.key_hash AND id = part_id) AS records
+    FROM unnest(part_ids) part_id) parts;
+  IF listed.parts < cardinality(part_ids) THEN RETURN false; END IF;
+
+  WITH unlisted AS (
+    DELETE FROM etl_contract.load_parts WHERE key_hash = job.key_hash AND id NOT IN (SELECT unnest(part_ids))
+    RETURNING octet_length(payload) AS size
+  ) UPDATE etl_contract.loads SET bytes = bytes - (SELECT coalesce(sum(size), 0) FROM unlisted) WHERE key_hash = job.key_hash;
+  UPDATE etl_contract.jobs SET is_load = true, groupable = false, record_count = listed.records WHERE id = new_job;
+  RETURN true;
+END $$;
+
+CREATE FUNCTION etl_contract.is_running(job_id uuid, token uuid)
+RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off AS $$
+BEGIN
+  -- Tells whether a claim still has the job. It is volatile, so even within a cursor it sees the latest change.
+  RETURN EXISTS (SELECT FROM etl_contract.jobs WHERE id = job_id AND claim_token = token);
+END $$;
+
+CREATE FUNCTION etl_contract.open_load(load_job uuid, part_ids text[])
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan=off SET jit=off AS $$
+-- Opens the cursor etl_parts, which has a row for each of the parts. For a snapshot that is superseded, it returns false.
+DECLARE
+  job record;
+  parts refcursor := 'etl_parts';
+BEGIN
+  -- This lock tells evict that the transaction may last for as long as it goes on sending statements.
+  PERFORM pg_advisory_xact_lock_shared(1702128641, 0);
+  SELECT owner, key_hash, claim_token INTO job FROM etl_contract.jobs WHERE id = load_job;
+  -- A principal's snapshots run one at a time, even where its jobs have no order.
+  PERFORM pg_advisory_xact_lock(etl_contract.lock_id('snapshot ' || encode(job.owner, 'hex')))
+  FROM etl_contract.loads WHERE key_hash = job.key_hash AND is_snapshot;
+  IF (SELECT is_superseded FROM etl_contract.loads WHERE key_hash = job.key_hash) THEN RETURN false; END IF;
+
+  -- With a join in place of the subqueries, PostgreSQL would keep the rows that were fetched, and not make them again.
+  OPEN parts SCROLL FOR
+  SELECT etl_contract.is_running(load_job, job.claim_token)::text AS is_running,
+    (SELECT payload FROM etl_contract.load_parts WHERE key_hash = job.key_hash AND id = part_id),
+    (SELECT record_count::text FROM etl_contract.load_parts WHERE key_hash = job.key_hash AND id = part_id),
+    (SELECT notes FROM etl_contract.load_parts WHERE key_hash = job.key_hash AND id = part_id)
+  FROM unnest(part_ids) part_id;
+  RETURN true;
+END $$;
+
+CREATE FUNCTION etl_contract.on_load_end()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off AS $$
+DECLARE
+  was_snapshot boolean;
+BEGIN
+  -- Erases a load together with its job's payload. A snapshot that has succeeded supersedes the principal's earlier ones.
+  IF TG_OP = 'TRUNCATE' THEN
+    DELETE FROM etl_contract.loads WHERE job_id IS NOT NULL;
+  ELSIF TG_OP = 'DELETE' OR NEW.status IN ('SUCCEEDED', 'CANCELLED') THEN
+    DELETE FROM etl_contract.loads WHERE key_hash = OLD.key_hash AND job_id = OLD.id RETURNING is_snapshot INTO was_snapshot;
+    IF was_snapshot AND NEW.status = 'SUCCEEDED' THEN
+      UPDATE etl_contract.loads SET is_superseded = true WHERE owner = OLD.owner AND is_snapshot
+        AND (SELECT (created_at, id) < (OLD.created_at, OLD.id) FROM etl_contract.jobs WHERE id = job_id);
+    END IF;
+  END IF;
+  RETURN NULL;
 END $$;

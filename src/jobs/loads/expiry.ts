@@ -1,0 +1,28 @@
+// Keeps the parts of loads from piling up. The store enforces the limits as parts arrive, and the workers remove the parts
+// of senders that never came back.
+import type { Settings } from '../../ingest/settings.js';
+import type { Deadline } from '../../internal/deadline.js';
+import type { LoadLimits, LoadStore } from '../../store/load-store.js';
+
+const MAX_IDLE_MS = 86_400_000;
+
+export const limitsOf = (settings: Settings): LoadLimits => ({
+  maxBytes: settings.maxLoadBytes,
+  maxIdleMs: MAX_IDLE_MS,
+});
+
+export function loadStoreOf({ store }: Settings): LoadStore {
+  if (!store.jobs?.loads) throw new TypeError('The store of this API has no loads');
+  return store.jobs.loads;
+}
+
+/** Runs one operation of the store, under a time limit of its own. */
+type Ask = <T>(operation: (deadline: Deadline) => Promise<T>) => Promise<T>;
+
+/** Removes the loads that were never submitted. A load may be large, so each has a transaction of its own. */
+export async function expireLoads(settings: Settings, ask: Ask): Promise<void> {
+  const step = { api: settings.name, olderThanMs: MAX_IDLE_MS, limit: 1 };
+  let mayHaveMore = settings.loads;
+  while (mayHaveMore)
+    mayHaveMore = (await ask((deadline) => loadStoreOf(settings).expireLoads(step, deadline))).count > 0;
+}

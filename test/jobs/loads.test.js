@@ -1,0 +1,217 @@
+// How a worker runs loads and snapshots.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { drainJobs, EtlProblem, ExactNumber, receipt, TransientError } from 'etl-contract';
+import { postgresStore, tableTarget } from 'etl-contract/postgres';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { storeKinds, useStores } from '../support/any-store.js';
+import { administer, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
+import { collect, useJobServers } from '../support/jobs.js';
+import { batchesOf, sendLoad, sendParts } from '../support/loads.js';
+import { gate, newKey, serve } from '../support/serve.js';
+
+const statusOf = async ({ get }, id) => (await get(`/jobs/${id}?receipt=true`)).json;
+const refusalAt = (pointer) => new EtlProblem('etl_invalid_record', { errors: [{ pointer, rule: 'own' }] });
+
+describe.each(storeKinds)('a load on %s', (kind) => {
+  const newServer = useJobServers(kind);
+  const serveLoads = (after, options) => newServer(after, { loads: true, extendedProblems: true, ...options });
+  const hasSessions = kind !== 'pglite';
+
+  test('takes its place in line, runs `around` for each part, and adds up the receipts', async () => {
+    const around = vi.fn((_, run) => run());
+    const big = new ExactNumber('9007199254740993');
+    const count = ({ length }) => receipt({ length, amount: 0.1, inner: { big }, note: 'text' });
+    const server = await serveLoads(count, { around });
+    const events = collect('etl-contract:job', server.api);
+    await server.submit([{ id: '<' }]);
+    const id = await sendLoad(server, batchesOf('ab', 'c', 'de'));
+    await server.submit([{ id: '>' }]);
+    await drainJobs(server.api);
+    expect((await server.stored()).join('')).toBe('<abcde>');
+    expect(around).toHaveBeenCalledTimes(5);
+    expect(events[1]).toMatchObject({ jobId: id, outcome: 'succeeded', recordCount: 5 });
+    const { text } = await server.get(`/jobs/${id}?receipt=true`);
+    expect(text).toContain('"result":{"length":5,"amount":0.3,"inner":{"big":27021597764222979}}');
+  });
+
+  test('stores nothing if a part is refused, points into the whole load, and can be requeued', async () => {
+    let isMended = false;
+    const server = await serveLoads(([{ id }]) => (id === 'd' && !isMended ? Promise.reject(refusalAt('/1/id')) : 0));
+    const id = await sendLoad(server, batchesOf('ab', 'c', 'de'));
+    await drainJobs(server.api);
+    expect(await statusOf(server, id)).toMatchObject({ jobStatus: 'FAILED', errors: [{ pointer: '/4/id' }] });
+    expect(await server.stored()).toEqual([]);
+    isMended = true;
+    await server.api.requeueJob(id);
+    await drainJobs(server.api);
+    expect(await server.stored()).toEqual([...'abcde']);
+  });
+
+  test('gives the target the dates and bigints that the transform made', async () => {
+    const after = vi.fn();
+    const made = { at: new Date(0), n: 2n ** 64n };
+    const server = await serveLoads(after, { transform: ({ id }) => ({ id, ...made }) });
+    await sendLoad(server, batchesOf('a'));
+    await drainJobs(server.api);
+    expect(after.mock.calls[0][0]).toEqual([{ id: 'a', ...made }]);
+  });
+
+  test('starts again from its first part after a part has timed out', async () => {
+    const server = await serveLoads(([{ id }], { attempt }) => id === 'b' && attempt === 1 && gate().opened);
+    const id = await sendLoad(server, batchesOf('a', 'b'));
+    await drainJobs(server.api, { jobTimeoutMs: 200, retryDelayMs: 1 }).then(() => server.startWorker());
+    await server.waitFor(id, 'SUCCEEDED');
+    expect(await server.stored()).toEqual(['a', 'b']);
+  });
+
+  test.runIf(hasSessions)('stops at the next part when it is cancelled, and reports no error', async () => {
+    const after = vi.fn((_, { jobId }) => server.post(`/jobs/${jobId}/cancellation`));
+    const server = await serveLoads(after);
+    await sendLoad(server, batchesOf('a', 'b', 'c'));
+    await drainJobs(server.api);
+    expect([after.mock.calls.length, await server.stored(), server.reports]).toEqual([1, [], []]);
+  });
+
+  test.runIf(hasSessions)(
+    'outlasts the time limit while it makes progress, and holds up no other principal',
+    async () => {
+      const server = await serveLoads((_, { principal }) => principal === 'tenant-a' && sleep(100));
+      const id = await sendLoad(server, batchesOf(...'a'.repeat(32)));
+      server.startWorker({ jobTimeoutMs: 1_000, pollIntervalMs: 50, concurrency: 1 });
+      await server.waitFor(id, 'RUNNING');
+      await server.submit([{ id: 'x' }], { tenant: 'tenant-b' });
+      await expect.poll(server.stored).toEqual(['x']);
+      expect(await server.waitFor(id, 'SUCCEEDED')).toMatchObject({ attemptCount: 1 });
+    },
+  );
+});
+
+describe.each(storeKinds)('a hand-written snapshot on %s', (kind) => {
+  const newStore = useStores(kind);
+
+  /** The target stores each snapshot as one text, after `before` has run. */
+  async function serveSnapshots(before, options) {
+    const { store, write, stored } = await newStore();
+    async function snapshot(batches, context) {
+      await before(batches, context);
+      let ids = '';
+      for await (const batch of batches) ids += batch.map(({ id }) => id).join('');
+      await write(context.tx, [ids]);
+      return receipt({ maxMissing: context.maxMissing ?? 'default' });
+    }
+    const target = Object.assign((_, { tx }) => write(tx, ['batch']), { snapshot });
+    return { ...(await serve({ store, target, loads: true, ...options })), stored };
+  }
+
+  test('can read its batches again, inside `around`, and gets maxMissing', async () => {
+    const around = vi.fn((_, run) => run());
+    const spoil = async (batches) => {
+      for await (const batch of batches) return batch.pop();
+    };
+    const server = await serveSnapshots(spoil, { around });
+    const ids = [
+      await sendLoad(server, batchesOf('ab', 'c'), { snapshot: {} }),
+      await sendLoad(server, batchesOf(''), { snapshot: {} }),
+      await sendLoad(server, [], { snapshot: { maxMissing: 7 } }),
+    ];
+    await drainJobs(server.api);
+    expect([await server.stored(), around.mock.calls.length]).toEqual([['abc', '', ''], 3]);
+    const statuses = await Promise.all(ids.map((id) => statusOf(server, id)));
+    expect(statuses.map(({ result }) => result.maxMissing)).toEqual(['default', 0, 7]);
+  });
+
+  test('tells the sender and the host how many rows were missing', async () => {
+    const tooMany = new EtlProblem('etl_snapshot_too_many_missing', { extensions: { missing: 42 } });
+    const server = await serveSnapshots(() => Promise.reject(tooMany));
+    const id = await sendLoad(server, batchesOf('a'), { snapshot: {} });
+    await drainJobs(server.api);
+    expect(await statusOf(server, id)).toMatchObject({ failureCode: tooMany.errorCode, missing: 42 });
+    expect(await server.job(id)).not.toHaveProperty('missing');
+    expect((await server.api.getJob(id)).failure.missing).toBe(42);
+  });
+
+  test.each(['principal', 'none'])(
+    'is not undone by the requeue of an older one, with jobOrder %s',
+    async (jobOrder) => {
+      let failure = new Error('bad deploy');
+      const server = await serveSnapshots(() => failure && Promise.reject(failure), { jobOrder });
+      const older = await sendLoad(server, batchesOf('old'), { snapshot: {} });
+      await drainJobs(server.api);
+      failure = undefined;
+      await sendLoad(server, batchesOf('new'), { snapshot: {} });
+      await drainJobs(server.api);
+      expect(await server.api.requeueJob(older)).toBe(false);
+      await server.api.requeueJob(older, { overtaken: true });
+      await drainJobs(server.api);
+      expect(await server.stored()).toEqual(['new']);
+      expect(await statusOf(server, older)).toMatchObject({ jobStatus: 'SUCCEEDED', result: { superseded: true } });
+    },
+  );
+
+  test('is not undone by the retry of an older one where jobs have no order', async () => {
+    const failOlder = (_, { jobId }) => jobId === older && Promise.reject(new TransientError());
+    const server = await serveSnapshots(failOlder, { jobOrder: 'none' });
+    const older = await sendLoad(server, batchesOf('old'), { snapshot: {} });
+    await sendLoad(server, batchesOf('new'), { snapshot: {} });
+    server.startWorker({ retryDelayMs: 20, pollIntervalMs: 20 });
+    await server.waitFor(older, 'SUCCEEDED');
+    expect(await server.stored()).toEqual(['new']);
+  });
+});
+
+describe.runIf(hasPostgres)('on PostgreSQL', () => {
+  const db = useDatabase('postgres');
+  const serveOn = (options) => serve({ store: db.store, loads: true, extendedProblems: true, ...options });
+  const partsOf = ({ api }) =>
+    db.count('etl_contract.load_parts JOIN etl_contract.loads USING (key_hash) WHERE api = $1', [api.settings.name]);
+
+  test('parts go with their payload, and a worker removes those that were abandoned a day ago', async () => {
+    const server = await serveOn({ jobCancellation: true, target: ([{ id }]) => receipt(id === 'f' ? null : {}) });
+    await server.post(`/jobs/${await sendLoad(server, batchesOf('c'))}/cancellation`);
+    for (const id of 'sf') await sendLoad(server, batchesOf(id));
+    await drainJobs(server.api);
+    await sendParts(server, batchesOf('a', 'b'), { key: newKey() });
+    await db.query(`UPDATE etl_contract.loads SET last_part_at = now() - interval '24:01'`);
+    await sendParts(server, batchesOf('a'), { key: newKey(), tenant: 'tenant-b' });
+    expect(await partsOf(server)).toBe(4);
+    server.startWorker();
+    await expect.poll(() => partsOf(server)).toBe(2);
+    await server.api.prune({ olderThanMs: 0, failed: true });
+    expect(await partsOf(server)).toBe(1);
+  });
+
+  test('a load needs one connection, and goes on under a role that may not see the store', async () => {
+    const [role, table] = [uniqueName('etl_role'), await db.createTable('id text')];
+    await db.query(`CREATE ROLE ${role}; GRANT INSERT ON ${table} TO ${role}`);
+    onTestFinished(() => db.query(`DROP OWNED BY ${role}`).then(() => administer(`DROP ROLE ${role}`)));
+    const server = await serveOn({
+      store: postgresStore(db.newPool({ max: 1 })),
+      around: ({ tx }, run) => tx.query(`SET LOCAL ROLE ${role}`).then(run),
+      target: tableTarget({ table, columns: { id: 'id' } }),
+    });
+    const id = await sendLoad(server, batchesOf('ab', 'c'));
+    await drainJobs(server.api);
+    expect(await statusOf(server, id)).toMatchObject({ result: { inserted: 3 } });
+  });
+
+  test('the refusal of a tableTarget that a snapshot calls points into the whole load', async () => {
+    const table = tableTarget({ table: await db.createTable(`id text CHECK (id <> 'c')`), columns: { id: 'id' } });
+    async function snapshot(batches, context) {
+      for await (const batch of batches) await table(batch.reverse(), context);
+    }
+    const server = await serveOn({ target: Object.assign(() => {}, { snapshot }) });
+    const id = await sendLoad(server, batchesOf('ab', 'cde'), { snapshot: {} });
+    await drainJobs(server.api);
+    expect((await statusOf(server, id)).errors[0].pointer).toMatch(/^\/2\b/);
+  });
+
+  test('a snapshot that only reads its batches has not used tx, and fails', async () => {
+    async function snapshot(batches) {
+      for await (const _ of batches);
+    }
+    const server = await serveOn({ target: Object.assign(() => {}, { snapshot }) });
+    await sendLoad(server, batchesOf('a'), { snapshot: {} });
+    expect(await drainJobs(server.api)).toMatchObject({ failed: 1 });
+    expect(server.reports[0].cause.message).toContain('without using tx');
+  });
+});
