@@ -4,6 +4,7 @@
 interface DatabaseError {
   readonly code: string;
   readonly routine?: unknown;
+  readonly severity?: unknown;
 }
 
 /** Any five letters or digits would also match Node's EPIPE and Prisma's P2002, so this checks the class too. */
@@ -44,7 +45,9 @@ function fromPrisma(kept: Record<string, unknown>, cause: unknown): DatabaseErro
   const constraint = (kept.constraint as { index?: string } | undefined)?.index;
   const message = String(kept.originalMessage);
   const dataType = /^domain (.+) does not allow null/.exec(message)?.[1];
-  const facts = { code: kept.originalCode as string, severity: 'ERROR', constraint, dataType };
+  // The routine is lost too. It tells PostgreSQL's errors from a pooler's, and so does a hint, which no pooler gives.
+  const routine = kept.hint === undefined ? undefined : 'unknown';
+  const facts = { code: kept.originalCode as string, severity: 'ERROR', constraint, dataType, routine };
   return Object.assign(new Error(message, { cause }), facts);
 }
 

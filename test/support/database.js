@@ -21,7 +21,7 @@ export async function administer(sql) {
 }
 
 /** A migrated database of its own for the enclosing suite. Its members are there once the suite runs. */
-export function useDatabase(engine = engines[0]) {
+export function useDatabase(engine = engines[0], pgliteExtensions = {}) {
   const db = {
     query: async (sql, values) => (await db.client.query(sql, values)).rows,
     count: async (from, values) => Number((await db.query(`SELECT count(*) FROM ${from}`, values))[0].count),
@@ -40,7 +40,7 @@ export function useDatabase(engine = engines[0]) {
 
   beforeAll(async () => {
     if (engine === 'pglite') {
-      db.client = await startPglite();
+      db.client = await startPglite(pgliteExtensions);
       db.store = pgliteStore(db.client);
     } else {
       db.name = uniqueName('etl_test');

@@ -7,14 +7,14 @@ import { setFlagsFromString } from 'node:v8';
 const { version } = JSON.parse(readFileSync('node_modules/@electric-sql/pglite/package.json', 'utf8'));
 const SAVED = `node_modules/.cache/etl-contract/pglite-${version}.tar`;
 
-/** Starts an empty PGlite in memory. The caller closes it. */
-export async function startPglite() {
+/** Starts an empty PGlite in memory. It may create the `extensions`. The caller closes it. */
+export async function startPglite(extensions = {}) {
   // No test uses PGlite long enough to repay the optimising compiler, which would double its CPU time.
   setFlagsFromString('--liftoff-only');
   const { PGlite } = await import('@electric-sql/pglite');
-  if (existsSync(SAVED)) return PGlite.create({ loadDataDir: new Blob([readFileSync(SAVED)]) });
+  if (existsSync(SAVED)) return PGlite.create({ extensions, loadDataDir: new Blob([readFileSync(SAVED)]) });
 
-  const pglite = await PGlite.create();
+  const pglite = await PGlite.create({ extensions });
   const archive = await pglite.dumpDataDir('none');
   // The file gets its name only when it is whole, because other test files run at the same time.
   const draft = `${SAVED}.${process.pid}`;

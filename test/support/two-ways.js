@@ -38,6 +38,7 @@ const days = [
 const clocks = ['T00:00:00', ' 23:59:59.999', 'T09:30:00.123456', 'T12:00:59.5'];
 const timesWith = (...zones) =>
   days.flatMap((day) => clocks.flatMap((clock) => zones.map((zone) => `"${day}${clock}${zone}"`)));
+const counts = ['1768469400123', '"1768469400123"', '-1.5', '0', '1768469400123.456', '253402300799999.999'];
 const texts = ['"a"', '""', '"é😀"', '"abc"', '"a\\u001fb"', '"\\u001e"', '"a\\"b\\\\"', 'true', '12', '"\x7f,{}"'];
 
 /** By type, JSON values that it takes or nearly takes. */
@@ -47,18 +48,18 @@ export const samples = {
       (type) => [type, decimals],
     ),
   ),
-  date: days.map((day) => `"${day}"`),
-  timestamp: timesWith('', 'Z'),
+  date: [...days, '2026/01/15', '1 May 2026', '01.02.2026'].map((day) => `"${day}"`),
+  timestamp: [...timesWith('', 'Z', ' UTC'), ...counts],
   'timestamp(0)': timesWith(''),
-  timestamptz: timesWith('Z', '+01:00', '-15:59'),
+  timestamptz: [...timesWith('Z', '+01:00', '-15:59', ' +0100'), ...counts],
   'timestamptz(3)': timesWith('Z', '-03:30'),
   text: texts,
   'varchar(3)': texts,
   'char(3)': texts,
-  boolean: ['true', 'false', '"true"', '1'],
+  boolean: ['true', 'false', '"true"', '1', '0', '"0"', '"t"', '"No"'],
   uuid: ['"0123abcd-0000-4000-8000-00000000ABCD"'],
   jsonb: [...texts, '{"a":[1,null,"é"]}', '[]'],
-  'int4[]': ['[1,null,-2]', '[[1],[2]]'],
+  'int4[]': ['[1,null,-2]', '[[1],[2]]', '"[1, 2]"'],
 };
 
 const CHARACTERS = '0123456789012345-+.:TZ eg';
@@ -86,7 +87,13 @@ export async function twoWays({ store, query }, type, isKey) {
     const table = `ways_${crypto.randomUUID().slice(0, 8)}`;
     await query(`CREATE TABLE ${table} (id text, v ${type} ${isKey ? 'UNIQUE' : ''})`);
     const onConflict = isKey ? { key: ['v'], action: 'update' } : undefined;
-    const target = tableTarget({ table, columns: ['id', 'v'], onConflict });
+    const target = tableTarget({
+      table,
+      columns: ['id', 'v'],
+      onConflict,
+      dateOrder: 'dmy',
+      epochUnit: 'milliseconds',
+    });
     ways.push({ table, api: createEtlApi({ name: table, store, target, transform, onError() {} }) });
   }
 

@@ -73,5 +73,8 @@ export function provesRollback(error: unknown): boolean {
 
 /** Whether the connection is of no further use. A read-only connection may lead to a former primary. */
 export function spoilsConnection(error: unknown): boolean {
-  return /^(08|57P|25006|25P0[34]|XX|$)/.test(sqlStateOf(error) ?? '');
+  const found = databaseErrorIn(error);
+  // PostGIS and hstore raise XX000 for any text that they cannot read, and the session goes on.
+  if (found?.code === 'XX000') return found.routine === undefined || /FATAL|PANIC/.test(String(found.severity));
+  return /^(08|57P|25006|25P0[34]|XX|$)/.test(found?.code ?? '');
 }

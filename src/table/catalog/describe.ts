@@ -46,7 +46,10 @@ SELECT json_build_object(
   'declared', format_type(atttypid, atttypmod),
   'underlying', format_type(CASE WHEN is_array THEN typarray ELSE type END, modifier),
   'unmodified', format_type(CASE WHEN is_array THEN typarray ELSE type END, -1),
-  'scalar', CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END,
+  'scalar', coalesce(
+    (SELECT extname || '.' || typname FROM pg_depend JOIN pg_extension ON pg_extension.oid = refobjid
+      WHERE classid = 'pg_type'::regclass AND objid = type AND deptype = 'e'),
+    CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE '' END),
   'modifier', modifier,
   'isArray', is_array,
   'isEnum', typtype = 'e',

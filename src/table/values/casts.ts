@@ -11,7 +11,7 @@ export function valueOfText(type: ColumnType, text: string): string {
 
 /** SQL for whether the column would store the value unchanged, or `undefined` if its converter has made sure of that. */
 export function losslessTest(type: ColumnType & TypeRules, text: string): string | undefined {
-  if (!type.needsProbe) return undefined;
+  if (!type.needsProbe || type.neverCuts) return undefined;
   const value = valueOfText(type, text);
   const as = (scalar: string): string => scalar + (type.isArray ? '[]' : '');
   const readAs = (scalar: string): string => valueOfText({ ...type, scalar, unmodified: as(scalar) }, text);

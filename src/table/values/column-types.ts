@@ -4,6 +4,9 @@ import { arrayOf } from './arrays.js';
 import type { BinaryType } from './binary.js';
 import { boolean } from './booleans.js';
 import { type ColumnType, type Converter, MODIFIER_HEADER, precisionAndScale, type Reading } from './converter.js';
+import { hstore, NOT_AN_HSTORE, vector } from './extensions.js';
+import { geometry } from './geometries.js';
+import { alsoAsText } from './json-text.js';
 import { float, integer, money, numeric, oid } from './numbers.js';
 import { NOTHING_PLAIN, type PlainForm, plain } from './plain.js';
 import { rangeOf } from './ranges.js';
@@ -26,6 +29,12 @@ export interface TypeRules {
   readonly expandsExponents: boolean;
   /** Set if the value is taken only when PostgreSQL prints it back unchanged, since its parts could be rounded unseen. */
   readonly mustRoundTrip: boolean;
+  /** Set if the column's modifier only refuses values, and never cuts or rounds one. */
+  readonly neverCuts: boolean;
+  /** Set if an array is one value of the type. In an array column, an inner array is then an item and not a dimension. */
+  readonly takesArrays: boolean;
+  /** The `detail` for a value that passes `convert`, but that PostgreSQL cannot read. */
+  readonly takes: string | undefined;
 }
 
 const DEFAULTS: Omit<TypeRules, 'convert'> = {
@@ -35,12 +44,15 @@ const DEFAULTS: Omit<TypeRules, 'convert'> = {
   ignoresSpelling: false,
   expandsExponents: false,
   mustRoundTrip: false,
+  neverCuts: false,
+  takesArrays: false,
+  takes: undefined,
 };
 
 type Entry = Pick<TypeRules, 'convert'> & Partial<TypeRules>;
 
-/** The types by their names in `pg_type`. `modifier` is the column's length or precision as the catalog has it, or -1. */
-const TYPES: Record<string, (modifier: number, reading: Reading) => Entry> = {
+/** The types by their `scalar` names. `modifier` is the column's length or precision as the catalog has it, or -1. */
+const TYPES: Record<string, (modifier: number, reading: Reading, type: ColumnType) => Entry> = {
   int2: () => integerType(16n, 4, { oid: 21, size: 2, isFloat: false }),
   int4: () => integerType(32n, 9, { oid: 23, size: 4, isFloat: false }),
   int8: () => integerType(64n, 18, { oid: 20, size: 8, isFloat: false }),
@@ -68,8 +80,8 @@ const TYPES: Record<string, (modifier: number, reading: Reading) => Entry> = {
   bool: () => ({ convert: boolean, plainForm: plain.boolean }),
   uuid: () => ({ convert: uuid, plainForm: plain.uuid }),
   bytea: () => ({ convert: bytea }),
-  json: () => ({ convert: json, plainForm: plain.json }),
-  jsonb: () => ({ convert: json, plainForm: plain.json }),
+  json: () => ({ convert: json, plainForm: plain.json, takesArrays: true }),
+  jsonb: () => ({ convert: json, plainForm: plain.json, takesArrays: true }),
 
   date: (_, reading) => ({
     convert: date(reading),
@@ -96,16 +108,29 @@ const TYPES: Record<string, (modifier: number, reading: Reading) => Entry> = {
   daterange: (_, reading) => rangeType(date(reading)),
   tsrange: (_, reading) => rangeType(timestamp(-1, reading)),
   tstzrange: (_, reading) => rangeType(timestamptz(-1, reading)),
+
+  'vector.vector': vectorType,
+  'vector.halfvec': vectorType,
+  'hstore.hstore': () => ({ convert: hstore, takes: NOT_AN_HSTORE.detail, needsProbe: true }),
+  'postgis.geometry': geometryType,
+  'postgis.geography': geometryType,
 };
 
 /** Gives the rules of a column. A domain has those of its base type, and an array applies those of its items to each. */
-export function rulesOf({ scalar, modifier, isArray, hasParts }: ColumnType, reading: Reading): TypeRules {
-  const entry = TYPES[scalar]?.(modifier, reading) ?? { convert: anyText, needsProbe: true, mustRoundTrip: hasParts };
+export function rulesOf(type: ColumnType, reading: Reading): TypeRules {
+  const { scalar, modifier, isArray, hasParts } = type;
+  const entry = TYPES[scalar]?.(modifier, reading, type) ?? {
+    convert: anyText,
+    needsProbe: true,
+    mustRoundTrip: hasParts,
+  };
   const rules = { ...DEFAULTS, ...entry };
   if (!isArray) return rules;
+  const convert = arrayOf(rules.convert, rules.takesArrays);
   return {
     ...rules,
-    convert: arrayOf(rules.convert, rules.convert === json),
+    // The numbers of a string have not been held to the batch's limit on exponents, and `jsonb` would write them out.
+    convert: rules.convert === json ? convert : alsoAsText(convert),
     plainForm: NOTHING_PLAIN,
     binaryType: undefined,
   };
@@ -133,6 +158,14 @@ const MAX_TEXT_LENGTH = 2 ** 30 - 1;
 function characterType(modifier: number): Entry {
   const maxLength = modifier < 0 ? MAX_TEXT_LENGTH : modifier - MODIFIER_HEADER;
   return { convert: characters(maxLength), plainForm: plain.text(maxLength) };
+}
+
+function vectorType(dimensions: number): Entry {
+  return { ...vector(dimensions), needsProbe: true, neverCuts: true, takesArrays: true };
+}
+
+function geometryType(_modifier: number, _reading: Reading, type: ColumnType): Entry {
+  return { ...geometry(type), needsProbe: true, neverCuts: true };
 }
 
 /** Only the database checks that the lower bound of a range is not above the upper one. */

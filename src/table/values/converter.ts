@@ -31,7 +31,10 @@ export interface ColumnType {
   readonly underlying: string;
   /** The same as `underlying`, but without a length or precision. */
   readonly unmodified: string;
-  /** The name in `pg_type` of the type inside any domains and arrays, such as `int4`. It is empty unless that is built in. */
+  /**
+   * The name in `pg_type` of the type inside any domains and arrays, such as `int4`. That of an extension's type starts with the
+   * extension's name, as in `postgis.geometry`. It is empty for a type of the user's own.
+   */
   readonly scalar: string;
   /** The length or precision as the catalog encodes it, or -1 if there is none. */
   readonly modifier: number;

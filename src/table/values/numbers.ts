@@ -13,12 +13,12 @@ const BEYOND_FLOAT = outOfRange('is too large or too close to zero for a floatin
 const CHANGED_BY_FLOAT = rounded('has more digits than a floating-point column keeps');
 const MAX_INTEGER_DIGITS = 19;
 
-/** Takes a number, or a string in JSON's number syntax, and leaves it to `convert` to judge its digits. */
+/** Takes a number, or a string in JSON's number syntax or such as `.5`, and leaves it to `convert` to judge its digits. */
 function number(convert: (value: Decimal, literal: string) => string | Misfit, misfit = NOT_A_NUMBER): Converter {
   return (value, written) => {
     if (typeof value !== 'string' && !isJsonNumber(value)) return misfit;
     const literal = written ?? (Object.is(value, -0) ? '-0' : String(value));
-    const decimal = parseDecimal(literal);
+    const decimal = parseDecimal(literal) ?? parseDecimal(literal.replace(/^(-?)\./, (_, sign) => `${sign}0.`));
     return decimal ? convert(decimal, literal) : misfit;
   };
 }
