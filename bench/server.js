@@ -14,7 +14,7 @@ const INSERT = 'INSERT INTO orders (data) SELECT jsonb_array_elements($1::text::
 const host = '127.0.0.1';
 const principal = ({ headers }) => (headers.get ? headers.get('x-tenant') : headers['x-tenant']) ?? 'tenant-1';
 
-const { table, types, updates, schema: recordSchema, transform } = workloads[workload];
+const { table, types, updates, members, flatten, schema: recordSchema, transform } = workloads[workload];
 const columns = types && Object.keys(types);
 const key = ['tenant', 'id'];
 const changes = columns?.slice(1).map((name) => `${name} = excluded.${name}`);
@@ -23,7 +23,7 @@ const TYPED_INSERT = `INSERT INTO ${table} (tenant, ${columns})
   SELECT $1, ${columns} FROM json_populate_recordset(NULL::${table}, $2)
   ${updates ? `ON CONFLICT (${key}) DO UPDATE SET ${changes}` : ''}`;
 const tableOptions = columns
-  ? { table, columns, principalColumn: 'tenant', onConflict: updates && { key, action: 'update' } }
+  ? { table, columns: members ?? columns, principalColumn: 'tenant', onConflict: updates && { key, action: 'update' } }
   : { table, jsonColumn: 'data' };
 
 /** Bare applies the same schema or transform. A JSON Schema is compiled by Ajv, as Fastify's own validation would. */
@@ -32,7 +32,7 @@ function stepForBare() {
   const isValid = new Ajv({ allowUnionTypes: true }).compile(recordSchema);
   return (record) => (isValid(record) ? record : assert.fail('A record is not valid'));
 }
-const step = stepForBare();
+const step = flatten ?? stepForBare();
 
 async function insert({ body, headers }) {
   const records = step ? body.map((record) => step(record)) : body;

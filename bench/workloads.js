@@ -65,6 +65,39 @@ function wideOrders(size) {
     .map((values) => Object.fromEntries(names.map((name, at) => [name, values[at % 17]])));
 }
 
+const NESTED = {
+  email: 'customer',
+  city: 'customer',
+  sku: 'item',
+  description: 'item',
+  quantity: 'item',
+  unit_price: 'item',
+  latitude: 'place',
+  longitude: 'place',
+};
+const nestedMembers = Object.fromEntries(
+  Object.keys(ORDER).map((name) => [name, NESTED[name] ? `${NESTED[name]}.${name}` : name]),
+);
+
+function nestedOrders(size) {
+  return orders(size).map((order) => {
+    const nested = { customer: {}, item: {}, place: {} };
+    for (const [name, value] of Object.entries(order)) (nested[NESTED[name]] ?? nested)[name] = value;
+    return nested;
+  });
+}
+
+const flatten = ({ customer, item, place, ...rest }) => Object.assign(rest, customer, item, place);
+
+/** Every value is a string, as in a CSV file, and the times are spelt out in two ways that PostgreSQL reads too. */
+function speltOrders(size) {
+  return orders(size).map((order) => ({
+    ...Object.fromEntries(Object.entries(order).map(([name, value]) => [name, value === null ? null : String(value)])),
+    placed_at: new Date(order.placed_at).toUTCString(),
+    shipped_at: order.shipped_at?.replaceAll('-', '/').replace('T', ' ').replace('Z', ' UTC') ?? null,
+  }));
+}
+
 const eachMember = (describe) =>
   Object.fromEntries(Object.entries(MOVIE).map(([name, type]) => [name, describe(type)]));
 const zodMovie = z.object(
@@ -106,6 +139,8 @@ export const workloads = {
   zod: { ...real, title: 'Movies after Zod', schema: zodMovie, sizes: LARGE },
   transform: { ...real, title: 'Movies after a transform', transform: tidyMovie, sizes: LARGE },
   'json-schema': { ...real, title: 'Movies after JSON Schema', schema: jsonSchemaMovie, sizes: LARGE },
+  nested: { ...typed, title: 'Nested members', records: nestedOrders, members: nestedMembers, flatten, sizes: LARGE },
+  spelt: { ...typed, title: 'Strings and spelt-out times', records: speltOrders, sizes: LARGE },
   sparse: { ...typed, title: 'Sparse records', records: sparseOrders, sizes: [100] },
   'sparse-upsert': {
     ...typed,
