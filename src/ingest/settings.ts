@@ -15,7 +15,7 @@ import {
 import type { JsonObject } from '../json/exact-number.js';
 import { defaultLimits, limitRules } from '../json/parse.js';
 import { jobRouteCatalog, loadCatalog, type ProblemDefinition, problemCatalog } from '../problems/catalog.js';
-import { aSchema } from '../records/schema.js';
+import { aSchema, keptDepthOf } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
 import type { JobStore } from '../store/job-store.js';
 import { aStore, type Store } from '../store/store.js';
@@ -221,7 +221,7 @@ export function resolveSettings(options: EtlApiOptions): Settings {
     basePath: settings.basePath.replace(/\/$/, ''),
     retry: resolveRetry('createEtlApi', options.retry),
     problems,
-    writer: writerOf(options.target, options.around),
+    writer: writerOf(options.target, options.around, keptDepthOf(options)),
     // The hook may run the job, which must not inherit the async context of the request that made it due.
     onJobDue: options.onJobDue && AsyncResource.bind(options.onJobDue),
   });

@@ -23,7 +23,7 @@ const DETAILS = new Map(
     name_collision: 'has a name that differs from another only in case',
     nul_character: 'must not hold the character U+0000',
     unpaired_surrogate: 'must not hold half of a surrogate pair',
-    number_too_large: 'takes a number of at most 1,000 characters, with an exponent within ±1,000',
+    number_too_large: 'takes a number of at most 1,000 characters, with an exponent from -1000 to 1000',
     prototype_member: 'must not have a __proto__ or constructor.prototype member',
 
     required: 'is required',
@@ -41,6 +41,9 @@ export const detailFor = (rule: string): string => DETAILS.get(rule) ?? 'breaks 
 /** A detail is repeated for each rejected record, so a list in it is cut at about this many characters. */
 const MAX_LIST_LENGTH = 300;
 
+export const shorten = (text: string): string =>
+  text.length > MAX_LIST_LENGTH ? `${text.slice(0, MAX_LIST_LENGTH).toWellFormed()}...` : text;
+
 /** Prints names or labels of the host as `"a", "b" or "c"`. A list that is too long ends as `"a", "b" or 98 more`. */
 export function listOf(items: readonly unknown[], word: 'and' | 'or'): string {
   const shown: string[] = [];
@@ -49,7 +52,7 @@ export function listOf(items: readonly unknown[], word: 'and' | 'or'): string {
     const text = typeof item === 'bigint' ? String(item) : (JSON.stringify(item) ?? 'no value');
     length += text.length + ', '.length;
     if (length > MAX_LIST_LENGTH && shown.length > 0) break;
-    shown.push(text.length > MAX_LIST_LENGTH ? `${text.slice(0, MAX_LIST_LENGTH).toWellFormed()}…` : text);
+    shown.push(shorten(text));
   }
   const last = shown.length < items.length ? `${items.length - shown.length} more` : (shown.pop() ?? 'nothing');
   return shown.length === 0 ? last : `${shown.join(', ')} ${word} ${last}`;

@@ -57,7 +57,11 @@ export class EtlProblem<Code extends string = string> extends Error {
     this.definition = definition as ProblemDefinition<Code>;
     this.errorCode = this.definition.errorCode;
     this.status = definition.status;
-    this.errors = errors.map(({ pointer, rule, detail }) => ({ pointer, rule, detail: detail || detailFor(rule) }));
+    this.errors = errors.map(({ pointer, rule, detail }) => ({
+      pointer,
+      rule,
+      detail: typeof detail === 'string' && detail ? detail : detailFor(rule),
+    }));
     this.offset = offset;
     this.retryAfter = retryAfter === undefined ? undefined : Math.ceil(retryAfter);
     this.extensions = extensions;

@@ -61,6 +61,8 @@ function checkOutput(result: unknown, outputs: OutputRules): OutputObject {
     throw new UsageError('A transform or schema must give an object, or throw an EtlProblem to refuse');
   }
   const checked = outputs.check(result);
-  if (Array.isArray(checked)) throw new EtlProblem('etl_invalid_record', { errors: checked, cause: outputs.cause });
-  return checked;
+  if (!Array.isArray(checked)) return checked;
+  // The record that was sent has passed the same rules, so the bad member is not one of that. Only `onError` learns which it is.
+  const errors = checked.map((error) => ({ ...error, pointer: '' }));
+  throw new EtlProblem('etl_invalid_record', { errors, cause: outputs.cause ?? checked });
 }

@@ -1,15 +1,19 @@
 // Puts a constraint of the host's schema into words. Constraints are named by their keywords in JSON Schema, to which
 // standard-schema/issues.ts translates those of Zod, Valibot and ArkType. An operand always comes from the schema.
-import { detailFor, listOf } from '../problems/details.js';
+import { detailFor, listOf, shorten } from '../problems/details.js';
 
 const TYPES = new Map(
   Object.entries({
     string: 'a string',
     number: 'a number',
     integer: 'a whole number',
+    int: 'a whole number',
+    bigint: 'a whole number',
     boolean: 'true or false',
     object: 'an object',
     array: 'an array',
+    record: 'an object',
+    tuple: 'an array',
     null: 'null',
     date: 'a date',
   }),
@@ -20,6 +24,9 @@ const EXAMPLES = new Map(
     date: '2026-01-15',
     time: '09:30:00Z',
     'date-time': '2026-01-15T09:30:00Z',
+    datetime: '2026-01-15T09:30:00Z',
+    iso_timestamp: '2026-01-15T09:30:00Z',
+    iso_date: '2026-01-15',
     duration: 'P1DT2H',
   }),
 );
@@ -36,7 +43,7 @@ const bounded =
   (limit) =>
     limit instanceof Date ? `must be ${ofTimes} ${limit.toJSON()}` : `must be ${ofNumbers} ${limit}`;
 
-function typeWords(types: unknown): string | undefined {
+function typeWords(types: unknown): string {
   const words = [types].flat().map((type) => TYPES.get(String(type)));
   return words.includes(undefined) ? 'has the wrong type' : `takes ${words.join(' or ')}`;
 }
@@ -74,7 +81,7 @@ const WORDS = new Map(
     maxItems: counted('at most', 'item'),
     minProperties: counted('at least', 'member'),
     maxProperties: counted('at most', 'member'),
-    pattern: (source) => (String(source).length > 200 ? "must match the schema's pattern" : `must match /${source}/`),
+    pattern: (pattern) => (pattern ? shorten(`must match the pattern ${pattern}`) : "must match the schema's pattern"),
     format: formatWords,
     uniqueItems: () => 'must not have the same item twice',
     contains: () => 'has too few or too many items of a kind that the schema asks for',
@@ -92,8 +99,8 @@ const WORDS = new Map(
     // JSON Schema has no keywords for these.
     exactLength: counted('exactly', 'character'),
     exactItems: counted('exactly', 'item'),
-    startsWith: (text) => `must start with ${listOf([text], 'or')}`,
-    endsWith: (text) => `must end with ${listOf([text], 'or')}`,
+    starts_with: (text) => `must start with ${listOf([text], 'or')}`,
+    ends_with: (text) => `must end with ${listOf([text], 'or')}`,
     includes: (text) => `must include ${listOf([text], 'or')}`,
   }),
 );

@@ -24,3 +24,12 @@ export function compileSchema(schema: object | undefined): SchemaRules {
     throw new TypeError(`createEtlApi: option "schema" is not valid: ${(cause as Error).message}`, { cause });
   }
 }
+
+/** How many levels of a record's members the host's schema and transform surely leave in their places. */
+export function keptDepthOf({ schema, transform }: { schema?: object | undefined; transform?: unknown }): number {
+  if (transform) return 0;
+  if (!schema || !isStandardSchema(schema) || isAlwaysSync(schema)) return Infinity;
+  // An object schema of Zod, Valibot or ArkType makes each member from the one of that name, but may rebuild it.
+  const isOfObject = 'shape' in schema || ('entries' in schema && !('pipe' in schema));
+  return isOfObject || Reflect.get(schema, 'kind') === 'intersection' ? 1 : 0;
+}

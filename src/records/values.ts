@@ -22,3 +22,13 @@ function copyValue(value: OutputValue): OutputValue {
   if (value instanceof Date) return new Date(value.getTime());
   return value instanceof ExactNumber ? value : copyRecord(value);
 }
+
+/** Follows names and indexes into a record, and gives `undefined` where they lead nowhere. */
+export function valueAt(record: unknown, steps: readonly string[]): unknown {
+  let value = record;
+  for (const step of steps) {
+    if (typeof value !== 'object' || value === null || !Object.hasOwn(value, step)) return undefined;
+    value = (value as Record<string, unknown>)[step];
+  }
+  return value;
+}

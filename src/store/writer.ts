@@ -55,6 +55,8 @@ export interface Writer {
   readonly takesObjects: boolean;
   /** Whether what a row holds in the end may depend on the order of the batches. */
   readonly mayOverwriteNewer: boolean;
+  /** How many steps of a pointer into a record that it gets surely mean the same in the record that was sent. */
+  readonly keptDepth: number;
   /** Gives one statement that does all that `write` would, if there is one for these records. */
   shortcut?(input: WriterInput, store: ShortcutStore): Shortcut | undefined;
   /**
@@ -70,7 +72,7 @@ export interface BuiltInTarget {
    * A wrapper or a proxy of the target may have this member too, and must not be bypassed. So the writer is used only if
    * `standsFor` names the very functions that the host has given.
    */
-  readonly writer: Writer & {
+  readonly writer: Omit<Writer, 'keptDepth'> & {
     readonly standsFor: { readonly target: unknown; readonly check: unknown; readonly snapshot?: unknown };
   };
 }

@@ -50,7 +50,10 @@ testRecipe('orders-and-line-items', 'replaces an order whole, or leaves it out w
   await recipe.follow(first);
 
   const refusal = JSON.parse((await recipe.run(second.command.replace('?onInvalid=skip', ''))).output);
-  expect(refusal).toMatchObject({ status: 422, errors: [{ pointer: '/1', rule: 'constraint_foreign_key' }] });
+  expect(refusal).toMatchObject({
+    status: 422,
+    errors: [{ pointer: '/1/lines/1/sku', rule: 'constraint_foreign_key' }],
+  });
   expect([await db.count('orders'), await db.count('line_items')]).toEqual([1, 2]);
 
   await recipe.follow(second);

@@ -146,9 +146,12 @@ test('an output is judged and stored as its JSON text would be, and a job gets w
       outputs = [{}, ...more];
       const batch = outputs.map(() => ({}));
       const texts = outputs.map(printOrNull);
-      const expected = (await sent.process(`[${texts.map(String)}]`, callOptions())).rejected.map((each) =>
-        texts[each.index] ? each : { ...each, rule: 'not_json', detail: expect.stringContaining('JSON cannot hold') },
-      );
+      // A member that the transform has made is not in the request, so its error points to the record.
+      const expected = (await sent.process(`[${texts.map(String)}]`, callOptions())).rejected.map((each) => ({
+        ...each,
+        pointer: `/${each.index}`,
+        ...(!texts[each.index] && { rule: 'not_json', detail: expect.stringContaining('JSON cannot hold') }),
+      }));
       const { json } = got;
       expect((await made.process(batch, callOptions())).rejected).toEqual(expected);
       expect([got.json, stringify(got.records)]).toEqual([json, json]);

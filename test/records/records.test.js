@@ -151,8 +151,8 @@ describe('transform', () => {
   });
 
   test.each([
-    [() => ({ a: 1, A: 2 }), '/0/A name_collision'],
-    [() => ({ cut: '😀'.slice(0, 1) }), '/0/cut unpaired_surrogate'],
+    [() => ({ a: 1, A: 2 }), '/0 name_collision'],
+    [() => ({ cut: '😀'.slice(0, 1) }), '/0 unpaired_surrogate'],
     [(record) => ({ n: Number(record.id) }), '/0 not_json'],
     [() => Promise.reject(new EtlProblem('etl_invalid_record')), '/0 transform'],
   ])('has its results checked (%#)', async (transform, expected) => {

@@ -64,7 +64,7 @@ describe('onInvalid=skip', () => {
     const batch = ['nul', '', 'a', 'refused', 'nan', 'deep', 'b'].map((id) => ({ id }));
     const { json } = await post(SKIP, batch);
     expect(named(json.rejected)).toEqual([
-      '0 /0/s nul_character',
+      '0 /0 nul_character',
       '1 /1/id invalid_id',
       '3 /3 transform',
       '4 /4 not_json',

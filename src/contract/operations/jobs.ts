@@ -17,7 +17,9 @@ export const getJob: DescribeOperation = (api, named) => ({
   access: 'principal',
   parameters: [
     id,
-    receiptParameter('Adds `rejected` and `result` once the job has SUCCEEDED.'),
+    receiptParameter(
+      'Adds `rejected` and `result` once the job has SUCCEEDED, and under `extendedProblems` the `errors` of a FAILED one.',
+    ),
     parameter('header', 'If-None-Match', sometimes('The ETag of a status that you have.', text)),
   ],
   responses: {

@@ -6,7 +6,7 @@ import type { TargetContext } from '../../store/target.js';
 import type { Writer, WriterCall, WriterInput } from '../../store/writer.js';
 import { callerOf, type Identity } from '../principal.js';
 import { printReceipt, printResult } from '../stored/result.js';
-import { isRefusal, pointIntoRequest } from './pointers.js';
+import { isRefusal, pointIntoRequest, pointIntoSent } from './pointers.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
 
 /** Whose a batch is, and which request or job it came with. */
@@ -81,7 +81,10 @@ export class Delivery {
       const value = skipsCall ? undefined : await callee(input, context);
       return printResult({ receipt: isReceipt(value) ? printReceipt(value) : undefined, rejected: left.rejected });
     } catch (error) {
-      throw isRefusal(error) ? pointIntoRequest(error, indexesOf(left)) : error;
+      if (!isRefusal(error)) throw error;
+      const indexes = indexesOf(left);
+      const sources = left.sent && { sent: left.sent, records: left.records, indexes };
+      throw pointIntoRequest(pointIntoSent(error, this.writer.keptDepth, sources), indexes);
     }
   }
 

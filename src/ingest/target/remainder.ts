@@ -1,3 +1,4 @@
+import type { ArrayText } from '../../json/array-text.js';
 import type { InputError } from '../../problems/problem.js';
 import type { Records } from '../../records/forms.js';
 import type { Rejection } from '../../records/types.js';
@@ -7,6 +8,8 @@ import { splitPointer } from './pointers.js';
 export interface Remainder {
   readonly records: Records;
   readonly rejected: readonly Rejection[];
+  /** All the records as they were sent. A job no longer has them when it runs. */
+  readonly sent?: ArrayText;
 }
 
 /** The place in the request of each record that is left. */
@@ -30,5 +33,5 @@ export function without(left: Remainder, errors: readonly InputError[]): Remaind
     else kept.push(position);
   }
   if (kept.length === left.records.count) return undefined;
-  return { records: left.records.select(kept), rejected: rejected.sort((a, b) => a.index - b.index) };
+  return { ...left, records: left.records.select(kept), rejected: rejected.sort((a, b) => a.index - b.index) };
 }

@@ -1,6 +1,7 @@
 // Turns the options `target` and `around` into the `Writer` that the rest of the core uses.
 import { UsageError } from '../../internal/usage-error.js';
 import type { JsonObject } from '../../json/exact-number.js';
+import type { Records } from '../../records/forms.js';
 import { RefusedRecords } from '../../store/refused-records.js';
 import type { Around, Target, TargetContext } from '../../store/target.js';
 import type { BuiltInTarget, SnapshotCall, Writer, WriterCall } from '../../store/writer.js';
@@ -9,7 +10,11 @@ import { requireTxUse } from './require-tx-use.js';
 
 type Call<Input, Context> = (input: Input, context: Context) => Promise<unknown>;
 
-export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around | undefined): Writer {
+export function writerOf(
+  target: Target & Partial<BuiltInTarget>,
+  around: Around | undefined,
+  keptDepth: number,
+): Writer {
   // A wrapper or a copy of a built-in target may carry its `writer` too, but must be called like any other function.
   const builtIn = target.writer?.standsFor.target === target ? target.writer : undefined;
   const write = builtIn?.write ?? callWithObjects(target, true);
@@ -17,7 +22,7 @@ export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around
   const check = keepsCheck ? builtIn.check : target.check && callWithObjects(target.check, false);
   const keepsSnapshot = builtIn && builtIn.standsFor.snapshot === target.snapshot;
   const snapshot = keepsSnapshot ? builtIn.snapshot : target.snapshot && snapshotWithObjects(target.snapshot);
-  if (builtIn && !around) return { ...builtIn, check, snapshot };
+  if (builtIn && !around) return { ...builtIn, check, snapshot, keptDepth };
 
   // An `around` may do anything, so its writer has no shortcut and no groups, and promises nothing about order.
   const wrap = <Input, Context extends TargetContext<unknown>>(call: Call<Input, Context>): Call<Input, Context> =>
@@ -28,6 +33,7 @@ export function writerOf(target: Target & Partial<BuiltInTarget>, around: Around
     snapshot: snapshot && wrap(snapshot),
     takesObjects: !builtIn,
     mayOverwriteNewer: true,
+    keptDepth,
   };
 }
 
@@ -40,17 +46,17 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
       const call = (): unknown => callee(held, context);
       return await (mustUseTx && given.length > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
-      throw isRefusal(error) ? pointIntoGiven(error, given, held) : error;
+      throw isRefusal(error) ? pointIntoGiven(error, records, given, held) : error;
     }
   };
 }
 
 function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotCall {
   return async ({ batches, recordCount }, context) => {
-    let last = { given: [] as JsonObject[], offset: 0 };
+    let last: { records: Records; given: JsonObject[]; offset: number } | undefined;
     async function* readObjects(): AsyncGenerator<JsonObject[]> {
       for await (const { records, offset } of batches) {
-        last = { given: records.takeObjects() as JsonObject[], offset };
+        last = { records, given: records.takeObjects() as JsonObject[], offset };
         yield [...last.given];
       }
     }
@@ -59,8 +65,8 @@ function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotC
       return await (recordCount > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
       // A `tableTarget` that the host has called points into what it was given, which comes from the latest batch.
-      if (!(error instanceof RefusedRecords)) throw error;
-      throw pointIntoLoad(pointIntoGiven(error, last.given, last.given), last.offset);
+      if (!(error instanceof RefusedRecords) || !last) throw error;
+      throw pointIntoLoad(pointIntoGiven(error, last.records, last.given, last.given), last.offset);
     }
   };
 }

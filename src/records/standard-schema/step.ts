@@ -1,19 +1,10 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
-import { EtlProblem, type InputError, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
+import { EtlProblem, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
 import { isThenable } from '../reshape.js';
+import { alternativesOf, errorsOf, type Issue, stepsOf } from './issues.js';
 import type { Shape } from './shapes.js';
 import { ValidatorNumbers } from './validator-numbers.js';
 import { isAlwaysSync, type ZodSchema } from './zod.js';
-
-interface Issue {
-  readonly path?: readonly (PropertyKey | { readonly key: unknown })[];
-  /** The kind of issue is no part of the standard. Zod and ArkType have it in `code`, and Valibot in `type`. */
-  readonly code?: unknown;
-  readonly type?: unknown;
-  /** The issues of a union's alternatives: `errors` in Zod and ArkType, and `issues` in Valibot. */
-  readonly errors?: unknown;
-  readonly issues?: unknown;
-}
 
 interface Result {
   readonly value?: unknown;
@@ -38,12 +29,13 @@ export type SchemaStep = (record: unknown, mayHaveExactNumbers: boolean) => unkn
 
 export function standardStep(schema: StandardSchema): SchemaStep {
   const validate = validatorOf(schema);
-  const shape = (schema['~standard'].vendor === 'valibot' ? schema : jsonSchemaOf(schema)) as Shape;
+  const { vendor } = schema['~standard'];
+  const shape = (vendor === 'valibot' ? schema : jsonSchemaOf(schema)) as Shape;
   return (record, mayHaveExactNumbers) => {
-    if (!mayHaveExactNumbers) return andThen(validate(record), outputOf);
+    if (!mayHaveExactNumbers) return andThen(validate(record), (settled) => outputOf(settled, vendor, record));
     const numbers = new ValidatorNumbers(record as object, shape);
     const result = numbers.hasUndecided ? validateExactFirst(validate, record, numbers) : validate(record);
-    return andThen(result, (settled) => numbers.restore(outputOf(settled)));
+    return andThen(result, (settled) => numbers.restore(outputOf(settled, vendor, record)));
   };
 }
 
@@ -52,11 +44,10 @@ function andThen(result: Result | Promise<Result>, use: (result: Result) => unkn
   return isThenable(result) ? (result as Promise<Result>).then(use) : use(result);
 }
 
-function outputOf({ value, issues }: Result): unknown {
+function outputOf({ value, issues }: Result, vendor: string, record: unknown): unknown {
   if (!issues) return value;
-  const errors = Array.from(issues)
-    .slice(0, MAX_INPUT_ERRORS + 1)
-    .map(describe);
+  const shown = Array.from(issues).slice(0, MAX_INPUT_ERRORS + 1);
+  const errors = shown.flatMap((issue) => errorsOf(issue, vendor, record));
   // Messages quote values, so only `onError` gets them.
   throw new EtlProblem('etl_invalid_record', { errors, cause: issues });
 }
@@ -84,11 +75,10 @@ async function validateExactFirst(validate: Validate, record: unknown, numbers: 
 
 function collectPointers(issues: readonly Issue[], outer: string, found: Set<string>): void {
   for (const issue of issues) {
-    const { pointer } = describe(issue);
+    const pointer = pointerTo(...stepsOf(issue));
     // Inside a union, the paths of ArkType start at the record, and those of Zod and Valibot at the union.
     found.add(pointer).add(outer + pointer);
-    const inner = issue.errors ?? issue.issues;
-    if (Array.isArray(inner)) collectPointers(inner.flat(), outer + pointer, found);
+    collectPointers(alternativesOf(issue), outer + pointer, found);
   }
 }
 
@@ -114,12 +104,6 @@ function validatorOf(schema: StandardSchema): Validate {
 function refuseOverflow(cause: unknown): never {
   const isOverflow = cause instanceof RangeError && cause.message.includes('call stack');
   throw isOverflow ? new EtlProblem('etl_invalid_record', { cause }) : cause;
-}
-
-function describe({ path = [], code, type }: Issue): InputError {
-  const steps = Array.from(path, (step) => String(typeof step === 'object' ? step.key : step));
-  const kind = code ?? type;
-  return { pointer: pointerTo(...steps), rule: typeof kind === 'string' && /^\w{1,64}$/.test(kind) ? kind : 'schema' };
 }
 
 /** Asks each library to leave open what JSON Schema cannot say, such as a coerced date, and not to give up. */

@@ -1,11 +1,14 @@
 // Decides whether an error that the search has noted is its record's own fault, and which rule and member to name. An error
 // is a record's fault only if other values in that record could avoid it. Any other error fails the whole batch, so that
 // `onInvalid=skip` never drops good records because the table or a trigger is broken.
+import { listOf } from '../../problems/details.js';
 import { type ConstraintScope, findConstraintScopes } from '../catalog/describe.js';
+import type { Table } from '../catalog/table.js';
 import type { Fault } from '../rows/faults.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { StepError } from '../script/script.js';
+import { checkWords } from './check-words.js';
 import { probeExpressions } from './probe.js';
 
 const RULE_BY_SQLSTATE = new Map([
@@ -43,19 +46,48 @@ function faultFrom(rows: Rows, position: number, cause: StepError, scope: Constr
   const { table } = rows;
   const { code, origin } = cause;
   const rule = RULE_BY_SQLSTATE.get(code);
-  const [column, ...others] = new Set(scope.columns.filter((name) => table.isFromRecord(name)));
-  const member = column !== undefined && others.length === 0 ? table.plan.members.get(column) : undefined;
+  const columns = [...new Set(scope.columns.filter((name) => table.isFromRecord(name)))];
+  const members = columns.flatMap((name) => table.plan.members.get(name) ?? []);
+  const member = columns.length === 1 ? members[0] : undefined;
 
   // A trigger refuses a record on purpose by raising an integrity error.
   if (origin === 'raise') {
-    return code.startsWith(INTEGRITY_VIOLATION) ? { rule: rule ?? 'constraint_check', member, cause } : undefined;
+    const detail = "is refused by one of the table's own rules";
+    return code.startsWith(INTEGRITY_VIOLATION)
+      ? { rule: rule ?? 'constraint_check', detail, member, cause }
+      : undefined;
   }
   // A statement inside a trigger is not the record's, unless it only sends the row on to a table that inherits from ours.
   if (origin !== 'statement' && !scope.isOfChildTable) return undefined;
-  if (code === PROGRAM_LIMIT_EXCEEDED) return { rule: 'row_too_large', cause };
-  if (!rule || column === undefined) return undefined;
+  if (code === PROGRAM_LIMIT_EXCEEDED) {
+    return { rule: 'row_too_large', detail: 'is too large for the table or one of its indexes', cause };
+  }
+  if (!rule || columns.length === 0) return undefined;
   const isCollision = rule === 'constraint_unique' || rule === 'constraint_exclusion';
-  return isCollision && isMadeByTable(rows, position, scope.columns) ? undefined : { rule, member, cause };
+  if (isCollision && isMadeByTable(rows, position, scope.columns)) return undefined;
+  const among = member === undefined && members.length > 0 ? ` in ${listOf(members, 'and')}` : '';
+  return { rule, detail: constraintDetail(table, rule, cause.constraint, among), member, cause };
+}
+
+/** `among` names the members, as ` in "a" and "b"`, where the pointer cannot lead to a single one. */
+function constraintDetail(table: Table, rule: string, name: string | undefined, among: string): string {
+  const own = table.facts.constraints.find((each) => each.name === name);
+  switch (rule) {
+    case 'column_not_null':
+      return `needs a value${among}`;
+    case 'constraint_unique':
+      return `must be unique${among}, but is the same as in another row`;
+    case 'constraint_exclusion':
+      return `overlaps or conflicts with another row${among}`;
+    case 'constraint_foreign_key':
+      return own && !own.references
+        ? `must refer${among} to a row that exists`
+        : `must refer${among} to a row that exists, and must not change what other rows refer to`;
+    default: {
+      const isOfMember = own?.columns.length === 1 && table.plan.members.has(own.columns[0] as string);
+      return (isOfMember && own.expression && checkWords(own.expression)) || `fails one of the table's checks${among}`;
+    }
+  }
 }
 
 /**

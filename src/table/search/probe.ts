@@ -2,7 +2,9 @@
 // make of a record. A probe is a query that computes such a value and writes nothing. It runs once for the whole batch, and
 // only if that fails does a script run it for each record, to find those at fault.
 import { UsageError } from '../../internal/usage-error.js';
+import { keywordDetail } from '../../records/schema-details.js';
 import type { FedColumn } from '../catalog/table.js';
+import type { Fault } from '../rows/faults.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { mayBeRecordError } from '../script/program.js';
@@ -21,8 +23,7 @@ interface Probe {
   readonly columns: readonly string[];
   /** SQL for the value, whose computation fails for a bad record. */
   value(source: Source): string;
-  ruleFor(sqlState: string): string;
-  readonly member?: string;
+  faultFor(sqlState: string): Fault | Promise<Fault>;
 }
 
 /** An expression from the catalog, and the columns that it reads. */
@@ -44,8 +45,7 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
       parts: groupBy(given, (position) => cells.get(column, position)),
       columns: [column.name],
       value: () => `sent.c${column.at}::${column.declared}`,
-      ruleFor: (sqlState) => ruleFor(sqlState, column),
-      member: column.member,
+      faultFor: async (sqlState) => ({ ...(await valueFault(db, sqlState, column)), member: column.member }),
     });
   }
 
@@ -59,7 +59,7 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
     parts: eachAlone(rows.goodPositions()),
     columns,
     value: (source) => generatedKeyTest(source) ?? 'true',
-    ruleFor: () => 'missing_key',
+    faultFor: () => ({ rule: 'missing_key', detail: "needs the members from which the table's key is computed" }),
   });
 }
 
@@ -83,7 +83,7 @@ function probeOf(computed: readonly Computed[], positions: Part): Probe {
     columns: computed.flatMap(({ columns }) => columns),
     value: ({ proposed }) =>
       `ARRAY[${computed.map(({ expression, columns }) => evaluate(`ROW(${expression})::text`, columns, proposed))}]`,
-    ruleFor,
+    faultFor: (sqlState) => faultFor(sqlState, 'has a value that the table cannot compute with'),
   };
 }
 
@@ -104,8 +104,10 @@ async function runProbe(db: Savepoints, rows: Rows, probe: Probe): Promise<void>
   const makeStep = stepMaker(rows, shape, (single) => `PERFORM ${probe.value(single)} FROM ${single.sql} AS sent`);
   const steps = probe.parts.map((part) => Object.assign(makeStep(part.slice(0, 1)), { part }));
   const { errors } = await runScript(db.run, steps, 'note');
+  const faults = new Map<string, Fault>();
   for (const [{ part = [] }, cause] of errors) {
-    const fault = { rule: probe.ruleFor(cause.code), member: probe.member, cause };
+    if (!faults.has(cause.code)) faults.set(cause.code, await probe.faultFor(cause.code));
+    const fault = { ...(faults.get(cause.code) as Fault), cause };
     for (const position of part) rows.blame(position, fault);
   }
 }
@@ -113,13 +115,33 @@ async function runProbe(db: Savepoints, rows: Rows, probe: Probe): Promise<void>
 /** A number, a time or an interval is out of range. */
 const OVERFLOW = /^220(03|08|15)$/;
 
-function ruleFor(sqlState: string, column?: FedColumn): string {
-  if (sqlState === '23502') return 'column_not_null';
-  if (sqlState === '23514') return 'constraint_check';
-  if (column?.isEnum) return 'column_enum';
-  if (OVERFLOW.test(sqlState)) return 'column_range';
+function faultFor(sqlState: string, otherwise: string): Fault {
+  if (sqlState === '23502') return { rule: 'column_not_null', detail: 'needs a value' };
+  if (sqlState === '23514') return { rule: 'constraint_check', detail: "fails a check of its column's type" };
+  if (OVERFLOW.test(sqlState)) return { rule: 'column_range', detail: 'has or gives a value that is out of range' };
+  return { rule: 'column_type', detail: otherwise };
+}
+
+/** The labels of the enum inside any domains and arrays. The stamp does not cover them, so they are read for each refusal. */
+const LABELS = `
+WITH RECURSIVE inside (oid) AS (
+  SELECT $1::text::regtype::oid
+  UNION SELECT CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END FROM pg_type JOIN inside USING (oid))
+SELECT enumlabel::text AS label FROM pg_enum WHERE enumtypid IN (SELECT oid FROM inside) ORDER BY enumsortorder`;
+
+async function valueFault(db: Savepoints, sqlState: string, column: FedColumn): Promise<Fault> {
+  const fault = faultFor(
+    sqlState,
+    column.scalar ? `takes a valid ${column.scalar}` : "is not valid for its column's type",
+  );
+  if (fault.rule !== 'column_type') return fault;
+  if (column.isEnum) {
+    const [reply] = await db.run([{ text: LABELS, values: [column.declared] }]);
+    return { rule: 'column_enum', detail: keywordDetail('enum', reply?.rows.flat()) };
+  }
   // The converters of these two have checked the syntax, so the value can only have failed its `losslessTest`.
-  return /^(money|interval)$/.test(column?.scalar ?? '') ? 'column_precision' : 'column_type';
+  const isRounded = /^(money|interval)$/.test(column.scalar);
+  return isRounded ? { rule: 'column_precision', detail: 'is more precise than its column can store' } : fault;
 }
 
 /** A principal that its column would spell in another way is the host's mistake, so it fails the whole batch. */
