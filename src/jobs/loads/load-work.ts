@@ -4,7 +4,7 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Settings } from '../../ingest/settings.js';
 import { parseValue, printReceipt } from '../../ingest/stored/result.js';
 import { type BatchOrigin, Delivery } from '../../ingest/target/delivery.js';
-import { isRefusal, pointIntoLoad } from '../../ingest/target/pointers.js';
+import { isRefusal, pointIntoLoad, pointIntoSent } from '../../ingest/target/pointers.js';
 import type { Deadline } from '../../internal/deadline.js';
 import type { JsonObject } from '../../json/exact-number.js';
 import { EtlProblem } from '../../problems/problem.js';
@@ -48,7 +48,9 @@ export function loadWork(settings: Settings, job: ClaimedJob, origin: BatchOrigi
     const noRecords = { records: TextRecords.stored('[]', { count: 0 }), rejected: [] };
     const context = new Delivery(noRecords, origin, writer).context(attemptCount, tx, deadline);
     const input = { batches, recordCount, noteProgress: () => deadline.renew() };
-    const value = await writer.snapshot(input, Object.assign(context, { maxMissing }));
+    const value = await writer.snapshot(input, Object.assign(context, { maxMissing })).catch((error) => {
+      throw isRefusal(error) ? pointIntoSent(error, writer.keptDepth) : error;
+    });
     return isReceipt(value) ? printReceipt(value) : undefined;
   }
 
