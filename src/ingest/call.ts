@@ -16,7 +16,7 @@ export interface Engine {
 }
 
 export function createEngine(settings: Settings): Engine {
-  const recordRules = { ...settings, ...compileSchema(settings.schema) };
+  const recordRules = { ...settings, ...compileSchema(settings.schema), checkMade: settings.writer.checkMade };
   return { settings, recordRules, requests: new RequestLimiter(settings), runningKeys: new Map() };
 }
 

@@ -14,6 +14,7 @@ import { OutputRules } from './output-rules.js';
 import { reshape, type Step } from './reshape.js';
 import type { SchemaStep } from './standard-schema/step.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
+import type { OutputObject } from './values.js';
 
 /** How many times the byte limit a batch may gain when its numbers are written out. */
 export const MAX_GROWTH = 4;
@@ -35,6 +36,9 @@ export interface Batch {
   readonly weight: number;
 }
 
+/** Throws if the record that a schema or transform has `made` has lost something of the one at `index` in `sent`. */
+export type MadeCheck = (made: OutputObject, sent: ArrayText, index: number) => void;
+
 export interface RecordRules {
   readonly maxPayloadBytes: number;
   readonly maxBatchRecords: number;
@@ -44,6 +48,7 @@ export interface RecordRules {
   /** Set for a Standard Schema that is known to have no refinement or transform of the host. */
   readonly isSchemaPlain?: boolean;
   readonly transform?: Transform | undefined;
+  readonly checkMade?: MadeCheck | undefined;
 }
 
 /** What differs from one request to the next. */
@@ -85,7 +90,13 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
     checkGrowth(outputs.growth, rules);
     const records = new ObjectRecords(made, outputs.hasExactNumbers);
     const weight = Math.max(body.length, outputs.textLength) + CONTAINER_WEIGHT * outputs.containers;
-    return { sent, records, rejected: findings.conclude(), computedIds, weight };
+    const rejected = findings.conclude();
+    if (rules.checkMade) {
+      const leftOut = new Set(rejected.map(({ index }) => index));
+      const indexes = good.filter((index) => !leftOut.has(index));
+      for (const [at, record] of made.entries()) rules.checkMade(record, sent, indexes[at] as number);
+    }
+    return { sent, records, rejected, computedIds, weight };
   });
 }
 

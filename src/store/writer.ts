@@ -1,5 +1,6 @@
 // How the core uses a target. `createEtlApi` turns its target into a `Writer` once. A target that the library has made
 // brings its own, which reads a batch in the form that it already has.
+import type { MadeCheck } from '../records/batch.js';
 import type { Records } from '../records/forms.js';
 import type { OnInvalid } from '../records/types.js';
 import type { Shortcut, ShortcutStore } from './shortcut.js';
@@ -51,6 +52,8 @@ export interface Writer {
   readonly check: WriterCall | undefined;
   /** Set where the target takes snapshots. */
   readonly snapshot?: SnapshotCall | undefined;
+  /** This runs for each record that a schema or a transform has made. */
+  readonly checkMade?: MadeCheck | undefined;
   /** Whether the host's own code gets the records, as objects. */
   readonly takesObjects: boolean;
   /** Whether what a row holds in the end may depend on the order of the batches. */

@@ -38,12 +38,12 @@ export class TableWriter {
     const rows = table && new Rows(table, input, store.takesBinary);
     const statement = rows && oneStatement(rows, store);
     if (!statement) return undefined;
-    return { statement, result: insertsAll(table) ? JSON.stringify(countsOf(rows.count)) : undefined };
+    return { statement, result: insertsAll(table) ? JSON.stringify(countsOf(this.plan, rows.count)) : undefined };
   }
 
   /** With `checksDeferred`, the table's deferred constraints are checked now, so that the record at fault can be named. */
   async write(input: WriterInput, tx: unknown, checksDeferred: boolean): Promise<TableCounts> {
-    if (input.records.count === 0) return receipt({ inserted: 0, updated: 0, unchanged: 0 });
+    if (input.records.count === 0) return receipt(countsOf(this.plan, 0));
     const { principal } = this.requirePrincipal(input);
     return withStatements(tx, async (run, takesBinary) => {
       if (this.plan.snapshots) await run([takeSnapshotLock(this.plan, principal, 'shared')]);
@@ -64,7 +64,10 @@ export class TableWriter {
     // If the shortcut has failed, the first pass does not send the same statement again.
     for (let { shortcutError } = input; ; shortcutError = undefined) {
       const rows = new Rows(table, input, takesBinary);
-      const deferred = checksDeferred ? table.deferredConstraints : [];
+      // A later part of a load may satisfy any deferred constraint but a foreign key to another table.
+      const deferred = (checksDeferred ? table.deferredConstraints : []).filter(
+        ({ kind, references }) => !input.hasOtherParts || ((kind === 'f' || kind === 'r') && !references),
+      );
       const { counts, error } = shortcutError ? { error: shortcutError } : await writeAtOnce(db, rows, deferred);
       if (counts) return { counts, rows };
 

@@ -31,6 +31,7 @@ export function writerOf(
     write: wrap(write),
     check: check && wrap(check),
     snapshot: snapshot && wrap(snapshot),
+    checkMade: builtIn?.checkMade,
     takesObjects: !builtIn,
     mayOverwriteNewer: true,
     keptDepth,

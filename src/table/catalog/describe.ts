@@ -105,7 +105,16 @@ SELECT json_build_object(
   'expression', pg_get_expr(indexprs, indrelid),
   'references', NULL, ${DEFERRAL})
 FROM pg_index i LEFT JOIN pg_constraint own ON conrelid = indrelid AND conindid = indexrelid AND contype <> 'f'
-WHERE indrelid = ${TABLE}`;
+WHERE indrelid = ${TABLE}
+UNION ALL
+SELECT json_build_object(
+  'name', conname,
+  'kind', 'r',
+  'columns', ${names('confrelid', 'confkey')},
+  'expression', NULL,
+  'references', NULL, ${DEFERRAL})
+FROM pg_constraint own
+WHERE confrelid = ${TABLE} AND conrelid <> confrelid AND condeferred AND has_schema_privilege(connamespace, 'USAGE')`;
 
 /** The bits of `tgtype` for FOR EACH ROW, BEFORE and INSERT. */
 const BEFORE_INSERT = 0b111;

@@ -58,11 +58,11 @@ export interface IndexPart {
   readonly less: string;
 }
 
-/** A constraint or an index of the table, or a check that only some of its partitions have. */
+/** A constraint or an index of the table, a check that only some of its partitions have, or a foreign key that points to it. */
 export interface Constraint {
   readonly name: string;
-  /** A check, a foreign key, a unique index, an exclusion constraint, or any other index. */
-  readonly kind: 'c' | 'f' | 'u' | 'x' | 'i';
+  /** A check, a foreign key, a unique index, an exclusion constraint, any other index, or another table's deferred foreign key. */
+  readonly kind: 'c' | 'f' | 'u' | 'x' | 'i' | 'r';
   readonly columns: readonly string[];
   /** What it computes from the columns, if anything: a check's condition, or the list of an index's expressions. */
   readonly expression: string | null;

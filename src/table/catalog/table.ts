@@ -3,7 +3,7 @@ import { quote } from '../../postgres/identifier.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { TablePlan } from '../options.js';
 import { rulesOf, type TypeRules } from '../values/column-types.js';
-import type { Reading } from '../values/converter.js';
+import { isDomain, type Reading } from '../values/converter.js';
 import { NOTHING_PLAIN, Syntax } from '../values/plain.js';
 import type { ColumnFacts, Constraint, TableFacts, UniqueIndex } from './facts.js';
 import { type SoftDelete, softDeleteOf } from './soft-delete.js';
@@ -45,7 +45,7 @@ export class Table {
   readonly softDelete: SoftDelete | undefined;
   /** The unique indexes of the conflict key. There are several only if all are partial, and none without `onConflict`. */
   readonly keyIndexes: readonly UniqueIndex[];
-  /** The columns that a record for an existing row may change. There are none unless the action is `update`. */
+  /** The columns that a record for an existing row may change. There are none unless `mayUpdate` holds. */
   readonly updated: readonly ColumnFacts[];
   readonly facts: TableFacts;
   private readonly fedByName: ReadonlyMap<string, FedColumn>;
@@ -77,7 +77,8 @@ export class Table {
     this.softDelete = plan.softDelete ? this.findSoftDelete(plan.softDelete) : undefined;
     this.keyIndexes = onConflict ? this.findIndexes(onConflict.key) : [];
     const changeable = [...this.fed.filter(({ isKey }) => !isKey), ...(this.jsonColumn ? [this.jsonColumn] : [])];
-    this.updated = onConflict?.action === 'update' ? changeable : [];
+    this.updated = this.mayUpdate ? [...changeable, ...(this.softDelete ? [this.softDelete.column] : [])] : [];
+    if (this.remembersDeletes) this.checkIndexCoversDeletedRows();
   }
 
   column(name: string): ColumnFacts {
@@ -86,6 +87,34 @@ export class Table {
 
   fedColumn(name: string): FedColumn | undefined {
     return this.fedByName.get(name);
+  }
+
+  /** Whether a record may update an existing row. Under `softDelete` it brings a deleted one back, whatever the action is. */
+  get mayUpdate(): boolean {
+    return this.plan.onConflict?.action === 'update' || this.plan.softDelete !== undefined;
+  }
+
+  /** Whether a record may change or remove an existing row. */
+  get changesRows(): boolean {
+    return this.updated.length > 0 || this.plan.deleteWhen !== undefined;
+  }
+
+  /** Whether a delete has a version, and so leaves a deleted row even if it finds none. */
+  get remembersDeletes(): boolean {
+    return this.plan.deleteWhen !== undefined && this.plan.newerBy.length > 0;
+  }
+
+  /** Whether a delete gives the column a value. That is so for its key, its version, and the JSON that generates its version. */
+  isSetByDelete(name: string): boolean {
+    const { onConflict, newerBy } = this.plan;
+    const sources = newerBy.flatMap((each) => this.column(each).generatedFrom ?? each);
+    return onConflict?.key.includes(name) || sources.includes(name);
+  }
+
+  /** Whether a delete that finds no row may need its member for this column. It is never read if the database would judge it. */
+  mayFillDeletedRow(column: FedColumn): boolean {
+    const needsValue = column.isNotNull && column.fallback === null && !this.hasHiddenDefault(column);
+    return this.remembersDeletes && needsValue && !column.needsProbe && !isDomain(column);
   }
 
   /** The columns that decide whether two rows conflict: those of the key, and those that a partial index's condition reads. */
@@ -113,15 +142,18 @@ export class Table {
   get prunedBy(): ColumnFacts[] {
     const { manyPartitionsBy, hasInsertTrigger } = this.facts;
     // A trigger may change those values, and a list of values cannot ask for NULL.
-    if (this.plan.onConflict?.action !== 'update' || hasInsertTrigger || this.keyIndexes[0]?.matchesNulls) return [];
+    if (!this.mayUpdate || hasInsertTrigger || this.keyIndexes[0]?.matchesNulls) return [];
     return manyPartitionsBy.map((name) => this.column(name)).filter(({ isArray }) => !isArray);
   }
 
   /** The deferred constraints that a write checks early, since at the commit nobody could tell which record broke one. */
   get deferredConstraints(): Constraint[] {
     // Two updates may pass a deferred exclusion together and each fail it alone, so the search could blame good records.
+    const { deleteWhen, snapshots, softDelete } = this.plan;
+    const removesRows = (deleteWhen || snapshots) && !softDelete;
     return this.facts.constraints.filter(
-      ({ deferredName, kind }) => deferredName && (kind !== 'x' || this.updated.length === 0),
+      ({ deferredName, kind }) =>
+        deferredName && (kind !== 'x' || this.updated.length === 0) && (kind !== 'r' || removesRows),
     );
   }
 
@@ -143,6 +175,18 @@ export class Table {
   private findSoftDelete(name: string): SoftDelete {
     const fault = `cannot use "${name}" for softDelete, which needs a boolean column, or a time column that may be NULL`;
     return softDeleteOf(this.column(name)) ?? this.doesNotFit(fault);
+  }
+
+  /** A deleted row that is not in the key's index could not keep an older record out. */
+  private checkIndexCoversDeletedRows(): void {
+    const { softDelete, onConflict } = this.plan;
+    const isDoubtful = (name: string) =>
+      name === softDelete || (this.isFromRecord(name) && !onConflict?.key.includes(name));
+    const partial = this.keyIndexes.find(({ predicateColumns }) => predicateColumns.some(isDoubtful));
+    if (partial)
+      this.doesNotFit(
+        `has its key in the partial index "${partial.name}", but with newerBy that index must cover deleted rows`,
+      );
   }
 
   private findIndexes(key: readonly string[]): UniqueIndex[] {

@@ -147,6 +147,12 @@ export class Cells {
     if (column.takesAnyText) this.avoidMarksIn(cell);
   }
 
+  /** Drops a member of a delete, as if the record did not have it. */
+  forget(column: FedColumn, position: number): void {
+    this.locations[column.at * this.count + position] = Location.Missing;
+    delete this.summaries[column.at]?.converted?.[position];
+  }
+
   /** How many of the records at these positions have a member for the column. */
   countPresent(column: FedColumn, positions: readonly number[]): number {
     if (positions.length === this.count) return this.summaryOf(column).present;

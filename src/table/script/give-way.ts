@@ -41,7 +41,7 @@ export async function runScriptGivingWay(
 
 function lockExistingRows(rows: Rows, keys: KeyRanks): Step[] {
   const [index] = rows.table.keyIndexes;
-  if (!index || rows.table.updated.length === 0) return [];
+  if (!index || !rows.table.changesRows) return [];
   const lock = (source: Source): string => {
     const sorted = `(SELECT * FROM ${source.sql} AS sent ORDER BY ${keyOrder(index, source.proposed)})`;
     const query = `SELECT count(${IS_STORED}) FROM ${sorted} AS sent ${joinStored(source, [], 'FOR NO KEY UPDATE')}`;

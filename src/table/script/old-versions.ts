@@ -24,7 +24,7 @@ const UNDO_IF_RESTORED = `IF etl_is_restored THEN ${UNDO_SECTION}; END IF; ${KEE
 
 /** Adds the steps that end and start sections wherever many steps in a row each write one record of the same key. */
 export function withoutOldVersions(rows: Rows, steps: readonly Step[], keys: KeyRanks): readonly Step[] {
-  const { updated, facts, keyIndexes } = rows.table;
+  const { updated, facts, keyIndexes, softDelete } = rows.table;
   // What a trigger has done for each version must not be undone, and a version may take its row out of a partial index.
   if (updated.length === 0 || facts.kind === 'v' || facts.hasTriggers || keyIndexes[0]?.predicate) return steps;
 
@@ -42,7 +42,9 @@ export function withoutOldVersions(rows: Rows, steps: readonly Step[], keys: Key
   let versions = 0;
   return steps.flatMap((step) => {
     const { part = [] } = step;
-    const key = part.length === 1 ? keys.get(part[0] as number) : undefined;
+    // A row that has been removed cannot be restored by an update, so such a delete ends the run.
+    const isVersion = part.length === 1 && (softDelete || !rows.isDelete(part[0] as number));
+    const key = isVersion ? keys.get(part[0] as number) : undefined;
     versions = key !== undefined && key === lastKey ? versions + 1 : 0;
     lastKey = key;
     if (versions === 0 || versions % VERSIONS_IN_A_SECTION > 0) return step;

@@ -11,12 +11,15 @@ import { sqlStateOf } from '../../store/error-facts.js';
  */
 export type OnError = 'stop' | 'note' | 'retry';
 
-/** Whether a record may have caused the error: by a repeated key, a value, a constraint, a text that a type parses, or its size. */
-export const mayBeRecordError = (error: unknown): boolean => /^(2[123]|42601|54)/.test(sqlStateOf(error) ?? '');
+/**
+ * Whether a record may have caused the error: by a repeated key, a value, a constraint, a text that a type parses, or its size.
+ * PostGIS and hstore raise the internal error XX000 for a text that they cannot read.
+ */
+export const mayBeRecordError = (error: unknown): boolean => /^(2[123]|42601|54|XX000)/.test(sqlStateOf(error) ?? '');
 
 /** The same errors by their names in PL/pgSQL. */
 const RECORD_ERRORS = `cardinality_violation OR data_exception OR integrity_constraint_violation OR syntax_error
-  OR program_limit_exceeded`;
+  OR program_limit_exceeded OR internal_error`;
 
 /** A step puts this in the first line of its statement, to tell the statement's errors from those inside a trigger. */
 export const OWN_STATEMENT = '/* etl-contract */';
@@ -51,8 +54,10 @@ DECLARE
   -- For the steps of steps.ts: the rows written so far, and those of the present step.
   etl_inserted integer := 0;
   etl_updated integer := 0;
+  etl_deleted integer := 0;
   etl_new integer;
   etl_changed integer;
+  etl_gone integer;
   -- For the steps of old-versions.ts.
   etl_row record;
   etl_is_restored boolean;
@@ -90,7 +95,7 @@ BEGIN
     ${onError === 'retry' ? START_NEXT_PASS : ''}
   END LOOP;
   PERFORM ${SETTINGS.map((name) => `set_config('${name}', etl_${name}, true)`)};
-  OPEN etl_cursor FOR SELECT json_build_object('inserted', etl_inserted, 'updated', etl_updated,
+  OPEN etl_cursor FOR SELECT json_build_object('inserted', etl_inserted, 'updated', etl_updated, 'deleted', etl_deleted,
     'succeeded', etl_succeeded, 'failed', etl_failed, 'causes', etl_causes, 'errors', etl_errors)::text AS outcome;
 END`;
 }
@@ -145,7 +150,7 @@ WHEN ${RECORD_ERRORS} THEN
     etl_failed[cardinality(etl_failed) + 1] := etl_step;
     etl_causes[cardinality(etl_failed)] := cause;
     -- A step that replaces others is not run again, since those others now run in its place.
-    IF SQLSTATE = '23503' AND etl_steps[etl_step][3] = 0 THEN
+    IF SQLSTATE IN ('23503', '23001') AND etl_steps[etl_step][3] = 0 THEN
       etl_postponed[cardinality(etl_postponed) + 1] := etl_step;
     END IF;
   END;`;

@@ -34,6 +34,7 @@ export interface ScriptOutcome {
   /** The rows that the steps have counted. */
   readonly inserted: number;
   readonly updated: number;
+  readonly deleted: number;
   /** The steps that succeeded, in the order in which they did. It is empty if `onError` is `stop`. */
   readonly succeeded: readonly Step[];
   /** The last error of each step that failed, also if the step succeeded when it was run again. */
@@ -62,11 +63,12 @@ export async function runScript(run: RunStatements, steps: readonly Step[], onEr
     { text: 'CLOSE etl_script' },
   ]);
 
-  const { inserted, updated, succeeded, failed, causes, errors } = JSON.parse(reply?.rows[0]?.[0] as string);
+  const { inserted, updated, deleted, succeeded, failed, causes, errors } = JSON.parse(reply?.rows[0]?.[0] as string);
   const distinctErrors = errors.map((facts: Error) => Object.assign(new Error(facts.message), facts));
   return {
     inserted,
     updated,
+    deleted,
     succeeded: succeeded.map((step: number) => steps[step - 1]),
     errors: new Map(failed.map((step: number, at: number) => [steps[step - 1], distinctErrors[causes[at] - 1]])),
   };

@@ -3,7 +3,7 @@ import { literal } from '../../postgres/identifier.js';
 import type { Constraint } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
-import { COUNTS, countingInsert, plainInsert } from '../statement/insert.js';
+import { countingWrite, plainInsert } from '../statement/insert.js';
 import { groupBy, hiddenDefaultsOf, type Shape, shapeOf } from '../statement/shape.js';
 import { Source, stampTest } from '../statement/source.js';
 import { OWN_STATEMENT } from './program.js';
@@ -41,15 +41,18 @@ export function insertStepMaker(rows: Rows, positions: Part, textOf: (source: So
   };
 }
 
-export const insertText = (source: Source): string => execute(source, plainInsert(source));
+/** Writes the records. The deletes among them take more than an INSERT. */
+export const insertText = (source: Source): string =>
+  source.shape.hasDeletes ? countingInsertText(source) : execute(source, plainInsert(source));
 
-/** Writes the records, and adds the rows that it inserts and updates to the script's counts. */
+/** Writes the records, and adds the rows that it inserts, updates and deletes to the script's counts. */
 export function countingInsertText(source: Source): string {
-  if (source.table.updated.length === 0) {
+  if (source.table.updated.length === 0 && !source.shape.hasDeletes) {
     return `${insertText(source)}; GET DIAGNOSTICS etl_new = ROW_COUNT; etl_inserted := etl_inserted + etl_new`;
   }
-  return `${execute(source, countingInsert(source, COUNTS), 'INTO etl_new, etl_changed')};
-    etl_inserted := etl_inserted + etl_new; etl_updated := etl_updated + etl_changed`;
+  return `${execute(source, countingWrite(source, 'inserted, updated, deleted'), 'INTO etl_new, etl_changed, etl_gone')};
+    etl_inserted := etl_inserted + etl_new; etl_updated := etl_updated + etl_changed;
+    etl_deleted := etl_deleted + etl_gone`;
 }
 
 /** PL/pgSQL that runs a statement. One that names the partitions to read needs a new plan each time. */
@@ -85,5 +88,5 @@ export function framed(table: Table, steps: readonly Step[]): Step[] {
   // The stamp is checked last, when the writes hold the table's lock, so that the table cannot change after the check.
   const values: string[] = [];
   const checkStamp = { text: `PERFORM ${stampTest(table, (value) => `$${values.push(value)}`)}`, values };
-  return [...(table.updated.length > 0 ? [preferIndexes] : []), ...steps, checkStamp];
+  return [...(table.changesRows ? [preferIndexes] : []), ...steps, checkStamp];
 }

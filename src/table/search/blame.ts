@@ -9,6 +9,7 @@ import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { StepError } from '../script/script.js';
 import { checkWords } from './check-words.js';
+import { faultOfDelete } from './delete-faults.js';
 import { probeExpressions } from './probe.js';
 
 const RULE_BY_SQLSTATE = new Map([
@@ -32,7 +33,8 @@ export async function blameRecords(db: Savepoints, rows: Rows, errors: ReadonlyM
   const dataErrors: number[] = [];
   for (const [position, error] of errors) {
     const scope = scopes.get(error) ?? { columns: columnsNamedBy(error, rows, position), isOfChildTable: false };
-    const fault = faultFrom(rows, position, error, scope);
+    const usual = faultFrom(rows, position, error, scope);
+    const fault = rows.isDelete(position) ? faultOfDelete(rows, error, usual) : usual;
     if (fault) rows.blame(position, fault);
     else if (error.code.startsWith(DATA_EXCEPTION)) dataErrors.push(position);
     else throw error;

@@ -33,7 +33,7 @@ export async function forgetDoubtfulFaults(
   // Here the bad records all need each other, and would all excuse each other. So only a missing parent is an excuse.
   else forget(followers.filter((position) => faults.get(position)?.rule === 'constraint_foreign_key'));
 
-  if (deferred.length > 0 && rows.table.updated.length > 0) forget(findMendedLater(rows, keys, deferred));
+  if (deferred.length > 0 && rows.table.changesRows) forget(findMendedLater(rows, keys, deferred));
 }
 
 /**

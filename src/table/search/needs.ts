@@ -35,10 +35,15 @@ export async function findNeeds(run: RunStatements, rows: Rows, positions: Part,
   }
   if (positions.length < 2) return needs;
 
+  // A key that has a delete is there only for a part of the batch, so its records must not be moved ahead of others.
+  const deletedKeys = new Set(positions.filter((position) => rows.isDelete(position)).map((each) => keys.get(each)));
   for (const constraint of linkingConstraints(table)) {
     const source = new Source(table, shapeOf(rows, positions));
     const holders = await readPairs(run, holdersQuery(source, constraint), source, rows, positions);
-    for (const [position, holder] of holders) add(position, positions[holder] as number);
+    for (const [position, number] of holders) {
+      const holder = positions[number] as number;
+      if (!deletedKeys.has(keys.get(holder))) add(position, holder);
+    }
   }
   return needs;
 }

@@ -4,6 +4,7 @@
 import { UsageError } from '../../internal/usage-error.js';
 import { keywordDetail } from '../../records/schema-details.js';
 import type { FedColumn } from '../catalog/table.js';
+import { MISSING_VERSION } from '../rows/deletes.js';
 import type { Fault } from '../rows/faults.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
@@ -11,7 +12,7 @@ import { mayBeRecordError } from '../script/program.js';
 import { type Part, runScript } from '../script/script.js';
 import { stepMaker } from '../script/steps.js';
 import { evaluate } from '../statement/expressions.js';
-import { generatedKeyTest } from '../statement/on-conflict.js';
+import { generatedKeyTest, generatedVersionTest } from '../statement/on-conflict.js';
 import { groupBy, narrowShape } from '../statement/shape.js';
 import { principalTest, Source } from '../statement/source.js';
 import { isDomain } from '../values/converter.js';
@@ -46,6 +47,15 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
       columns: [column.name],
       value: () => `sent.c${column.at}::${column.declared}`,
       faultFor: async (sqlState) => ({ ...(await valueFault(db, sqlState, column)), member: column.member }),
+    });
+  }
+
+  if (table.plan.newerBy.some((name) => table.column(name).generatedFrom)) {
+    await runProbe(db, rows, {
+      parts: eachAlone(rows.goodPositions().filter((position) => rows.isDelete(position))),
+      columns: table.plan.newerBy,
+      value: (source) => generatedVersionTest(source) ?? 'true',
+      faultFor: () => MISSING_VERSION,
     });
   }
 

@@ -1,12 +1,15 @@
 // The statement that writes records: an INSERT that selects from a `Source`, with ON CONFLICT if the target has a key.
 import { quote } from '../../postgres/identifier.js';
 import type { ShortcutStore, Statement } from '../../store/shortcut.js';
+import type { ColumnFacts } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
+import { deletedValue } from './deleted-row.js';
+import { deleteQueries } from './deletes.js';
 import { columnsOf, keyOrder } from './expressions.js';
-import { generatedKeyTest, NOTE_MEMBERS, onConflict } from './on-conflict.js';
+import { generatedKeyTest, generatedVersionTest, NOTE_MEMBERS, onConflict } from './on-conflict.js';
 import { loosened, type Shape, shapeOf } from './shape.js';
-import { Source } from './source.js';
+import { IS_DELETE, Source } from './source.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
 
 /**
@@ -32,11 +35,11 @@ const builtInserts = new WeakMap<Table, Map<string, Insert>>();
 export function insertStatement(rows: Rows, positions: readonly number[], store?: ShortcutStore): Statement {
   const { table } = rows;
   const keyHash = insertsAll(table) ? undefined : store?.keyHash;
-  const nameOf = ({ isSingle, presence, binary }: Shape): string =>
-    `${store?.schema} ${!keyHash} ${isSingle} ${presence.join()} ${binary?.join()}`;
+  const nameOf = ({ isSingle, hasDeletes, presence, binary }: Shape): string =>
+    `${store?.schema} ${!keyHash} ${isSingle} ${hasDeletes} ${presence.join()} ${binary?.join()}`;
   const built = builtInserts.get(table) ?? new Map<string, Insert>();
-  const { isSingle, presence } = shapeOf(rows, positions);
-  const exact = { isSingle, presence, binary: table.fed.map((column) => rows.cells.hasBinaryList(column)) };
+  const { isSingle, hasDeletes, presence } = shapeOf(rows, positions);
+  const exact = { isSingle, hasDeletes, presence, binary: table.fed.map((column) => rows.cells.hasBinaryList(column)) };
   let insert = built.get(nameOf(exact));
   if (!insert) {
     const shape = built.size < MAX_EXACT_SHAPES ? exact : loosened(table, exact);
@@ -56,55 +59,90 @@ export const insertsAll = ({ plan, isPlain }: Table): boolean => !plan.onConflic
 
 /** With `savingSchema`, the statement saves its counts with the key whose hash is its last parameter. */
 function buildInsert(source: Source, savingSchema: string | undefined, mayPrepare: boolean): Insert {
-  const { table } = source;
+  const { table, shape } = source;
   if (insertsAll(table)) return { source, text: plainInsert(source), isHot: mayPrepare };
-  const counts = `format('{"inserted":%s,"updated":%s,"unchanged":%s}', ${COUNTS}, ${source.count} - count(*))`;
+  const names = ['inserted', 'updated', ...(table.plan.deleteWhen ? ['deleted'] : [])];
+  const pattern = `{${names.map((name) => `"${name}":%s`)},"unchanged":%s}`;
+  const counts = `format('${pattern}', ${names}, ${source.count} - ${names.join(' - ')})`;
   const saved = savingSchema ? `${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts})` : counts;
   // A statement that reads the table is not prepared: a plan from when the table was small would scan it for each record.
-  const readsTable = keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
-  return { source, text: countingInsert(source, `${saved} AS counts`), isHot: mayPrepare && !readsTable };
+  const readsTable =
+    shape.hasDeletes || keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
+  return { source, text: countingWrite(source, `${saved} AS counts`), isHot: mayPrepare && !readsTable };
 }
 
-/** The INSERT by itself. */
-export function plainInsert(source: Source): string {
-  const { table, shape } = source;
-  const kept = keptColumns(source);
-  const columns = table.facts.columns.filter((column) => source.isGiven(column) || kept.includes(column));
-  const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
-  const values = columns.map((column) => (kept.includes(column) ? completed(source, column) : source.given(column)));
+/** A query for the records in the order of their keys. Every write takes its rows so, and no two can wait for each other. */
+function sortedRecords(source: Source): string {
+  const [index] = source.table.keyIndexes;
+  const order = index && !source.shape.isSingle ? `ORDER BY ${keyOrder(index, source.proposed)}, etl_number` : '';
+  const tests = [generatedKeyTest(source), generatedVersionTest(source)].filter(Boolean).join(' AND ');
+  return `SELECT * FROM ${source.sql} AS sent ${tests && `WHERE ${tests}`} ${order}`;
+}
 
-  // Every write takes its rows in the order of their keys, so that no two can wait for each other.
-  const [index] = table.keyIndexes;
-  const order = index && !shape.isSingle ? `ORDER BY ${keyOrder(index, source.proposed)}, etl_number` : '';
-  const keyTest = generatedKeyTest(source);
+/** The INSERT by itself. `records` is a query for those of the source that it is to write. */
+export function plainInsert(source: Source, records = sortedRecords(source)): string {
+  const { table, shape } = source;
+  const takesDeletes = shape.hasDeletes && table.remembersDeletes;
+  const kept = keptColumns(source);
+  const isCopiedByDelete = ({ name, isIdentity, isAlwaysGenerated }: ColumnFacts): boolean =>
+    takesDeletes && table.plan.members.has(name) && !isIdentity && !isAlwaysGenerated;
+  const columns = table.facts.columns.filter(
+    (column) => source.isGiven(column) || kept.includes(column) || isCopiedByDelete(column),
+  );
+  const names = columns.length > 0 ? `(${columns.map(({ name }) => quote(name))})` : '';
+  const values = columns.map((column) => {
+    const value = kept.includes(column) ? completed(source, column) : source.given(column);
+    return takesDeletes ? `CASE WHEN ${IS_DELETE} THEN ${deletedValue(source, column)} ELSE ${value} END` : value;
+  });
+
+  // Unless there are kept columns, only the deletes need their stored rows.
+  const finds = `${kept.length > 0 ? '' : `${IS_DELETE} AND`} ${source.finds(source.proposed)}`;
+  const readsRows = takesDeletes || kept.length > 0;
+  const join = readsRows ? joinStored(source, takesDeletes ? columns : kept, 'FOR NO KEY UPDATE', finds) : '';
   // OFFSET keeps the planner from moving `NOTE_MEMBERS` into the subquery, where it would run for all records before the sort.
   const notesMembers = table.updated.length > 0 && source.marked.length > 0;
-  const sent = `SELECT * FROM ${source.sql} AS sent ${keyTest ? `WHERE ${keyTest}` : ''} ${order}`;
+  const [index] = table.keyIndexes;
 
   return `INSERT INTO ${table.plan.table} AS stored ${names}
-    SELECT ${values.join(', ')} FROM (${sent} ${notesMembers ? 'OFFSET 0' : ''}) AS sent
-    ${kept.length > 0 ? joinStored(source, kept, 'FOR NO KEY UPDATE') : ''} ${notesMembers ? NOTE_MEMBERS : ''}
-    ${index ? onConflict(source, index) : ''}`;
+    SELECT ${values.join(', ')} FROM (${records} ${notesMembers ? 'OFFSET 0' : ''}) AS sent
+    ${join} ${notesMembers ? NOTE_MEMBERS : ''} ${index ? onConflict(source, index) : ''}`;
 }
 
-/** For the `results` of `countingInsert`: how many rows were inserted, and how many updated. */
-export const COUNTS = 'count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new)';
+/** A WITH hides a table of the same name. No target's table has one of these, since the dot would stand for a schema. */
+const [LOCKED, WRITTEN, DELETED] = ['"etl.locked"', '"etl.written"', '"etl.deleted"'];
 
-/** A WITH hides a table of the same name. No target's table has this one, since its dot would stand for a schema. */
-const WRITTEN = '"etl.written"';
+/** The whole write, as a query that selects `results` from its counts, which are `inserted`, `updated` and `deleted`. */
+export function countingWrite(source: Source, results: string): string {
+  const { table, shape } = source;
+  const deletes = shape.hasDeletes && !table.remembersDeletes && deleteQueries(source, sortedRecords(source), LOCKED);
+  const insert = plainInsert(source, deletes ? `SELECT * FROM ${LOCKED} AS sent WHERE NOT ${IS_DELETE}` : undefined);
+  const isDeleted = shape.hasDeletes && table.remembersDeletes && table.softDelete?.isDeleted('stored');
+  const { returned, judged } = findNewRows(source);
+  const written = `${WRITTEN} AS (${insert} RETURNING ${returned}, ${isDeleted || 'false'} AS etl_is_deleted)`;
+  const queries = deletes
+    ? [`${LOCKED} AS (${deletes.locking})`, written, `${DELETED} AS (${deletes.deleting})`]
+    : [written];
 
-/** The INSERT inside a query that selects `results` from the rows it has written, each of which has a column `is_new`. */
-export function countingInsert(source: Source, results: string): string {
+  // PostgreSQL runs the subquery only after it has counted all that the INSERT gives, so the rows are locked by then.
+  const deleted = deletes
+    ? `(SELECT count(*) FROM ${DELETED})`
+    : 'count(*) FILTER (WHERE NOT is_new AND etl_is_deleted)';
+  return `WITH ${queries.join(', ')} SELECT ${results} FROM (
+    SELECT count(*) FILTER (WHERE is_new AND NOT etl_is_deleted) AS inserted,
+      count(*) FILTER (WHERE NOT is_new AND NOT etl_is_deleted) AS updated, ${deleted} AS deleted
+    FROM ${judged}) AS counts`;
+}
+
+/** Gives what the INSERT must return, and SQL for the rows that it has written, each with a column `is_new`. */
+function findNewRows(source: Source): { returned: string; judged: string } {
   const { table } = source;
-  const select = (returned: string, from = WRITTEN): string =>
-    `WITH ${WRITTEN} AS (${plainInsert(source)} RETURNING ${returned}) SELECT ${results} FROM ${from}`;
-  if (table.updated.length === 0) return select('true AS is_new');
+  if (table.updated.length === 0) return { returned: 'true AS is_new', judged: WRITTEN };
   // ON CONFLICT locks a row before it updates it, and `xmax` still shows that lock. Only an ordinary table has that column.
-  if (table.facts.kind === 'r') return select(`stored.xmax = '0' AS is_new`);
+  if (table.facts.kind === 'r') return { returned: `stored.xmax = '0' AS is_new`, judged: WRITTEN };
 
   // Elsewhere a row is new if its key was not there when the statement began. That is asked outside RETURNING, where Citus
   // takes no subquery.
   const earlier = `SELECT FROM ${table.plan.table} AS earlier WHERE ${source.finds(columnsOf('written'))} OFFSET 0`;
-  const judged = `(SELECT NOT EXISTS (${earlier}) AS is_new FROM ${WRITTEN} AS written OFFSET 0) AS judged`;
-  return select(table.keyColumns.map(columnsOf('stored')).join(', '), judged);
+  const judged = `(SELECT NOT EXISTS (${earlier}) AS is_new, etl_is_deleted FROM ${WRITTEN} AS written OFFSET 0) AS judged`;
+  return { returned: table.keyColumns.map(columnsOf('stored')).join(', '), judged };
 }

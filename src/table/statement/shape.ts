@@ -15,22 +15,28 @@ export type Presence = 'all' | 'none' | 'not_null' | 'marked';
 export interface Shape {
   /** Whether there is just one record, whose cells are then sent as they are and not in lists. */
   readonly isSingle: boolean;
-  /** The presence of each fed column. */
+  /** Whether some records may be deletes. */
+  readonly hasDeletes: boolean;
+  /** The presence of each fed column. Deletes count only for the columns that they set. */
   readonly presence: readonly Presence[];
   /** For each fed column, whether it is sent in binary. Only a statement that has the whole batch can do that. */
   readonly binary?: readonly boolean[];
 }
 
-export function shapeOf({ table, cells }: Rows, positions: readonly number[]): Shape {
+export function shapeOf(rows: Rows, positions: readonly number[]): Shape {
+  const { table, cells } = rows;
+  const upserts = rows.hasDeletes ? positions.filter((position) => !rows.isDelete(position)) : positions;
+  const hasDeletes = upserts.length < positions.length;
   const presence = table.fed.map((column): Presence => {
     if (isMissingLikeNull(table, column)) return 'all';
-    const count = cells.countPresent(column, positions);
-    if (count === positions.length) return 'all';
-    if (count === 0) return 'none';
+    const counted = hasDeletes && table.isSetByDelete(column.name) ? positions : upserts;
+    const count = cells.countPresent(column, counted);
+    if (count === 0 && !(hasDeletes && table.mayFillDeletedRow(column))) return 'none';
+    if (count === counted.length) return 'all';
     // On a table that is not plain, a trigger may put a value in the place of NULL before ON CONFLICT sees it.
     return table.isPlain && hasNoDefault(table, column) && !cells.hasNulls(column) ? 'not_null' : 'marked';
   });
-  return { isSingle: positions.length === 1, presence };
+  return { isSingle: positions.length === 1, hasDeletes, presence };
 }
 
 const hasNoDefault = (table: Table, column: FedColumn): boolean =>
@@ -41,14 +47,14 @@ const isMissingLikeNull = (table: Table, column: FedColumn): boolean =>
   table.updated.length === 0 && hasNoDefault(table, column);
 
 /** A more general shape, which fits these records and most others that lack some members. */
-export function loosened(table: Table, { isSingle, presence }: Shape): Shape {
-  if (presence.every((each) => each === 'all')) return { isSingle, presence };
+export function loosened(table: Table, { isSingle, hasDeletes, presence }: Shape): Shape {
+  if (presence.every((each) => each === 'all')) return { isSingle, hasDeletes, presence };
   const general = table.fed.map((column) => {
     const isOptional = !column.isKey && !(column.isNotNull && column.fallback === null);
     const mayBeMarked = isOptional && !table.hasHiddenDefault(column) && !isMissingLikeNull(table, column);
     return mayBeMarked ? 'marked' : (presence[column.at] as Presence);
   });
-  return { isSingle, presence: general };
+  return { isSingle, hasDeletes, presence: general };
 }
 
 /** The shape for a query that reads only some columns, by default those of the key. The others are then not sent. */
@@ -71,7 +77,10 @@ export function narrowShape(
 export function hiddenDefaultsOf(rows: Rows): (position: number) => string {
   const hidden = rows.table.fed.filter((column) => rows.table.hasHiddenDefault(column));
   if (hidden.length === 0) return () => '';
-  return (position) => hidden.map((column) => Number(rows.cells.has(column, position))).join('');
+  const membersOf = (position: number) => hidden.map((column) => Number(rows.cells.has(column, position))).join('');
+  // In a view, all defaults are hidden, and a delete that is an upsert names every column.
+  if (rows.table.facts.kind !== 'v' || !rows.table.remembersDeletes) return membersOf;
+  return (position) => (rows.isDelete(position) ? 'delete' : membersOf(position));
 }
 
 export function canShareInsert(rows: Rows, positions: readonly number[]): boolean {

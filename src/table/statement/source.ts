@@ -27,9 +27,13 @@ export interface Sending {
   readonly isStep?: boolean;
 }
 
+/** SQL for whether a record is a delete. The planner takes such a test to hold for few rows, and so finds theirs by index. */
+export const IS_DELETE = `sent.etl_kind = 'delete'`;
+
 /**
  * The subquery for records of one shape. A statement must name it `sent`. Its columns are `etl_number`, which counts the records
- * from 0, then `c0`, `c1` and so on for the fed columns, and where needed `etl_has` and `etl_json`, which is the whole record.
+ * from 0, then `c0`, `c1` and so on for the fed columns, and where needed `etl_has`, `etl_kind` and `etl_json`, which is
+ * the whole record.
  */
 export class Source {
   /** One binder for each parameter, in order. */
@@ -69,6 +73,12 @@ export class Source {
       lists.push(`${shape.isSingle ? this.parameter(bits) : this.split(bits)}::varbit AS etl_has`);
       typed.push('etl_has');
     }
+    if (shape.hasDeletes) {
+      const kinds: Binder = (rows, positions) =>
+        positions.map((position) => (rows.isDelete(position) ? 'delete' : 'upsert')).join(rows.cells.separator);
+      lists.push(`${shape.isSingle ? this.parameter(kinds) : this.split(kinds)} AS etl_kind`);
+      typed.push('etl_kind');
+    }
     if (jsonColumn) {
       const type = jsonColumn.scalar === 'jsonb' ? 'jsonb' : 'json';
       // Without the subquery, the planner would parse the JSON once more.
@@ -107,12 +117,14 @@ export class Source {
   isGiven({ name }: ColumnFacts): boolean {
     const { plan } = this.table;
     const fed = this.table.fedColumn(name);
-    return fed ? this.shape.presence[fed.at] !== 'none' : name === plan.jsonColumn || name === plan.principalColumn;
+    if (fed) return this.shape.presence[fed.at] !== 'none';
+    return name === plan.jsonColumn || name === plan.principalColumn || name === plan.softDelete;
   }
 
   /** SQL for the value that a record gives a column. If it gives none, that is `otherwise`, or else the column's default. */
   given(column: ColumnFacts, otherwise?: string): string {
-    const { plan } = this.table;
+    const { plan, softDelete } = this.table;
+    if (column.name === softDelete?.column.name) return softDelete.live;
     if (column.name === plan.jsonColumn) return 'sent.etl_json';
     if (column.name === plan.principalColumn) return this.principal as string;
     const ifMissing = otherwise ?? defaultOf(column);

@@ -13,7 +13,7 @@ import type { Source } from './source.js';
  */
 export function keptColumns({ table, shape }: Source): ColumnFacts[] {
   const { plan, facts } = table;
-  if (plan.onConflict?.action !== 'update' || facts.kind === 'v') return [];
+  if (!table.mayUpdate || facts.kind === 'v') return [];
   const checks = facts.constraints.filter(({ kind }) => kind === 'c').map(({ columns }) => columns);
   // A check on several columns may compare one that the record gives with one that no member feeds.
   const compared = new Set(checks.filter(({ length }) => length > 1).flat());
@@ -21,7 +21,8 @@ export function keptColumns({ table, shape }: Source): ColumnFacts[] {
 
   return facts.columns.filter((column) => {
     const { name } = column;
-    if (column.generatedFrom || column.isIdentity || name === plan.principalColumn) return false;
+    if (column.generatedFrom || column.isIdentity || name === plan.principalColumn || name === plan.softDelete)
+      return false;
     const needsValue = column.isNotNull && column.fallback === null;
     const mayMatter = examined.has(name) || isDomain(column) || !table.isPlain || facts.hasRowSecurity;
     // An insert trigger would work a second time on the stored members, and ON CONFLICT would merge its result into the row.
@@ -43,11 +44,16 @@ export function oldValues(table: Table): Values {
 }
 
 /** Joins each record of `sent` to these columns of the stored row that has its key, if there is one. */
-export function joinStored(source: Source, columns: readonly ColumnFacts[], locking = ''): string {
+export function joinStored(
+  source: Source,
+  columns: readonly ColumnFacts[],
+  locking = '',
+  condition = source.finds(source.proposed),
+): string {
   const selected = columns.map(({ name }) => `, ${quote(name)} AS ${aliasOf(source.table, name)}`).join('');
   return `LEFT JOIN LATERAL (
     SELECT true AS is_stored${selected} FROM ${storedRows(source.table)} AS stored
-    WHERE ${source.finds(source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
+    WHERE ${condition} LIMIT 1 ${locking}) AS old ON true`;
 }
 
 /** SQL for a column's value once the record has been completed from the row that `joinStored` has found. */

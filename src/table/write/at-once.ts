@@ -5,6 +5,7 @@ import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { Constraint } from '../catalog/facts.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
+import { mayCascade } from '../script/parts.js';
 import { checkConstraints } from '../script/steps.js';
 import { insertStatement } from '../statement/insert.js';
 import { canShareInsert } from '../statement/shape.js';
@@ -17,6 +18,7 @@ export function oneStatement(rows: Rows, store?: ShortcutStore): Statement | und
   // Only a script can count the rows that a rule lets through, or tell PostgreSQL which partitions to read.
   if (table.facts.hasRules || table.prunedBy.length > 0) return undefined;
   const positions = rows.goodPositions();
+  if (mayCascade(rows) && rows.count > 1) return undefined;
   if (repeatsKey(rows, positions) || !canShareInsert(rows, positions)) return undefined;
   return insertStatement(rows, positions, store);
 }
@@ -33,7 +35,7 @@ export async function writeAtOnce(
   try {
     const [reply] = await db.run([statement, ...check]);
     const counts = reply?.rows[0]?.[0];
-    return { counts: countsOf(rows.count, counts ? JSON.parse(counts) : undefined) };
+    return { counts: countsOf(rows.table.plan, rows.count, counts ? JSON.parse(counts) : undefined) };
   } catch (error) {
     if (!isRefusedByDatabase(error)) throw error;
     return { error };
@@ -41,12 +43,12 @@ export async function writeAtOnce(
 }
 
 /**
- * Whether two records would update the same row, which one statement cannot do. This sees only keys that are spelt alike.
+ * Whether two records would change the same row, which one statement cannot do. This sees only keys that are spelt alike.
  * For two spellings of one key the statement fails, and the batch is then written in parts.
  */
 function repeatsKey(rows: Rows, positions: readonly number[]): boolean {
   const { table, cells } = rows;
-  if (table.updated.length === 0 || positions.length === 1) return false;
+  if ((table.updated.length === 0 && !rows.hasDeletes) || positions.length === 1) return false;
   const keys = table.fed.filter(({ isKey }) => isKey);
   const [first] = keys;
   if (!first) return false;

@@ -26,6 +26,7 @@ export async function writeInParts(
   deferred: readonly Constraint[],
   firstError: unknown,
 ): Promise<TableCounts | undefined> {
+  const { plan, remembersDeletes } = rows.table;
   await probeValues(db, rows);
   const hasBadValues = rows.faults.size > 0;
   const positions = rows.goodPositions();
@@ -42,8 +43,12 @@ export async function writeInParts(
   const hasFailedAlready = parts.length === 1 && isClash(firstError);
   if (!hasFailedAlready) {
     try {
-      const written = await runScript(hasBadValues ? db.runAndUndo : db.run, stepsOf(parts), 'stop');
-      return hasBadValues ? undefined : countsOf(rows.count, written);
+      const run = hasBadValues ? db.runAndUndo : db.run;
+      // A delete that finds no row takes no lock, so a later part would lock that key out of order.
+      const written = await (rows.hasDeletes && !remembersDeletes && parts.length > 1
+        ? runScriptGivingWay(run, stepsOf(parts), 'stop', rows, keys)
+        : runScript(run, stepsOf(parts), 'stop'));
+      return hasBadValues ? undefined : countsOf(plan, rows.count, written);
     } catch (error) {
       if (!mayBeRecordError(error)) throw error;
     }
@@ -55,7 +60,7 @@ export async function writeInParts(
   // No record is bad. Either they need the order that the search found, or another transaction has since committed a row
   // that they lacked.
   try {
-    return countsOf(rows.count, await runScriptGivingWay(db.run, stepsOf(partsThatPassed), 'stop', rows, keys));
+    return countsOf(plan, rows.count, await runScriptGivingWay(db.run, stepsOf(partsThatPassed), 'stop', rows, keys));
   } catch (error) {
     if (!isClash(error)) throw error;
     throw new TransientError('Rows changed while a batch was searched for bad records', { cause: error });
