@@ -1,4 +1,5 @@
 // How a worker runs loads and snapshots.
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { drainJobs, EtlProblem, ExactNumber, receipt, TransientError } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
@@ -84,6 +85,22 @@ describe.each(storeKinds)('a load on %s', (kind) => {
       expect(await server.waitFor(id, 'SUCCEEDED')).toMatchObject({ attemptCount: 1 });
     },
   );
+});
+
+test.each(['load', 'other job'])('a crashed %s does not make others wait for a load', async (crashed) => {
+  const { opened, open } = gate();
+  const server = await serve({ loads: true, target: (_, { principal }) => principal === 'tenant-a' && opened });
+  const { name, store } = server.api.settings;
+  const submitOther = () => server.submit([{ id: 'b' }], { tenant: 'tenant-b' });
+  const ids = { load: await sendLoad(server, batchesOf('a')), 'other job': await submitOther() };
+  // Nobody completes this claim, so it counts as a crash when its time is up.
+  await store.jobs.claimJobs({ api: name, jobId: ids[crashed], timeoutMs: 1 });
+  server.startWorker({ pollIntervalMs: 20 });
+  await expect.poll(() => server.api.getJob(ids[crashed])).toMatchObject({ attemptCount: 2 });
+  const later = await submitOther();
+  await expect.poll(() => server.api.getJob(later)).toMatchObject({ jobStatus: 'SUCCEEDED' });
+  open();
+  await server.waitFor(ids.load, 'SUCCEEDED');
 });
 
 describe.each(storeKinds)('a hand-written snapshot on %s', (kind) => {
@@ -203,6 +220,19 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     const id = await sendLoad(server, batchesOf('ab', 'cde'), { snapshot: {} });
     await drainJobs(server.api);
     expect((await statusOf(server, id)).errors[0].pointer).toMatch(/^\/2\b/);
+  });
+
+  test("the manual's hand-written snapshot replaces a tenant's rows, but not with an empty export", async () => {
+    await db.query('CREATE TABLE tags (tenant text, id text, PRIMARY KEY (tenant, id))');
+    const target = () => {};
+    const [code] = readFileSync('docs/loads.md', 'utf8').match(/^target\.snapshot = [^`]+/m);
+    new Function('target', 'EtlProblem', 'receipt', code)(target, EtlProblem, receipt);
+    const server = await serveOn({ target });
+    for (const texts of [['ab', 'c'], ['bcd']]) await sendLoad(server, batchesOf(...texts), { snapshot: {} });
+    const empty = await sendLoad(server, [], { snapshot: {} });
+    await drainJobs(server.api);
+    expect(await db.query(`SELECT string_agg(id, '' ORDER BY id) AS ids FROM tags`)).toEqual([{ ids: 'bcd' }]);
+    expect(await statusOf(server, empty)).toMatchObject({ jobStatus: 'FAILED', missing: 3 });
   });
 
   test('a snapshot that only reads its batches has not used tx, and fails', async () => {

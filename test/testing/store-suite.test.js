@@ -158,6 +158,16 @@ describe('the suite catches a job store that', () => {
     'gives a crashed job to a busy process': ['job.recovery', withRequest('claimJobs', { isAlone: true })],
     'requeues an overtaken job': ['job.overtaken', withRequest('requeueJobs', { evenIfOvertaken: true })],
     'prunes FAILED jobs unasked': ['prune.failed', withRequest('pruneJobs', { failed: true })],
+    'has no limit for loads': [
+      'load.limit',
+      ({ loads }) => ({
+        loads: { ...loads, addPart: (part, limits) => loads.addPart(part, { ...limits, maxBytes: Infinity }) },
+      }),
+    ],
+    'runs a superseded snapshot': [
+      'load.superseded',
+      ({ loads }) => ({ loads: { ...loads, openLoad: async () => async () => undefined } }),
+    ],
     'grants every lease': ['job.recovery-lease', () => ({ leaseRecovery: async () => true })],
     'takes the oldest job of any principal': [
       'job.turns',
