@@ -70,6 +70,7 @@ test.for([
   ['a wrong --encoding', Buffer.from('id\n\x81\n', 'latin1'), /not valid shift_jis/, '--encoding', 'sjis'],
   ['a wrong --json-columns', csv(), /line 1: the header has no "qty"/, '--json-columns', 'id,qty'],
   ['a wrong --skip-lines', csv(), /--skip-lines leaves no header/, '--skip-lines', 9],
+  ['JSON under a comment', '// Stock\n{"id":"a"}\n', /line 2: this is JSON\. Remove the title/],
   ['JSON', '{"id":"a"}\n', /line 1: this is JSON/, '--json-columns', 'id'],
 ])('%s is refused, also with --rejects, and nothing is sent', async ([, content, message, ...flags]) => {
   const { load, requests } = await startLoading();

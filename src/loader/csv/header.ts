@@ -25,6 +25,9 @@ export interface Header {
 export const titleAdvice = (line: number): string =>
   `If line ${line} is a title, give the number of lines above the header with --skip-lines`;
 
+/** Whether a line starts a JSON object, or an array of objects. */
+export const startsJson = (line: Buffer): boolean => /^\s*(\[\s*)?\{\s*("|$)|^\s*\[\s*$/.test(line.toString());
+
 /** `bytes` is the start of the file. This returns `undefined` if it does not hold a whole header. */
 export function readHeader(bytes: Buffer, isEndOfFile: boolean, options: CsvOptions): Header | undefined {
   const { at, line, separator } = skipToHeader(bytes, options.skipLines ?? 0);
@@ -74,7 +77,7 @@ function checkIsText(header: Buffer, line: number): void {
     throw new BadFile(`line ${line}: this is neither JSON nor CSV. Save a workbook as CSV, and unpack an archive.`);
   }
   if (!isUtf8(header)) throw new BadFile(`line ${line}: the header ${NOT_UTF8}.`);
-  if (/^\s*(\[\s*)?\{\s*("|$)|^\s*\[\s*$/.test(header.toString())) {
+  if (startsJson(header)) {
     throw new BadFile(`line ${line}: this is JSON, but --delimiter, --skip-lines and --json-columns are for CSV.`);
   }
 }

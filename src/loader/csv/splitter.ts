@@ -3,7 +3,7 @@
 import { isUtf8 } from 'node:buffer';
 import { BadFile } from '../bad-file.js';
 import { Leftover, type RawRecord, type Splitter } from '../splitter.js';
-import { type Header, readHeader, titleAdvice } from './header.js';
+import { type Header, readHeader, startsJson, titleAdvice } from './header.js';
 import type { CsvOptions } from './options.js';
 import { RowPrinter } from './record-text.js';
 import { Rows } from './rows.js';
@@ -87,6 +87,10 @@ export class CsvSplitter implements Splitter {
   }
 
   private faultOf(rows: Rows, layout: Layout): string | undefined {
+    const isFirst = !this.hasFittingRow && !this.options.jsonColumns;
+    if (isFirst && startsJson(rows.bytes.subarray(rows.start, rows.end))) {
+      throw new BadFile(`line ${rows.line}: this is JSON. Remove the title or comment above it.`);
+    }
     if (rows.fault) return rows.fault;
     const misfit = misfitOf(rows, layout);
     this.hasFittingRow ||= !misfit;
