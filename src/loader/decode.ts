@@ -13,7 +13,7 @@ export async function* decode(chunks: AsyncIterable<Buffer>, encoding = 'utf-8')
   let isUtf8: boolean | undefined;
   try {
     for await (const chunk of chunks) {
-      if (isUtf8 === undefined && !decoder.encoding.startsWith('utf-16')) refuseUtf16(chunk);
+      if (isUtf8 === undefined) refuseUnnamedUtf16(chunk, decoder.encoding);
       isUtf8 ??= decoder.encoding === 'utf-8' || hasByteOrderMark(chunk);
       yield isUtf8 ? chunk : Buffer.from(decoder.decode(chunk, { stream: true }));
     }
@@ -25,9 +25,13 @@ export async function* decode(chunks: AsyncIterable<Buffer>, encoding = 'utf-8')
   }
 }
 
-function refuseUtf16([first, second]: Uint8Array): void {
+/** Read in another encoding, UTF-16 would pass for a file with one odd line and no records. */
+function refuseUnnamedUtf16([first, second]: Uint8Array, named: string): void {
   const hasMark = (first === 0xff && second === 0xfe) || (first === 0xfe && second === 0xff);
-  if (!hasMark && (first === 0) === (second === 0)) return;
+  if (!hasMark && ((first === 0) === (second === 0) || named.startsWith('utf-16'))) return;
   const encoding = first === 0xfe || first === 0 ? 'utf-16be' : 'utf-16le';
-  throw new BadFile(`line 1: the file is not UTF-8; it looks like UTF-16. Give --encoding ${encoding}.`);
+  if (encoding === named) return;
+  throw new BadFile(
+    `line 1: the file is not ${named.toUpperCase()}; it looks like UTF-16. Give --encoding ${encoding}.`,
+  );
 }

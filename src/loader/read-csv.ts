@@ -1,5 +1,6 @@
 // The CSV reader of the `load` command, for programs. It is the subpath `etl-contract/csv`, and apart from the client
 // because it needs Node.js.
+import { Readable } from 'node:stream';
 import { checkEntries, joinBatch } from '../client/load/entries.js';
 import { aFunction, checkOptions } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
@@ -37,6 +38,8 @@ export function readCsv(
   if (typeof input !== 'string' && !input?.[Symbol.asyncIterator]) {
     throw new TypeError('readCsv: expected a path, or a stream of bytes');
   }
+  // A stream may fail before it is read, which would end the process. Reading it then throws the same error.
+  if (input instanceof Readable) input.on('error', () => {});
   return read(input, options);
 }
 

@@ -65,6 +65,7 @@ test.for([
   ['a quote that is never closed', `id,n\n${MANY}b,"c\n${MANY}`, /line 30002: a quote is not closed/],
   ['a quote that runs into a later row', 'id,n\na,"b\nc,"d"\n', /line 2: a quote is not closed/],
   ['UTF-16', Buffer.from(`\uFEFF${csv()}`, 'utf16le'), /line 1: .*--encoding utf-16le/],
+  ['UTF-16 in the other order', Buffer.from(`\uFEFF${csv()}`, 'utf16le'), /utf-16le\./, '--encoding', 'utf-16be'],
   ['a header in another encoding', windows1252('id,€\na,b\n'), /line 1: .*not UTF-8.*--encoding/],
   ['a workbook', Buffer.from('PK\x03\x04\x14\0\x06\0\n'), /line 1: .*Save a workbook as CSV/],
   ['a wrong --encoding', Buffer.from('id\n\x81\n', 'latin1'), /not valid shift_jis/, '--encoding', 'sjis'],

@@ -1,3 +1,4 @@
+import { createReadStream } from 'node:fs';
 import { Readable } from 'node:stream';
 import { parse } from 'csv-parse/sync';
 import { createEtlClient } from 'etl-contract/client';
@@ -28,6 +29,7 @@ test('client.load sends what the command sends, so either resumes the other', as
 test('takes a stream', async () => {
   const stream = Readable.from([Buffer.from('a,b\n\xe9', 'latin1'), Buffer.from(',\n')]);
   expect(await all(stream, { encoding: 'latin1' })).toEqual([{ a: 'é', b: null }]);
+  await expect(all(createReadStream(`${save('')}.missing`))).rejects.toThrow('ENOENT');
 });
 
 test('gives no record of a broken file, and names the option that helps', async () => {
