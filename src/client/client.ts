@@ -1,6 +1,5 @@
 import { checkOptions } from '../internal/options.js';
 import { stringify } from '../json/stringify.js';
-import { retryAfterMs } from '../problems/retry.js';
 import { isActive, type JobView } from '../store/job-status.js';
 import { fetchExchange } from './exchange.js';
 import { IterableSource } from './load/iterable-source.js';
@@ -11,23 +10,26 @@ import {
   batchRules,
   type CallOptions,
   callRules,
+  checkLoadOptions,
   clientRules,
+  type DryLoadOptions,
   type EtlClientOptions,
   type KeyedOptions,
   keyedRules,
   type ListOptions,
   type LoadOptions,
   listRules,
-  loadRules,
+  POLL_INTERVAL_MS,
   type WaitOptions,
   waitRules,
 } from './options.js';
 import {
   type Call,
+  dryRunCall,
   type JobWithReceipt,
   type ProcessResult,
+  pollCall,
   processCall,
-  type Reader,
   readJob,
   readPage,
   readSubmission,
@@ -42,10 +44,12 @@ export type Records = readonly object[] | string;
 export interface EtlClient {
   /** Stores a batch. Retries use the same key, so the batch is stored only once. */
   process(records: Records, options?: BatchOptions): Promise<ProcessResult>;
+  /** Tells what `process` would do under `onInvalid: 'skip'`, and stores nothing. The server needs `dryRun`. */
+  dryRun(records: Records, options?: CallOptions): Promise<ProcessResult>;
   /** Stores any number of records in batches, each record once. A record is an object, or the JSON text of one. */
   load<Item extends object | string>(
     records: Iterable<Item> | AsyncIterable<Item>,
-    options: LoadOptions<Item>,
+    options: LoadOptions<Item> | DryLoadOptions<Item>,
   ): Promise<LoadResult>;
   /** Submits a batch as a job, which a worker stores later. Retries make no second job. */
   submitJob(records: Records, options?: BatchOptions): Promise<SubmittedJob>;
@@ -70,15 +74,22 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
     async process(records, options = {}) {
       checkOptions('process', options, batchRules);
       const body = serialise('process', records);
-      const count = typeof records === 'string' ? undefined : records.length;
       return post(
-        processCall(body, () => count ?? countRecords(body), options.onInvalid),
+        processCall(body, () => countOf(records), options.onInvalid),
+        options,
+      );
+    },
+
+    async dryRun(records, options = {}) {
+      checkOptions('dryRun', options, callRules);
+      return transport.send(
+        dryRunCall(serialise('dryRun', records), () => countOf(records)),
         options,
       );
     },
 
     async load(records, options) {
-      checkOptions('load', options, loadRules, ['label']);
+      checkLoadOptions(options);
       if (typeof records !== 'object' || !records || !(Symbol.iterator in records || Symbol.asyncIterator in records)) {
         throw new TypeError('load: expected an iterable or async iterable of records');
       }
@@ -93,21 +104,17 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
 
     async getJob(id, options = {}) {
       checkOptions('getJob', options, callRules);
-      return transport.send({ path: `${jobPath('getJob', id)}?receipt=true`, read: readJob }, options);
+      return (await transport.send(pollCall(checkId('getJob', id)), options)).job;
     },
 
     async waitForJob(id, options = {}) {
       checkOptions('waitForJob', options, waitRules);
-      const path = `${jobPath('waitForJob', id)}?receipt=true`;
-      const read: Reader<{ job: JobWithReceipt; askedMs: number }> = (answer) => {
-        const job = readJob(answer);
-        return job && { job, askedMs: retryAfterMs(answer.headers) };
-      };
+      const call = pollCall(checkId('waitForJob', id));
       return transport.withCallDeadline(options, async (deadline) => {
         for (;;) {
-          const { job, askedMs } = await transport.sendWithin({ path, read }, deadline);
+          const { job, askedMs } = await transport.sendWithin(call, deadline);
           if (!isActive(job.jobStatus)) return job;
-          await pause(deadline, Math.max(askedMs, options.pollIntervalMs ?? 500));
+          await pause(deadline, Math.max(askedMs, options.pollIntervalMs ?? POLL_INTERVAL_MS));
         }
       });
     },
@@ -127,7 +134,10 @@ export function createEtlClient(clientOptions: EtlClientOptions): EtlClient {
 
     async cancelJob(id, options = {}) {
       checkOptions('cancelJob', options, keyedRules);
-      return post({ path: `${jobPath('cancelJob', id)}/cancellation`, read: readJob }, options);
+      return post(
+        { path: `/jobs/${encodeURIComponent(checkId('cancelJob', id))}/cancellation`, read: readJob },
+        options,
+      );
     },
   };
 }
@@ -140,18 +150,19 @@ function serialise(method: string, records: Records): string {
 }
 
 /** Returns -1 for text that no server of this contract accepts. */
-function countRecords(text: string): number {
+function countOf(records: Records): number {
+  if (typeof records !== 'string') return records.length;
   try {
-    return JSON.parse(text.trim()).length ?? -1;
+    return JSON.parse(records.trim()).length ?? -1;
   } catch {
     return -1;
   }
 }
 
-function jobPath(method: string, id: string): string {
+function checkId(method: string, id: string): string {
   // An id such as `..` would lead to another path, even if it were percent-encoded.
   if (typeof id !== 'string' || /^\.*$/.test(id)) throw new TypeError(`${method}: expected a job's jobRecordId`);
-  return `/jobs/${encodeURIComponent(id)}`;
+  return id;
 }
 
 /** This does without `crypto.randomUUID`, which browsers offer only on https pages. */

@@ -6,8 +6,8 @@ import { retryAdvice, retryAfterMs } from '../problems/retry.js';
 import type { Failure } from './error.js';
 import { type Answer, isSuccess } from './responses.js';
 
-/** Describes a response that is an error, a redirect, or a 2xx that is not the API's. */
-export function refused({ status, headers, text }: Answer): Failure {
+/** Describes a response that is an error, a redirect, or a 2xx that is not the API's. `option` turns the route on. */
+export function refused({ status, headers, text }: Answer, option?: string): Failure {
   const problem = status >= 400 ? parseProblem(text) : undefined;
   const errorCode = problem?.errorCode ?? 'unexpected_response';
   const correlationId = headers.get('correlation-id') ?? problem?.correlationId;
@@ -18,6 +18,12 @@ export function refused({ status, headers, text }: Answer): Failure {
     // A browser shows a redirect as status 0.
     const what = isSuccess({ status }) ? `a ${status} that is not the API's` : 'a redirect, which is not followed';
     return { ...common, action: 'fix', message: `The answer was ${what}. Check the base URL and the credentials.` };
+  }
+
+  // The host answers for a route that is off, with or without a problem of its own.
+  if (option && (status === 404 || status === 405)) {
+    const message = `${status}: the server does not have this route. It needs the option ${option}, and the base URL must end in the base path.`;
+    return { ...common, action: 'never', message };
   }
 
   const message = [

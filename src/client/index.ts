@@ -8,11 +8,13 @@ export type { LoadProgress } from './load/progress.js';
 export type {
   BatchOptions,
   CallOptions,
+  DryLoadOptions,
   EtlClientOptions,
   KeyedOptions,
   ListOptions,
   LoadOptions,
   RetryEvent,
+  SnapshotOptions,
   WaitOptions,
 } from './options.js';
 export type { JobWithReceipt, ProcessResult, Rejection, SubmittedJob } from './responses.js';

@@ -1,5 +1,15 @@
 import { KEY_PROFILE } from '../idempotency/key.js';
-import { aFunction, anInteger, aText, isObject, matching, oneOf, rule } from '../internal/options.js';
+import {
+  aBoolean,
+  aFunction,
+  anInteger,
+  aText,
+  checkOptions,
+  isObject,
+  matching,
+  oneOf,
+  rule,
+} from '../internal/options.js';
 import { highestLimits, limitRules } from '../json/parse.js';
 import { type JobStatus, jobStatuses } from '../store/job-status.js';
 import type { EtlClientError } from './error.js';
@@ -58,14 +68,31 @@ export interface LoadOptions<Item = unknown> extends CallOptions {
   readonly label: string;
   /** With `skip`, bad records are left out. With the default, `refuse`, the load stops at the first one. */
   readonly onInvalid?: OnInvalid | undefined;
+  /** Sends each batch as a dry run, so nothing is stored and bad records are skipped. The server needs `dryRun`. */
+  readonly dryRun?: boolean | undefined;
+  /** Stores all records in one commit, or none. The server needs `loads`. */
+  readonly atomic?: boolean | undefined;
+  /** Makes the load atomic, and has the server remove the principal's rows that no record names, in the same commit. */
+  readonly snapshot?: SnapshotOptions | undefined;
   /** The most records in a request. The default is 1,000. */
   readonly batchSize?: number | undefined;
   /** The most bytes in a request. The default is 1,048,576. */
   readonly batchBytes?: number | undefined;
   /** This is called for each skipped record, in order. The result's `rejected` then stays empty. */
   readonly onRejected?: ((rejection: Rejection, record: Item) => unknown) | undefined;
-  /** This is called after each batch, with the counts so far. */
+  /** This is called after each batch, with the counts so far, and after each look at the job of an atomic load. */
   readonly onProgress?: ((progress: LoadProgress) => unknown) | undefined;
+}
+
+/** A dry run needs no label. */
+export interface DryLoadOptions<Item = unknown> extends Omit<LoadOptions<Item>, 'label'> {
+  readonly dryRun: true;
+  readonly label?: string | undefined;
+}
+
+export interface SnapshotOptions {
+  /** If more rows than this would be removed, nothing changes. The default is a fifth of the principal's rows. */
+  readonly maxMissing?: number | undefined;
 }
 
 export interface WaitOptions extends CallOptions {
@@ -82,6 +109,7 @@ export interface ListOptions extends CallOptions {
 
 /** `setTimeout` fires at once for any longer delay. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const POLL_INTERVAL_MS = 500;
 export const MIN_BATCH_BYTES = '[{}]'.length;
 
 const aDuration = anInteger(1, LONGEST_TIMER_MS);
@@ -103,10 +131,13 @@ export const callRules = {
 };
 export const keyedRules = { ...callRules, key: matching(KEY_PROFILE, '16 to 128 characters of A-Z a-z 0-9 . _ : -') };
 export const batchRules = { ...keyedRules, onInvalid };
-export const loadRules = {
+const loadRules = {
   ...callRules,
   label: matching(/\S/, 'a name for this load, such as "orders-2026-01-15"; the same one resumes it'),
   onInvalid,
+  dryRun: aBoolean,
+  atomic: aBoolean,
+  snapshot: rule('an object, such as {} or { maxMissing: 100 }', isObject),
   batchSize: limitRules.maxBatchRecords,
   batchBytes: anInteger(MIN_BATCH_BYTES, highestLimits.maxPayloadBytes),
   onRejected: aFunction,
@@ -114,6 +145,19 @@ export const loadRules = {
 };
 export const waitRules = { ...callRules, pollIntervalMs: aDuration };
 export const listRules = { ...callRules, status: oneOf(...jobStatuses), pageSize: anInteger(1, 100) };
+
+export function checkLoadOptions<Item>(options: LoadOptions<Item> | DryLoadOptions<Item>): void {
+  checkOptions('load', options, loadRules, options?.dryRun ? [] : ['label']);
+  const { atomic, snapshot, dryRun } = options;
+  if (snapshot) checkOptions('load (snapshot)', snapshot, { maxMissing: anInteger(0, Number.MAX_SAFE_INTEGER) });
+  if (snapshot && atomic === false) throw new TypeError('load: a snapshot is always atomic');
+  if ((atomic || snapshot) && (dryRun || options.onInvalid === 'skip')) {
+    throw new TypeError(
+      "load: an atomic load or a snapshot is all or nothing, so it takes neither dryRun nor onInvalid: 'skip'. " +
+        'To find bad records first, load them with dryRun alone.',
+    );
+  }
+}
 
 /** Returns the absolute URL, without a final slash, to which the paths of the routes are appended. */
 export function resolveBaseUrl(baseUrl: string | URL): string {

@@ -3,6 +3,7 @@ import { isObject } from '../internal/options.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { parseJsonValue } from '../json/parse.js';
 import type { InputError } from '../problems/problem.js';
+import { retryAfterMs } from '../problems/retry.js';
 import type { JobStatus, JobView } from '../store/job-status.js';
 import type { IncomingResponse } from './exchange.js';
 
@@ -16,12 +17,14 @@ export interface Answer {
 /** Returns `undefined` for a 2xx that is not the API's. Throws for one that was cut short, which is then retried. */
 export type Reader<T> = (answer: Answer) => T | undefined;
 
-/** One request to the API. It is a POST if it has a key and a GET if not, so it is always safe to repeat. */
+/** One request to the API. It is a POST if it has a key or a body. If it writes, it has a key, so it is safe to repeat. */
 export interface Call<T> {
   readonly path: string;
   readonly key?: string;
   readonly body?: string | Uint8Array<ArrayBuffer>;
   readonly read: Reader<T>;
+  /** The option of the server that turns the route on. */
+  readonly option?: string;
 }
 
 /** A record that was skipped. `describeFault` puts its cause into words. */
@@ -51,6 +54,8 @@ export interface ProcessResult {
 export interface JobWithReceipt extends JobView, Partial<Pick<ProcessResult, 'rejected' | 'result'>> {
   /** The first 20 errors of a `FAILED` job, from a server with `extendedProblems`. It is empty if no record was at fault. */
   readonly errors?: InputError[];
+  /** After `etl_snapshot_too_many_missing`, this is the number of rows that the snapshot would have removed. */
+  readonly missing?: number;
 }
 
 export interface SubmittedJob {
@@ -97,6 +102,11 @@ export function processCall(body: Call<unknown>['body'], count: () => number, on
   return { path, body, read: (answer) => readProcessed(answer, count()) };
 }
 
+/** The call that tries a batch without storing it. */
+export function dryRunCall(body: Call<unknown>['body'], count: () => number): Call<ProcessResult> {
+  return { ...processCall(body, count), path: '/process/dry-run', option: 'dryRun' };
+}
+
 /** A server that keeps only the three endpoints ignores the query, and answers with lines of text instead of JSON. */
 function readProcessed(answer: Answer, count: number): ProcessResult | undefined {
   if (answer.status !== 200 || /html/i.test(answer.headers.get('content-type') ?? '')) return undefined;
@@ -136,6 +146,22 @@ const namesJob = (body: unknown): boolean =>
 export const readJob: Reader<JobWithReceipt> = (answer) => {
   const body = readJson(answer);
   return namesJob(body) ? (body as JobView) : undefined;
+};
+
+/** The call that reads a job's status, and how long the server asks the client to wait before it asks again. */
+export function pollCall(id: string): Call<{ job: JobWithReceipt; askedMs: number }> {
+  return {
+    path: `/jobs/${encodeURIComponent(id)}?receipt=true`,
+    read(answer) {
+      const job = readJob(answer);
+      return job && { job, askedMs: retryAfterMs(answer.headers) };
+    },
+  };
+}
+
+export const readPartId: Reader<string> = (answer) => {
+  const body = readJson(answer);
+  return isObject(body) && typeof body.partId === 'string' ? body.partId : undefined;
 };
 
 export const readSubmission: Reader<SubmittedJob> = (answer) => {

@@ -80,14 +80,15 @@ export class Transport {
 
   private async attempt<T>(call: Call<T>, headers: Headers, deadline: Deadline): Promise<{ value: T } | Failure> {
     const limit = deadline.child(this.options.attemptTimeoutMs ?? 60_000);
+    const method = call.key || call.body !== undefined ? 'POST' : 'GET';
     let response: IncomingResponse | undefined;
     try {
       limit.check();
-      const request = { method: call.key ? 'POST' : 'GET', headers, body: call.body, signal: limit.signal } as const;
+      const request = { method, headers, body: call.body, signal: limit.signal } as const;
       response = await limit.race(this.exchange(this.baseUrl + call.path, request));
       const answer = await limit.race(receive(response));
       const value = isSuccess(answer) ? call.read(answer) : undefined;
-      return value === undefined ? refused(answer) : { value };
+      return value === undefined ? refused(answer, call.option) : { value };
     } catch (cause) {
       return unanswered(cause, limit, response?.headers);
     } finally {

@@ -9,3 +9,6 @@ const keyOf = (...parts: readonly (string | number)[]): string => `load:${digest
 /** A rerun finds the batches of earlier runs and releases by these keys, so what goes into them must never change. */
 export const batchKey = (label: string, firstIndex: number): string =>
   keyOf('batch', keyOf('label', label), firstIndex);
+
+/** All requests of an atomic load have this key. It must never change either. */
+export const atomicKey = (label: string): string => keyOf('atomic', keyOf('label', label));

@@ -1,5 +1,5 @@
 import { defaultLimits } from '../../json/parse.js';
-import { batchSizeOf, checkEntries, type Entry } from './entries.js';
+import { batchSizeOf, checkEntries, type Entry, joinBatch } from './entries.js';
 
 export interface BatchLimits {
   readonly records: number;
@@ -32,6 +32,8 @@ export class PendingRecords<Item = unknown> {
   constructor(
     private readonly source: EntrySource<Item>,
     readonly maxBatchBytes: number = defaultLimits.maxPayloadBytes,
+    /** The number of records in the source, if that is known beforehand. */
+    readonly total?: number,
   ) {}
 
   at(offset: number): Entry<Item> {
@@ -62,6 +64,11 @@ export class PendingRecords<Item = unknown> {
   /** Returns the entries that start at `index`, which counts from the start of the load. */
   from(index: number): Entry<Item>[] {
     return this.entries.slice(Math.max(index - this.firstIndex, 0));
+  }
+
+  /** Makes the body of the batch that starts at `index`. */
+  join(index: number, count: number): Uint8Array<ArrayBuffer> {
+    return joinBatch(this.from(index).slice(0, count));
   }
 
   front(count: number): Entry<Item>[] {

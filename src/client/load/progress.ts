@@ -1,10 +1,10 @@
-import type { ProcessResult } from '../responses.js';
+import type { JobWithReceipt, ProcessResult } from '../responses.js';
 
 /** What has become of the records of a load so far. */
 export interface LoadProgress {
   /** The sum of `accepted`, `alreadyStored` and `rejectedCount`. */
   readonly total: number;
-  /** The number of records that this call has stored. */
+  /** The number of records that this call has stored, or in a dry run would have. */
   readonly accepted: number;
   /** How many accepted records became new rows. It is 0 unless the target's receipt counts them, as `tableTarget` does. */
   readonly inserted: number;
@@ -12,10 +12,18 @@ export interface LoadProgress {
   readonly updated: number;
   /** How many accepted records left their row as it was. Like `inserted`, it comes from the target's receipt. */
   readonly unchanged: number;
+  /** How many accepted records deleted a row. It is there only if the target's receipt counts deletes. */
+  readonly deleted?: number;
+  /** How many rows a snapshot has removed because no record named them. */
+  readonly missing?: number;
   /** How many records an earlier request had stored. That may be an attempt of this call whose answer was lost. */
   readonly alreadyStored: number;
   /** How many records were skipped, in this run or an earlier one. */
   readonly rejectedCount: number;
+  /** How many records of an atomic load the server has received. The other counts stay 0 until the load commits. */
+  readonly uploaded?: number;
+  /** The job of an atomic load, once that has been submitted. */
+  readonly job?: JobWithReceipt;
 }
 
 export const noProgress: LoadProgress = {
@@ -28,17 +36,23 @@ export const noProgress: LoadProgress = {
   rejectedCount: 0,
 };
 
-const OUTCOMES = ['inserted', 'updated', 'unchanged'] as const;
+const OUTCOMES = ['inserted', 'updated', 'unchanged', 'deleted'] as const;
 
-export function addBatch(before: LoadProgress, { ids, rejected, replayed, result }: ProcessResult): LoadProgress {
+/** Adds what one commit has done with `count` records, beside those that it rejected. */
+export function addCommit(
+  before: LoadProgress,
+  count: number,
+  { rejected, replayed, result = {} }: Omit<ProcessResult, 'ids'>,
+): LoadProgress {
   const after = { ...before };
-  after.total += ids.length + rejected.length;
+  after.total += count + rejected.length;
   after.rejectedCount += rejected.length;
-  after[replayed ? 'alreadyStored' : 'accepted'] += ids.length;
+  after[replayed ? 'alreadyStored' : 'accepted'] += count;
+  if (replayed) return after;
 
-  const countOf = (name: string): number => (typeof result?.[name] === 'number' ? result[name] : 0);
+  const given = OUTCOMES.filter((name) => typeof result[name] === 'number');
   // The receipt of a hand-written target may use these names for something else, such as the rows of a second table.
-  const countsRecords = OUTCOMES.reduce((sum, name) => sum + countOf(name), 0) === ids.length;
-  if (countsRecords && !replayed) for (const name of OUTCOMES) after[name] += countOf(name);
+  const countsRecords = given.reduce((sum, name) => sum + Number(result[name]), 0) === count;
+  if (countsRecords) for (const name of given) after[name] = (after[name] ?? 0) + Number(result[name]);
   return after;
 }

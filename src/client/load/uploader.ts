@@ -1,16 +1,13 @@
-// Sends the batches of a load, one at a time and in order.
-//
-// A batch's key is made from the label and the index of its first record, and is used only after the server has
-// confirmed every record before that index. So the stored batches follow one another without a gap or an overlap,
-// however many runs take part and whatever their batch sizes are. A later run sends the stored part again, and the
-// server's replays prove that the records are the same.
+// Cuts the records of a load into batches, and hands them to `send` in order. If the server finds a batch too large, it
+// goes on with smaller ones, and if the server refuses a record without naming it, it searches for that record. What
+// becomes of a batch is up to the two kinds of uploader, in batch-uploader.ts and part-uploader.ts.
+import { defaultLimits } from '../../json/parse.js';
 import { EtlClientError, type Failure } from '../error.js';
+import { interrupted } from '../failures.js';
 import { describeFault, pointInto, recordIndexOf } from '../faults.js';
-import type { LoadOptions, OnInvalid } from '../options.js';
-import { type ProcessResult, processCall } from '../responses.js';
-import type { Transport } from '../transport.js';
-import { batchSizeOf, joinBatch, setTooLargeForServer } from './entries.js';
-import { batchKey } from './keys.js';
+import { LONGEST_TIMER_MS, type LoadOptions } from '../options.js';
+import { type Transport, withDeadline } from '../transport.js';
+import { batchSizeOf, type Entry, setTooLargeForServer } from './entries.js';
 import type { BatchLimits, PendingRecords } from './pending.js';
 
 /** Why the load cannot go on, and which records that is about. */
@@ -20,140 +17,92 @@ export interface Stop {
   readonly count: number;
 }
 
-const NEW_LABEL = 'To store every record regardless, give a new label.';
-const CHANGED =
-  'an earlier run under this label stored other records from here on. Since then they were edited, rewritten, ' +
-  'moved or removed, a larger byte limit lets in one that was rejected, or this is other data. To resume, restore ' +
-  `them, rejected ones included: mended records go under a label of their own. ${NEW_LABEL}`;
-const SKIPPED = "an earlier run under this label rejected some of these records. Resume it with onInvalid: 'skip'.";
-const NO_COUNT =
-  'an earlier run under this label stored a different batch from here on, and the server does not say how long it ' +
-  `was (Stored-Record-Count). To resume, restore the records and batch limits of that run. ${NEW_LABEL}`;
 const TOO_MANY_BYTES = 'it has too many bytes for the server, as sent or with its numbers written out';
 const NOT_SKIPPED = 'the server does not skip this, and refused the whole batch';
 const SEARCHED = 'it was sent without the records after it, which it may need';
 
 const INVALID: Failure = { errorCode: 'etl_invalid_record', action: 'fix', message: '' };
 
-interface Batch {
-  readonly firstIndex: number;
-  readonly count: number;
-  readonly body: Uint8Array<ArrayBuffer>;
-  readonly key: string;
+/** Gives the error of a call as its value. */
+export function outcomeOf<T>(call: Promise<T>): Promise<T | EtlClientError> {
+  return call.catch((error) => (error instanceof EtlClientError ? error : Promise.reject(error)));
 }
 
-type Outcome = ProcessResult | EtlClientError;
-
-const isKeyReused = (outcome: Outcome): outcome is EtlClientError =>
-  outcome instanceof EtlClientError && outcome.errorCode === 'etl_idempotency_key_reused';
-
-export class Uploader {
-  private readonly isSkipping: boolean;
+/** `Sent` is the server's answer to a batch that it has taken. */
+export abstract class Uploader<Sent extends object> {
+  protected readonly isSkipping: boolean;
+  /** The limits shrink when the server answers 413. */
+  protected limits: BatchLimits;
   /** A bad record that the server has named. The records before it are sent first, and then the load stops at it. */
   private badRecord: Stop | undefined;
   /** The server has refused a record before this index without naming it, so batches are halved until it is found. */
   private searchEnd = 0;
-  /** While an earlier run's batches are shorter than this run's, the next one most likely has the same count. */
-  private earlierCount = Infinity;
-  /** The batch that most likely comes next. */
-  private prepared: Batch | undefined;
 
   constructor(
-    private readonly transport: Transport,
-    private readonly pending: PendingRecords,
-    private readonly options: Pick<LoadOptions, 'label' | 'onInvalid' | 'signal' | 'timeoutMs'>,
-    /** The limits shrink when the server answers 413. */
-    public limits: BatchLimits,
+    protected readonly transport: Transport,
+    protected readonly pending: PendingRecords,
+    protected readonly options: Omit<LoadOptions, 'onRejected'>,
   ) {
     this.isSkipping = options.onInvalid === 'skip';
+    this.limits = { records: options.batchSize ?? defaultLimits.maxBatchRecords, bytes: pending.maxBatchBytes };
   }
 
-  /** Has the server store or replay one batch from the front of the pending records. It leaves them in the queue. */
-  async sendNext(): Promise<ProcessResult | Stop> {
+  /** Sends the first `count` pending records, and leaves them in the queue. After an error, a smaller batch may follow. */
+  protected abstract send(count: number): Promise<Sent | EtlClientError | Stop>;
+
+  /** How many records an answer is about. */
+  protected abstract countOf(sent: Sent): number;
+
+  /** Sends all records, and awaits `onSent` after each batch. If the load stops before its end, it returns why. */
+  async sendAll(onSent: (sent: Sent, entries: Entry[]) => Promise<void>): Promise<Stop | undefined> {
+    for (;;) {
+      const outcome = await this.unlessAborted(() => this.sendNext());
+      if (!outcome || 'failure' in outcome) return outcome as Stop | undefined;
+      await onSent(outcome, this.pending.take(this.countOf(outcome)));
+    }
+  }
+
+  /** Reading the records has no time limit. Only the signal ends that wait. */
+  private unlessAborted<T>(step: () => Promise<T>): Promise<T | Stop> {
+    const { signal } = this.options;
+    if (!signal) return step();
+    return withDeadline(LONGEST_TIMER_MS, signal, (deadline) =>
+      deadline.race(step()).catch((error) => {
+        if (!deadline.reason) throw error;
+        return { failure: interrupted(deadline.reason), index: this.pending.firstIndex, count: 1 };
+      }),
+    );
+  }
+
+  /** Gives `undefined` once the records have ended. */
+  private async sendNext(): Promise<Sent | Stop | undefined> {
+    await this.pending.fill(this.limits);
+    if (this.pending.entries.length === 0) return undefined;
     for (;;) {
       if (this.badRecord?.index === this.pending.firstIndex) return this.badRecord;
       const count = this.nextCount();
       if (count === 0) return this.stopAtRecord(0, INVALID);
       const outcome = await this.send(count);
-      if (isKeyReused(outcome)) return this.replayEarlierBatch(outcome, count);
       if (!(outcome instanceof EtlClientError)) return outcome;
       const stop = this.afterRefusal(outcome, count);
       if (stop) return stop;
     }
   }
 
+  protected countWithinLimits(): number {
+    return this.pending.countWithin(this.limits);
+  }
+
   /** How many records the next batch has. It is 0 if the first has a fault and may not be skipped. */
   private nextCount(): number {
     const { pending, badRecord } = this;
-    let count = Math.min(pending.countWithin(this.limits), this.earlierCount);
+    let count = this.countWithinLimits();
     const beforeBadRecord = (badRecord?.index ?? 0) - pending.firstIndex;
     if (beforeBadRecord > 0) count = Math.min(count, beforeBadRecord);
     const toSearch = this.searchEnd - pending.firstIndex;
     if (toSearch > 0) count = Math.min(count, Math.max(toSearch >> 1, 1));
     const faultAt = this.isSkipping ? -1 : this.firstFaultAmong(count);
     return faultAt < 0 ? count : faultAt;
-  }
-
-  private async send(count: number, onInvalid: OnInvalid | undefined = this.options.onInvalid): Promise<Outcome> {
-    const { pending, options, prepared } = this;
-    const { firstIndex } = pending;
-    const isPrepared = prepared?.firstIndex === firstIndex && prepared.count === count;
-    const { body, key } = isPrepared ? prepared : this.batchAt(firstIndex, count);
-    // It is used only once, because a refusal may replace one of its records by a placeholder.
-    this.prepared = undefined;
-    // The timer lets the request leave first.
-    const readAhead = setTimeout(() => this.prepareBatchAt(firstIndex + count), 1);
-    try {
-      const result = await this.transport.send({ ...processCall(body, () => count, onInvalid), key }, options);
-      if (!result.replayed) this.earlierCount = Infinity;
-      return result;
-    } catch (error) {
-      if (error instanceof EtlClientError) return error;
-      throw error;
-    } finally {
-      clearTimeout(readAhead);
-    }
-  }
-
-  /** Reads and joins the next batch while the server works on this one, so that it can leave as soon as that ends. */
-  private prepareBatchAt(firstIndex: number): void {
-    const prepare = (): void => {
-      this.prepared = this.batchAt(firstIndex, this.pending.countWithin(this.limits, firstIndex));
-    };
-    // If reading fails, the load learns that from its own next call of `fill`.
-    this.pending
-      .fill(this.limits, firstIndex)
-      .then(prepare)
-      .catch(() => {});
-  }
-
-  private batchAt(firstIndex: number, count: number): Batch {
-    const body = joinBatch(this.pending.from(firstIndex).slice(0, count));
-    return { firstIndex, count, body, key: batchKey(this.options.label, firstIndex) };
-  }
-
-  /**
-   * An earlier run has stored other text under this key, perhaps only because it cut its batch elsewhere. This sends
-   * as many records as that batch had. It cannot store anything, since the key is taken.
-   */
-  private async replayEarlierBatch(reused: EtlClientError, triedCount: number): Promise<ProcessResult | Stop> {
-    const { pending } = this;
-    const count = reused.storedRecordCount;
-    if (!count) return this.stopAtBatch(reused, triedCount, NO_COUNT);
-    await pending.fill({ records: count, bytes: Infinity });
-    if (pending.entries.length < count) return this.stopAtBatch(reused, pending.entries.length, CHANGED);
-
-    this.earlierCount = count < pending.countWithin(this.limits) ? count : Infinity;
-    const outcome = count === triedCount ? reused : await this.send(count);
-    if (!isKeyReused(outcome)) return outcome instanceof EtlClientError ? this.stopAtBatch(outcome, count) : outcome;
-
-    // The records may still be the same. The earlier run may have skipped some where this one does not, or the server
-    // may have found the first one too large, which it does not say again once the key is taken.
-    if (this.isSkipping && !pending.at(0).fault) setTooLargeForServer(pending.at(0));
-    const skipped = await this.send(count, 'skip');
-    if (isKeyReused(skipped)) return this.stopAtBatch(reused, count, CHANGED);
-    if (skipped instanceof EtlClientError) return this.stopAtBatch(skipped, count);
-    return this.isSkipping ? skipped : this.stopAtBatch(reused, count, SKIPPED);
   }
 
   /** Prepares a smaller batch, or returns why the load stops. */
@@ -195,7 +144,7 @@ export class Uploader {
     return this.pending.front(count).findIndex(({ fault }) => fault);
   }
 
-  private stopAtBatch(error: EtlClientError, count: number, message = error.message): Stop {
+  protected stopAtBatch(error: EtlClientError, count: number, message = error.message): Stop {
     return { failure: { ...error, message, cause: error.cause }, index: this.pending.firstIndex, count };
   }
 
