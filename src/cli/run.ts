@@ -2,7 +2,7 @@ import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { addAuditCommand } from './audit.js';
 import { addLintCommand } from './lint.js';
-import { addLoadCommand } from './load.js';
+import { addLoadCommand } from './load/command.js';
 import { ExitCode, type ProcessLike, Terminal } from './terminal.js';
 
 /** Runs the `etl-contract` command with these arguments, and returns its exit code. */

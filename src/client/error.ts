@@ -4,7 +4,14 @@ import type { ParsedProblem } from '../problems/parse.js';
 import type { InputError } from '../problems/problem.js';
 
 /** The client gives one of these codes to a failure for which the server gave none. */
-export type LocalErrorCode = 'network_error' | 'timeout' | 'aborted' | 'headers_failed' | 'unexpected_response';
+export type LocalErrorCode =
+  | 'network_error'
+  | 'timeout'
+  | 'aborted'
+  | 'headers_failed'
+  | 'unexpected_response'
+  | 'too_many_parts'
+  | 'job_cancelled';
 
 /** Any other string is possible too, because a server may be newer than the client, or have codes of its own. */
 export type ClientErrorCode = BuiltInCode | LocalErrorCode | (string & {});

@@ -17,6 +17,8 @@ export class FileCheck {
     private readonly maxRecordBytes: number,
     /** If so, bad records pass, and only a layout that hides where records end fails the check. */
     private readonly isSkipping: boolean,
+    /** What the message about a bad record tells the user to do. */
+    private readonly remedy: string,
   ) {}
 
   /** Checks the records that end in this chunk. Without a chunk, the file has ended. */
@@ -39,7 +41,7 @@ export class FileCheck {
     for (const [offset, { record, fault }] of entries.entries()) {
       if (!fault) continue;
       const place = placeOf(record, this.count + offset);
-      throw new BadFile(`${place}: ${causeOf(record, fault)}. Mend it, or set it aside with --rejects.`);
+      throw new BadFile(`${place}: ${causeOf(record, fault)}. ${this.remedy}`);
     }
   }
 }
@@ -51,7 +53,7 @@ export function entryOf(record: RawRecord, maxRecordBytes: number): Entry<RawRec
   return bytes.length > maxRecordBytes ? setFault(entry, TOO_LARGE) : entry;
 }
 
-export const placeOf = (record: RawRecord, index: number): string => `line ${record.line} (index ${index})`;
+export const placeOf = ({ line }: { readonly line: number }, index: number): string => `line ${line} (index ${index})`;
 
 /** Says what is wrong with a record, given the error that `checkEntries` or the server found in it. */
 export function causeOf(record: RawRecord, error: Partial<InputError>): string {

@@ -1,9 +1,14 @@
 // One run of the `load` command over a file. It reads the file twice: first to check all of it, and then to send it.
+
+import { describeFault, recordIndexOf } from '../client/faults.js';
 import { EtlLoadError } from '../client/load/error.js';
 import { load } from '../client/load/load.js';
+import { MAX_PARTS } from '../client/load/part-uploader.js';
 import { type EntrySource, PendingRecords } from '../client/load/pending.js';
-import { noProgress } from '../client/load/progress.js';
+import { type LoadProgress, noProgress } from '../client/load/progress.js';
+import type { LoadOptions } from '../client/options.js';
 import type { Transport } from '../client/transport.js';
+import { defaultLimits } from '../json/parse.js';
 import { causeOf, entryOf, FileCheck, placeOf } from './check.js';
 import type { InputFile } from './input-file.js';
 import { suggestRecords } from './json/unwrapper.js';
@@ -11,15 +16,39 @@ import { type FormatOptions, RecordFile } from './record-file.js';
 import type { RejectsFile } from './rejects.js';
 import type { RawRecord } from './splitter.js';
 
-export interface FileLoadOptions {
+export interface FileLoadOptions extends Pick<LoadOptions, 'label' | 'dryRun' | 'atomic' | 'snapshot' | 'batchSize'> {
   readonly format: FormatOptions;
-  readonly label: string;
-  readonly batchSize: number;
   readonly batchBytes: number;
   /** If there is a rejects file, bad records are skipped and written to it. */
   readonly rejects: RejectsFile | undefined;
+  /** The load stops after the batch with which more records than this have been rejected. */
+  readonly maxRejects?: number | undefined;
   readonly onRejected: (message: string) => void;
-  readonly onProgress: (phase: 'checking' | 'loading', done: number, total: number) => void;
+  readonly onChecked: (bytes: number, size: number) => void;
+  readonly onProgress: (progress: LoadProgress, total: number) => void;
+}
+
+/** The server or the network has stopped the load. Each of `messages` starts with its lines of the file, if it has any. */
+export class FileLoadError extends Error {
+  constructor(
+    readonly messages: readonly string[],
+    override readonly cause: EtlLoadError,
+  ) {
+    super(messages[0]);
+  }
+}
+
+/** The client's messages name its options, which the command knows by other names. */
+const FLAGS: Readonly<Record<string, string>> = {
+  "onInvalid: 'skip'": '--rejects',
+  batchSize: '--batch-size',
+  batchBytes: '--batch-bytes',
+};
+
+/** The usual batch size, or the smallest multiple of it with which this many records fit into the parts of one load. */
+function partSizeFor(total: number): number {
+  const usual = defaultLimits.maxBatchRecords;
+  return usual * Math.max(Math.ceil(total / (usual * MAX_PARTS)), 1);
 }
 
 /** `total` and `progress` say how far the run got, also after it has failed. */
@@ -34,16 +63,21 @@ export class FileLoad {
     private readonly options: FileLoadOptions,
   ) {}
 
+  private get isSkipping(): boolean {
+    return this.options.rejects !== undefined || this.options.dryRun === true;
+  }
+
   async run(transport: Transport): Promise<void> {
-    const { label, batchSize, batchBytes, rejects, onRejected, onProgress } = this.options;
-    const file = await RecordFile.open(this.input, this.options.format);
+    const { format, batchBytes, rejects, maxRejects = Infinity, onRejected, onProgress } = this.options;
+    const { label, dryRun, atomic, snapshot } = this.options;
+    const file = await RecordFile.open(this.input, format);
     const total = await this.check(file);
     this.total = total;
-    const pending = new PendingRecords(this.entrySource(file), batchBytes);
+    const pending = new PendingRecords(this.entrySource(file), batchBytes, total);
     try {
       await load(transport, pending, {
-        label,
-        batchSize,
+        ...{ label, dryRun, atomic, snapshot },
+        batchSize: this.options.batchSize ?? (atomic ? partSizeFor(total) : undefined),
         onInvalid: rejects && 'skip',
         onRejected(rejection, record) {
           rejects?.add(record);
@@ -52,18 +86,39 @@ export class FileLoad {
         onProgress: (progress) => {
           this.progress = progress;
           rejects?.flush();
-          onProgress('loading', progress.total, total);
+          onProgress(progress, total);
+          if (progress.rejectedCount > maxRejects)
+            throw new Error(`More records were rejected than --max-rejects ${maxRejects} allows.`);
         },
       });
       await rejects?.finish();
     } catch (error) {
       if (!(error instanceof EtlLoadError)) throw error;
-      const ends = new Set([error.index, error.index + error.count - 1]);
-      const place = [...ends]
-        .map((index) => placeOf(pending.at(index - pending.firstIndex).record, index))
-        .join(' to ');
-      throw new Error(`${place}: ${error.reason.replace("onInvalid: 'skip'", '--rejects')}`, { cause: error });
+      throw new FileLoadError(await this.messagesFor(error, file, pending), error);
     }
+  }
+
+  /** An atomic load names every record that the server has named. Any other load stops at the first. */
+  private async messagesFor(
+    error: EtlLoadError,
+    file: RecordFile,
+    pending: PendingRecords<RawRecord>,
+  ): Promise<string[]> {
+    const reason = error.reason.replace(/onInvalid: 'skip'|batchSize|batchBytes/g, (option) => FLAGS[option] as string);
+    if (error.count === 0) return [reason];
+    const named = this.options.atomic ? error.errors.filter((each) => recordIndexOf(each) !== undefined) : [];
+    if (named.length === 0) {
+      const ends = new Set([error.index, error.index + error.count - 1]);
+      const places = [...ends].map((index) => placeOf(pending.at(index - pending.firstIndex).record, index));
+      return [`${places.join(' to ')}: ${reason}`];
+    }
+    const indexes = named.map(recordIndexOf) as number[];
+    // The file may have been replaced while the job ran, and then only the indexes are known.
+    const lines = await file.linesOf(indexes).catch(() => undefined);
+    return indexes.map((index, at) => {
+      const line = lines?.get(index);
+      return `${line ? placeOf({ line }, index) : `index ${index}`}: ${describeFault(named[at] ?? {})}`;
+    });
   }
 
   /** If the whole file is one object with an array of objects in it, this is what `--records` might name. */
@@ -73,13 +128,16 @@ export class FileLoad {
 
   /** Returns the number of records. */
   private async check(file: RecordFile): Promise<number> {
-    const { batchBytes, rejects, onProgress } = this.options;
+    const { batchBytes, rejects, atomic, onChecked } = this.options;
+    const remedy = atomic
+      ? 'Mend it. A run with --dry-run alone names all bad records.'
+      : 'Mend it, or set it aside with --rejects.';
     const splitter = file.newSplitter();
-    const check = new FileCheck(splitter, batchBytes - '[]'.length, rejects !== undefined);
+    const check = new FileCheck(splitter, batchBytes - '[]'.length, this.isSkipping, remedy);
     try {
       for await (const chunk of file.chunks()) {
         check.add(chunk);
-        onProgress('checking', file.input.offset, file.input.size);
+        onChecked(file.input.offset, file.input.size);
       }
       check.add();
     } finally {
@@ -92,8 +150,8 @@ export class FileLoad {
   private entrySource(file: RecordFile): EntrySource<RawRecord> {
     const pass = file.records();
     return {
-      // Without a rejects file every record has passed the check, and `InputFile` gives the same bytes again.
-      isChecked: !this.options.rejects,
+      // Unless bad records are skipped, every record has passed the check, and `InputFile` gives the same bytes again.
+      isChecked: !this.isSkipping,
       next: async (maxRecordBytes) => (await pass.next()).value?.map((record) => entryOf(record, maxRecordBytes)),
       close: () => pass.return(undefined),
     };

@@ -49,6 +49,7 @@ export async function startLoading(apiOptions, handle) {
   }
 
   return {
+    server,
     rows: server.rows,
     requests,
     run,

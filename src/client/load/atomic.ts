@@ -56,6 +56,7 @@ export async function loadAtomically(
   const body = JSON.stringify({ parts: uploader.partIds, snapshot });
   const call = { path: '/loads', option: 'loads', key: atomicKey(label), body, read: readSubmission };
   const submitted = await orStop(transport.send(call, options));
+  await report({ job: { jobRecordId: submitted.jobRecordId, jobStatus: submitted.jobStatus } });
 
   let job: JobWithReceipt;
   let delayMs = FIRST_LOOK_MS;
@@ -74,8 +75,7 @@ export async function loadAtomically(
   }
   const { result = {} } = job;
   const replayed = (submitted.replayed && !isActive(submitted.jobStatus)) || result.superseded === true;
-  const missing = !replayed && typeof result.missing === 'number' && { missing: result.missing };
-  await report({ ...addCommit(progress, count, { rejected: [], replayed, result }), ...missing });
+  await report(addCommit(progress, count, { rejected: [], replayed, result }, snapshot !== undefined));
   return progress;
 }
 

@@ -23,7 +23,7 @@ export interface LoadProgress {
   /** How many records of an atomic load the server has received. The other counts stay 0 until the load commits. */
   readonly uploaded?: number;
   /** The job of an atomic load, once that has been submitted. */
-  readonly job?: JobWithReceipt;
+  readonly job?: Pick<JobWithReceipt, 'jobRecordId' | 'jobStatus'> & Partial<JobWithReceipt>;
 }
 
 export const noProgress: LoadProgress = {
@@ -43,16 +43,20 @@ export function addCommit(
   before: LoadProgress,
   count: number,
   { rejected, replayed, result = {} }: Omit<ProcessResult, 'ids'>,
+  isSnapshot = false,
 ): LoadProgress {
   const after = { ...before };
   after.total += count + rejected.length;
   after.rejectedCount += rejected.length;
   after[replayed ? 'alreadyStored' : 'accepted'] += count;
   if (replayed) return after;
+  if (isSnapshot && typeof result.missing === 'number') after.missing = result.missing;
 
-  const given = OUTCOMES.filter((name) => typeof result[name] === 'number');
+  const withDeletes = OUTCOMES.filter((name) => typeof result[name] === 'number');
   // The receipt of a hand-written target may use these names for something else, such as the rows of a second table.
-  const countsRecords = given.reduce((sum, name) => sum + Number(result[name]), 0) === count;
-  if (countsRecords) for (const name of given) after[name] = (after[name] ?? 0) + Number(result[name]);
+  const names = [withDeletes, withDeletes.filter((name) => name !== 'deleted')].find(
+    (each) => each.reduce((sum, name) => sum + Number(result[name]), 0) === count,
+  );
+  for (const name of names ?? []) after[name] = (after[name] ?? 0) + Number(result[name]);
   return after;
 }
