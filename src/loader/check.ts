@@ -55,11 +55,16 @@ export function entryOf(record: RawRecord, maxRecordBytes: number): Entry<RawRec
 
 export const placeOf = ({ line }: { readonly line: number }, index: number): string => `line ${line} (index ${index})`;
 
+/** For these rules, an option may be the remedy. */
+const ADVICE = new Map<string | undefined, string>([
+  ['record_too_large', "see --batch-bytes and the server's limit"],
+  ['invalid_id', "the server's recordId can name another member, or none"],
+]);
+
 /** Says what is wrong with a record, given the error that `checkEntries` or the server found in it. */
 export function causeOf(record: RawRecord, error: Partial<InputError>): string {
   const text = textOf(record);
   if (text === undefined) return record.fault ?? `the record ${NOT_UTF8}`;
-  const detail = error.rule === 'syntax' ? syntaxErrorIn(text) : undefined;
-  const advice = error.rule === 'record_too_large' ? "see --batch-bytes and the server's limit" : undefined;
-  return [describeFault(error), detail ?? advice].filter(Boolean).join(': ');
+  const advice = error.rule === 'syntax' ? syntaxErrorIn(text) : ADVICE.get(error.rule);
+  return [describeFault(error), advice].filter(Boolean).join(': ');
 }

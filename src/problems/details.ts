@@ -18,8 +18,6 @@ const DETAILS = new Map(
     record_too_large: 'is larger than a batch may be',
 
     not_an_object: 'must be a JSON object',
-    invalid_id:
-      'needs an id: a string of 1 to 256 characters, with no control character and no white space at its ends',
     name_collision: 'has a name that differs from another only in case',
     nul_character: 'must not hold the character U+0000',
     unpaired_surrogate: 'must not hold half of a surrogate pair',

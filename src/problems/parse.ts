@@ -30,6 +30,9 @@ const amount = (value: unknown): number | undefined => (typeof value === 'number
 const isInputError = (value: unknown): value is InputError =>
   isObject(value) && typeof value.pointer === 'string' && typeof value.rule === 'string';
 
+const withTextDetail = ({ detail, ...error }: InputError): InputError =>
+  typeof detail === 'string' ? { ...error, detail } : error;
+
 /** Reads a response body, as text or parsed. Returns `undefined` if it is not a problem, such as a gateway's page. */
 export function parseProblem(body: unknown): ParsedProblem | undefined {
   let members = body;
@@ -50,7 +53,7 @@ export function parseProblem(body: unknown): ParsedProblem | undefined {
     errorCode,
     correlationId: text(members.correlation_id),
     retryAfter: amount(members.retry_after),
-    errors: Array.isArray(members.errors) ? members.errors.filter(isInputError) : [],
+    errors: Array.isArray(members.errors) ? members.errors.filter(isInputError).map(withTextDetail) : [],
     errorsTruncated: members.errors_truncated === true,
     offset: amount(members.offset),
     members,

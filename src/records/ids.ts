@@ -12,8 +12,12 @@ const DELETE = 0x7f;
 // An id becomes a response line, so it must not be able to forge or hide one.
 const VALID_ID = /^(?!\p{White_Space})[^\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]{1,256}(?<!\p{White_Space})$/u;
 
-export function idError(recordId: RecordId = 'id'): InputError {
-  return { pointer: typeof recordId === 'string' ? pointerTo(recordId) : '', rule: 'invalid_id' };
+const ID_FORM = 'of 1 to 256 characters, with no control character and no white space at its ends';
+
+export function idError(recordId: RecordId | undefined): InputError {
+  const pointer = typeof recordId === 'function' ? '' : pointerTo(String(recordId ?? 'id'));
+  const detail = `needs an id: ${recordId === undefined ? 'a string' : 'a number, or a string'} ${ID_FORM}`;
+  return { pointer, rule: 'invalid_id', detail };
 }
 
 /** Gives the id that the host's function finds for a record, or `undefined` if that is no valid id. */

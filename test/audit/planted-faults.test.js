@@ -72,6 +72,11 @@ const faults = [
     tellsPrincipalsApart(members({ detail: 'Not yours.' })),
   ],
   ['no authentication', ['auth.required', 'auth.unkeyed', 'owner.jobs'], { principal: () => 'anyone' }],
+  [
+    'errors without a detail',
+    ['problem.errors'],
+    onCode('etl_invalid_record', members({ errors: [{ pointer: '/0', rule: 'not_an_object' }] })),
+  ],
   ['a leaked stack', ['problem.no-leak'], onCode('etl_invalid_json', members({ detail: new Error('no').stack }))],
   [
     'leaked SQL',

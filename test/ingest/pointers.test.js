@@ -1,6 +1,6 @@
 // A pointer leads into the request as it was sent, whatever a schema, a transform or a target has made of it.
 import { type } from 'arktype';
-import { runJob } from 'etl-contract';
+import { EtlProblem, runJob } from 'etl-contract';
 import { createEtlClient } from 'etl-contract/client';
 import { tableTarget } from 'etl-contract/postgres';
 import * as v from 'valibot';
@@ -8,7 +8,7 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { hasPostgres, useDatabase } from '../support/database.js';
 import { watchResponses } from '../support/openapi.js';
-import { serve } from '../support/serve.js';
+import { newKey, serve } from '../support/serve.js';
 import { errorsOf, serveTable } from '../support/tables.js';
 
 describe.runIf(hasPostgres)('after a transform', () => {
@@ -100,6 +100,13 @@ describe.runIf(hasPostgres)('after a transform', () => {
   });
 });
 
+test('an issue within a text that the schema has parsed points to the record', async () => {
+  const schema = z.object({ meta: z.preprocess((text) => JSON.parse(text), z.object({ n: z.number() })) });
+  const { process } = await serve({ schema, extendedProblems: true });
+  const { errors } = (await process([{ id: 'a', meta: '{"n":"x"}' }])).json;
+  expect(errors).toEqual([{ pointer: '/0', rule: 'invalid_type', detail: 'takes a number' }]);
+});
+
 test('an issue about a member that the schema has made points to the record', async () => {
   const schema = z
     .looseObject({})
@@ -108,3 +115,23 @@ test('an issue about a member that the schema has made points to the record', as
   const { process } = await serve({ schema, extendedProblems: true });
   expect(errorsOf(await process([{ id: 'a', code: 'long' }]))).toBe('/0 too_big');
 });
+
+test.each([[undefined], [{}]])(
+  'the errors of a load point to its transformed records (snapshot: %o)',
+  async (snapshot) => {
+    const refuse = () =>
+      Promise.reject(new EtlProblem('etl_invalid_record', { errors: [{ pointer: '/0/sku', rule: 'own' }] }));
+    const target = Object.assign(() => refuse(), { snapshot: refuse });
+    const { api, post, get } = await serve({
+      target,
+      transform: ({ id }) => ({ sku: id }),
+      loads: true,
+      extendedProblems: true,
+    });
+    const key = newKey();
+    const { partId } = (await post('/loads/parts', [{ id: 'a' }], { key })).json;
+    const { jobRecordId } = (await post('/loads', { parts: [partId], snapshot }, { key })).json;
+    await runJob(api, jobRecordId);
+    expect(errorsOf(await get(`/jobs/${jobRecordId}?receipt=true`))).toBe('/0 own');
+  },
+);

@@ -22,7 +22,7 @@ test('exports that overlap leave the latest values, and the rejects are all that
     3,
     '4 records: 0 inserted, 1 updated, 1 unchanged, 0 already stored, 2 rejected.\n',
   ]);
-  expect(second.stderr).toMatch(/line 1 .*\/qty: .*column_integer.*\n.*line 4 .*constraint_check/);
+  expect(second.stderr).toMatch(/line 1 .*\/qty: takes a whole number.*\n.*line 4 .*constraint_check/);
   expect(readFileSync(rejects, 'utf8')).toBe(jsonLines(bad));
 
   expect((await loadDay(3, stock(5))).code).toBe(0);

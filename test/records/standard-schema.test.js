@@ -204,7 +204,7 @@ test('a schema of any other library needs only what the standard asks for', asyn
   const results = [{ issues: [{ message: 'No', path: [{ key: 'a' }, 0], code: 'was "secret"' }] }, { issues: [] }];
   const schema = { '~standard': { version: 1, vendor: 'own', validate: () => results.shift() } };
   const { process } = await serve({ schema, recordId: false, extendedProblems: true });
-  expect(named((await process([{}, {}])).json.errors)).toEqual(['/0/a/0 schema', '/1 schema']);
+  expect(named((await process([{ a: [1] }, {}])).json.errors)).toEqual(['/0/a/0 schema', '/1 schema']);
 });
 
 test('the document leaves open what a schema cannot describe', async () => {

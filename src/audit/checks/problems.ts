@@ -1,3 +1,4 @@
+import { isObject } from '../../internal/options.js';
 import { findLeaks, leakNames } from '../../lint/leaks/find.js';
 import { findDefinition, type ProblemDefinition } from '../../problems/catalog.js';
 import { DELAY_STATUSES, PROBLEM_MEDIA_TYPE } from '../../problems/render.js';
@@ -43,6 +44,21 @@ function checkLeaks(answer: Answer, { baseUrl, marker, secrets }: AuditedServer)
   if (secrets.appearIn(text, baseUrl)) throw answer.failure('the body repeats the credentials');
 }
 
+/** The errors of a problem, and the rejected records that say more than their index. Both need `extendedProblems`. */
+function errorsIn({ json }: Answer): unknown[] {
+  const listed = [json.errors, json.rejected].filter(Array.isArray).flat();
+  return listed.filter((each) => !isObject(each) || Object.keys(each).join() !== 'index');
+}
+
+function checkErrors(answer: Answer): void {
+  for (const error of errorsIn(answer)) {
+    const { pointer, rule, detail } = isObject(error) ? error : ({} as Record<string, unknown>);
+    answer.expect(typeof pointer === 'string' && /^(\/|$)/.test(pointer), 'a JSON pointer as "pointer"', pointer);
+    answer.expect(typeof rule === 'string' && rule !== '', 'a "rule" in each error', rule);
+    answer.expect(typeof detail === 'string' && detail !== '', 'a "detail" in each error', detail);
+  }
+}
+
 export const problemChecks: readonly RunnableCheck[] = [
   required(
     'problem.media-type',
@@ -82,6 +98,12 @@ export const problemChecks: readonly RunnableCheck[] = [
         if (detail !== first?.json.detail) throw answer.failure('the detail differs from an earlier one for this code');
       },
     ),
+  ),
+
+  recommended(
+    'problem.errors',
+    'errors, where a server lists them, have a pointer, a rule and a detail',
+    forEachAnswer((answer) => isProblem(answer) || 'rejected' in answer.json, checkErrors),
   ),
 
   recommended(

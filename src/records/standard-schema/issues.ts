@@ -24,8 +24,8 @@ export function alternativesOf(issue: Issue): Issue[] {
   return Array.isArray(inner) ? inner.flat() : [];
 }
 
-/** The kinds of issue that a validator gives for a member that is missing. */
-const OF_MISSING = /^(invalid_(type|value|literal|enum_value|union\w*)|required|\w*object\w*|variant)$/;
+/** The kinds of issue that Zod and ArkType give for a member that is missing. Those of Valibot have the `kind` `schema`. */
+const OF_MISSING = /^(invalid_(type|value|literal|enum_value|union\w*)|required|discriminant|domain|unit)$/;
 
 export function errorsOf(issue: Issue, vendor: string, record: unknown): InputError[] {
   const kind = issue.code ?? issue.type;
@@ -37,13 +37,16 @@ export function errorsOf(issue: Issue, vendor: string, record: unknown): InputEr
       .slice(0, MAX_INPUT_ERRORS + 1)
       .map((name) => ({ pointer: pointerTo(...steps, name), rule, detail }));
   }
-  const isMissing = valueAt(record, steps) === undefined;
-  if (isMissing && OF_MISSING.test(rule))
-    return [{ pointer: pointerTo(...steps), rule, detail: detailFor('required') }];
+  const pointer = pointerTo(...steps);
   const detail = WORDS.get(vendor)?.(issue);
-  // A constraint cannot fail on a member that was not sent, so the schema has made that one itself. A refinement can.
-  const isMade = isMissing && detail !== undefined && rule !== 'custom';
-  return [{ pointer: isMade ? '' : pointerTo(...steps), rule, detail: detail ?? detailFor('schema') }];
+  const error = { pointer, rule, detail: detail ?? detailFor('schema') };
+  if (valueAt(record, steps) !== undefined) return [error];
+
+  // The request has nothing there. Either that is the fault, or the schema has made the member itself, as in a pipe.
+  if (typeof valueAt(record, steps.slice(0, -1)) !== 'object') return [{ ...error, pointer: '' }];
+  if (OF_MISSING.test(rule) || issue.kind === 'schema') return [{ pointer, rule, detail: detailFor('required') }];
+  const isRefinement = detail === undefined || rule === 'custom';
+  return [isRefinement ? error : { ...error, pointer: '' }];
 }
 
 type Words = (issue: Issue) => string | undefined;

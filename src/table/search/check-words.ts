@@ -28,12 +28,9 @@ export function checkWords(condition: string): string | undefined {
 }
 
 function termWords(term: string, literals: readonly string[]): string | undefined {
+  const toLabel = (text: string): unknown => (text[0] === '$' ? literals[Number(text.slice(1))] : Number(text));
   const labels = ONE_OF.exec(term)?.[1]?.split(/ ?, /);
-  if (labels)
-    return keywordDetail(
-      'enum',
-      labels.map((label) => (label[0] === '$' ? literals[Number(label.slice(1))] : Number(label))),
-    );
+  if (labels) return keywordDetail('enum', labels.map(toLabel));
 
   const [, length, operator = '', number, literal] = COMPARISON.exec(term) ?? [];
   // PostgreSQL quotes a number that is negative or large.
