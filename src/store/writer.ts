@@ -56,6 +56,8 @@ export interface Writer {
   readonly checkMade?: MadeCheck | undefined;
   /** Whether the host's own code gets the records, as objects. */
   readonly takesObjects: boolean;
+  /** Set where the host has given a built-in target a `snapshot` of its own, which gets objects although `write` does not. */
+  readonly snapshotTakesObjects?: boolean;
   /** Whether what a row holds in the end may depend on the order of the batches. */
   readonly mayOverwriteNewer: boolean;
   /** How many steps of a pointer into a record that it gets surely mean the same in the record that was sent. */

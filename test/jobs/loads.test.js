@@ -211,6 +211,33 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     expect(await statusOf(server, id)).toMatchObject({ result: { inserted: 3 } });
   });
 
+  test('a deferred foreign key may point into a later part, and one to another table names its record', async () => {
+    const other = await db.createTable('id text PRIMARY KEY');
+    const table = await db.createTable(
+      `id text PRIMARY KEY, parent text, other text REFERENCES ${other} INITIALLY DEFERRED`,
+    );
+    await db.query(`ALTER TABLE ${table} ADD FOREIGN KEY (parent) REFERENCES ${table} INITIALLY DEFERRED`);
+    const target = tableTarget({ table, columns: { id: 'id', parent: 'parent', other: 'other' } });
+    const server = await serveOn({ target });
+    await sendLoad(server, [[{ id: 'a', parent: 'b' }], [{ id: 'b' }]]);
+    const bad = await sendLoad(server, [[{ id: 'c' }], [{ id: 'd', other: 'x' }]]);
+    expect(await drainJobs(server.api)).toMatchObject({ succeeded: 1, failed: 1 });
+    expect((await statusOf(server, bad)).errors).toMatchObject([{ pointer: '/1/other' }]);
+  });
+
+  test("a host's own snapshot on a tableTarget gets the dates that the transform made", async () => {
+    const seen = [];
+    async function snapshot(batches) {
+      for await (const batch of batches) seen.push(...batch);
+      return receipt({});
+    }
+    const target = Object.assign(tableTarget({ table: await db.createTable(), jsonColumn: 'data' }), { snapshot });
+    const server = await serveOn({ target, transform: () => ({ at: new Date(0) }) });
+    await sendLoad(server, batchesOf('a'), { snapshot: {} });
+    await drainJobs(server.api);
+    expect(seen).toEqual([{ at: new Date(0) }]);
+  });
+
   test('the refusal of a tableTarget that a snapshot calls points into the whole load', async () => {
     const table = tableTarget({ table: await db.createTable(`id text CHECK (id <> 'c')`), columns: { id: 'id' } });
     async function snapshot(batches, context) {

@@ -22,7 +22,8 @@ export function writerOf(
   const check = keepsCheck ? builtIn.check : target.check && callWithObjects(target.check, false);
   const keepsSnapshot = builtIn && builtIn.standsFor.snapshot === target.snapshot;
   const snapshot = keepsSnapshot ? builtIn.snapshot : target.snapshot && snapshotWithObjects(target.snapshot);
-  if (builtIn && !around) return { ...builtIn, check, snapshot, keptDepth };
+  const snapshotTakesObjects = !keepsSnapshot && snapshot !== undefined;
+  if (builtIn && !around) return { ...builtIn, check, snapshot, snapshotTakesObjects, keptDepth };
 
   // An `around` may do anything, so its writer has no shortcut and no groups, and promises nothing about order.
   const wrap = <Input, Context extends TargetContext<unknown>>(call: Call<Input, Context>): Call<Input, Context> =>
@@ -33,6 +34,7 @@ export function writerOf(
     snapshot: snapshot && wrap(snapshot),
     checkMade: builtIn?.checkMade,
     takesObjects: !builtIn,
+    snapshotTakesObjects,
     mayOverwriteNewer: true,
     keptDepth,
   };

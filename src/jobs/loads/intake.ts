@@ -49,7 +49,8 @@ export function addPart(call: Call, request: BatchRequest): Promise<string> {
     weigh(batch.weight);
 
     const delivery = new Delivery(batch, request, settings.writer);
-    const notes = records.form === 'objects' && settings.writer.takesObjects ? noteTypes(records.objects) : undefined;
+    const needsTypes = settings.writer.takesObjects || settings.writer.snapshotTakesObjects;
+    const notes = records.form === 'objects' && needsTypes ? noteTypes(records.objects) : undefined;
     const part = {
       api: settings.name,
       owner: hashPrincipal(settings.name, principal),
