@@ -67,7 +67,8 @@ export class Runner {
   }
 
   expireLoads(): Promise<void> {
-    return expireLoads(this.settings, (operation) => this.shutdown.query(this.settings.timeoutMs, operation));
+    const { settings, shutdown } = this;
+    return expireLoads(settings, (step) => (shutdown.hasBegun ? undefined : shutdown.query(settings.timeoutMs, step)));
   }
 
   /** Runs `work` once `isolation` lets it in. Returns `undefined` if the worker stops before that. */

@@ -57,7 +57,7 @@ export function createMaintenance(settings: Settings): Maintenance {
       const { jobs } = store;
       const keys = await sweep(settings, olderThanMs, (step, deadline) => store.pruneKeys(step, deadline));
       if (!jobs) return { keys, jobs: 0 };
-      await expireLoads(settings, (operation) => asHost(settings, operation));
+      await expireLoads(settings, (step) => asHost(settings, step));
       return {
         keys,
         jobs: await sweep(settings, olderThanMs, (step, deadline) => jobs.pruneJobs({ ...step, failed }, deadline)),

@@ -2,6 +2,7 @@
 // of senders that never came back.
 import type { Settings } from '../../ingest/settings.js';
 import type { Deadline } from '../../internal/deadline.js';
+import type { Swept } from '../../store/key-store.js';
 import type { LoadLimits, LoadStore } from '../../store/load-store.js';
 
 const MAX_IDLE_MS = 86_400_000;
@@ -16,13 +17,13 @@ export function loadStoreOf({ store }: Settings): LoadStore {
   return store.jobs.loads;
 }
 
-/** Runs one operation of the store, under a time limit of its own. */
-type Ask = <T>(operation: (deadline: Deadline) => Promise<T>) => Promise<T>;
+/** Runs one step under a time limit of its own, or gives `undefined` if no further step is wanted. */
+type RunStep = (step: (deadline: Deadline) => Promise<Swept>) => Promise<Swept> | undefined;
 
 /** Removes the loads that were never submitted. A load may be large, so each has a transaction of its own. */
-export async function expireLoads(settings: Settings, ask: Ask): Promise<void> {
-  const step = { api: settings.name, olderThanMs: MAX_IDLE_MS, limit: 1 };
-  let mayHaveMore = settings.loads;
-  while (mayHaveMore)
-    mayHaveMore = (await ask((deadline) => loadStoreOf(settings).expireLoads(step, deadline))).count > 0;
+export async function expireLoads(settings: Settings, runStep: RunStep): Promise<void> {
+  if (!settings.loads) return;
+  const sweep = { api: settings.name, olderThanMs: MAX_IDLE_MS, limit: 1 };
+  const step = (deadline: Deadline): Promise<Swept> => loadStoreOf(settings).expireLoads(sweep, deadline);
+  while ((await runStep(step))?.count);
 }
