@@ -3,14 +3,14 @@ import { createEtlApi } from 'etl-contract';
 import { tableTarget } from 'etl-contract/postgres';
 
 /**
- * Creates a table, and gives a function that writes a batch into it under `skip`: once from its bytes and once from objects.
- * It checks that both ways agree, and gives the rows as `select` prints them, and the rejections.
+ * Creates a table, and gives a function that writes a batch into it under `skip`: once from its bytes and once from objects,
+ * as a calling target passes them. It checks that both ways agree, and gives the rows as `select` prints them, and the rejections.
  */
 export async function inBothForms(db, definition, options, select = 't::text') {
   const table = await db.createTable(definition);
   const target = tableTarget({ table, ...options });
-  const apis = [undefined, (record) => record].map((transform) =>
-    createEtlApi({ name: table, store: db.store, target, transform, recordId: false, onError() {} }),
+  const apis = [target, (records, context) => target(records, context)].map((each) =>
+    createEtlApi({ name: table, store: db.store, target: each, recordId: false, onError() {} }),
   );
   return async (records) => {
     const outcomes = [];

@@ -134,6 +134,34 @@ test('nested members make keys and partial updates, and keep every digit, also i
   expect(errorsOf(await server.process([{ id: 'c', row: {} }]))).toBe('/0/row/n missing_key');
 });
 
+test('the member of deleteWhen may be nested or in another case, and a boolean in any spelling', async () => {
+  const write = await inBothForms(db, 'id int PRIMARY KEY', {
+    columns: { id: 'row.id' },
+    onConflict: upsertBy('id'),
+    deleteWhen: { member: 'meta.gone', is: true },
+  });
+  const inserts = times(4, (id) => ({ row: { id }, meta: { gone: 'no' } }));
+  const deletes = [
+    { row: { id: 0, old: 1 }, meta: { gone: 1 } },
+    { 'row.id': 1, 'Meta.Gone': 'YES' },
+    { row: { id: 2 }, meta: { gone: 'maybe' } },
+  ];
+  expect(await write([...inserts, ...deletes])).toMatchObject({
+    rows: ['(2)', '(3)'],
+    rejected: ['/6/meta/gone column_boolean'],
+  });
+});
+
+test('the pointer to a missing member does not depend on the other records', async () => {
+  const write = await inBothForms(db, 'id int, city text NOT NULL', { columns: { id: 'id', city: 'address.city' } });
+  for (const other of [{ 'address.city': 'Oslo' }, { address: { city: 'Oslo' } }]) {
+    expect((await write([{ id: 1 }, { 'address.city': null }, other])).rejected).toEqual([
+      '/0/address/city column_not_null',
+      '/1/address.city column_not_null',
+    ]);
+  }
+});
+
 test('bytes and objects give the same for records of any shape', async () => {
   const random = seededRandom(20);
   const pick = (items) => items[random(items.length)];

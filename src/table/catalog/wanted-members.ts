@@ -1,5 +1,5 @@
 // The members that a target wants from each record. A name with dots, such as `address.city`, is also a path. So besides
-// the names themselves, this knows each start of one, such as `address`. rows/members.ts looks for them in a record.
+// the names themselves, this knows each start of one, such as `address`. rows/member-finder.ts looks for them in a record.
 import type { TablePlan } from '../options.js';
 
 /** A name that the target wants, or the start of a path, or both. */

@@ -9,7 +9,7 @@ export interface Fault {
   readonly detail?: string | undefined;
   /** The member at fault, if there is just one, as the target's options name it. */
   readonly member?: string | undefined;
-  /** The names that lead to it in the record, if those may differ from `member`. */
+  /** The names that lead to it in the record. `Rows.blame` finds them for a `member`. */
   readonly path?: readonly string[];
   /** A number that grows with the place of that member in its record. */
   readonly place?: number;
@@ -22,8 +22,8 @@ export interface Fault {
 /** The 422 that names these records, in their order. Its `cause` is the first that any of the faults has. */
 export function refusalOf(faults: ReadonlyMap<number, Fault>): EtlProblem {
   const sorted = [...faults].sort(([a], [b]) => a - b);
-  const errors = sorted.map(([position, { member, path, rule, detail }]) => ({
-    pointer: pointerTo(position, ...(path ?? (member === undefined ? [] : [member]))),
+  const errors = sorted.map(([position, { path = [], rule, detail }]) => ({
+    pointer: pointerTo(position, ...path),
     rule,
     detail,
   }));

@@ -1,147 +1,159 @@
-// Finds the member that feeds each column, in a record that may have it nested or in another case. It walks through the
-// record, and goes into each object or array whose name starts a wanted path. Every member that fits a column is a candidate
-// for it, and the best one wins: an exact name before another case, and then a flat name before a path.
-//
-// Flat records with the wanted names need none of this, and rows.ts reads them more quickly by itself.
+// Gives each member of each record to the columns that it feeds, and refuses the members that feed none. There is a class for
+// each form of a batch. Both have a quick loop for flat records, and leave all others to the `MemberFinder`.
 import type { ArrayText } from '../../json/array-text.js';
-import { ExactNumber } from '../../json/exact-number.js';
-import { InnerMembers } from '../../json/inner-members.js';
-import { Kind } from '../../json/kind.js';
-import { MAX_DEPTH } from '../../json/reader.js';
 import type { OutputObject } from '../../records/values.js';
-import type { Table } from '../catalog/table.js';
+import type { FedColumn, Table } from '../catalog/table.js';
 import type { Wanted } from '../catalog/wanted-members.js';
+import type { Cells } from './cells.js';
 import type { Fault } from './faults.js';
+import { MemberFinder, pathOf, treeOfObjects, treeOfText, UNKNOWN_MEMBER } from './member-finder.js';
 
-export const UNKNOWN_MEMBER: Fault = { rule: 'unknown_member', detail: 'has no column; leave it out' };
-const NOT_NESTED: Fault = { rule: 'not_an_object', detail: 'must be a JSON object or array, or null' };
-const AMBIGUOUS: Fault = { rule: 'name_collision', detail: 'fits the same column as another member; send only one' };
+type Blame = (position: number, fault: Fault) => void;
 
-type Visit<Value> = (name: string, value: Value) => void;
+/** Whether a top-level member has just the name that is wanted, and no path leads into it. */
+const isAsWanted = (wanted: Wanted, name: string): boolean => wanted.name === name && wanted.innerColumns.length === 0;
 
-/** The records of a batch in one of their two forms. */
-interface Tree<Value> {
-  forEachMember(position: number, visit: Visit<Value>): void;
-  forEachInside(value: Value, visit: Visit<Value>): void;
-  kindOf(value: Value): 'null' | 'scalar' | 'nested';
-  /** Gives `Fault.place` for a value, of which `visited` others have come before it in its record. */
-  placeOf(value: Value, visited: number): number;
-}
-
-/** Here a value is the number of a member in `text`. */
-export function treeOfText(original: ArrayText): Tree<number> & { readonly text: ArrayText } {
-  const inner = new InnerMembers(original);
-  const { text } = inner;
-  return {
-    text,
-    forEachMember(position, visit) {
-      for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++)
-        visit(text.names[text.nameOf(member)] as string, member);
-    },
-    forEachInside: (member, visit) => inner.forEach(member, visit),
-    kindOf: (member) =>
-      text.kindOf(member) >= Kind.Object ? 'nested' : text.kindOf(member) === Kind.Null ? 'null' : 'scalar',
-    placeOf: (member) => text.startOf(member),
-  };
-}
-
-export function treeOfObjects(objects: readonly OutputObject[]): Tree<unknown> {
-  function forEachInside(value: unknown, visit: Visit<unknown>): void {
-    for (const name of Object.keys(value as object)) visit(name, (value as OutputObject)[name]);
-  }
-  return {
-    forEachMember: (position, visit) => forEachInside(objects[position], visit),
-    forEachInside,
-    kindOf(value) {
-      if (value === null) return 'null';
-      return typeof value !== 'object' || value instanceof Date || value instanceof ExactNumber ? 'scalar' : 'nested';
-    },
-    placeOf: (_, visited) => visited,
-  };
-}
-
-/** A member of a record, at any depth. */
-export interface Found<Value> {
-  readonly name: string;
-  readonly value: Value;
-  readonly place: number;
-  readonly outer: Found<Value> | undefined;
-  /** Its depth, plus `OTHER_CASE` for each name on its path that differs in case. The lowest rank wins a column. */
-  readonly rank: number;
-}
-
-const OTHER_CASE = MAX_DEPTH;
-
-export const pathOf = ({ name, outer }: Found<unknown>): string[] => (outer ? [...pathOf(outer), name] : [name]);
-
-/** What a name means inside one wanted object. The same names come in record after record, so each is looked up once. */
-interface Meaning {
-  readonly wanted: Wanted | undefined;
-  readonly rank: number;
-  inner?: Map<string, Meaning>;
-}
-
-export class MemberFinder<Value> {
-  private readonly top: Meaning = { wanted: undefined, rank: 0 };
+abstract class Members<Value> {
+  /** It is made only once it is needed, which for most batches is never. */
+  protected finder: MemberFinder<Value> | undefined;
 
   constructor(
-    private readonly table: Table,
-    private readonly tree: Tree<Value>,
+    protected readonly table: Table,
+    protected readonly blame: Blame,
   ) {}
 
-  /** Gives the members by the indexes of `Wanted.columns`. It passes the record's faults to `blame`. */
-  find(position: number, blame?: (fault: Fault) => void): (Found<Value> | undefined)[] {
-    const { table, tree } = this;
-    const winners = new Array<Found<Value> | undefined>(table.wanted.count);
-    /** The nulls and scalars that stand where a path should go on. They count only for columns that get no member. */
-    const deadEnds: [Found<Value>, Wanted][] = [];
-    const refuse = (found: Found<Value>, fault: Fault) =>
-      blame?.({ ...fault, path: pathOf(found), place: found.place });
-    const refusesExtras = table.plan.extraMembers === 'refuse';
-    let visited = 0;
+  protected abstract makeFinder(): MemberFinder<Value>;
 
-    function offer(column: number, found: Found<Value>, mayDrop: boolean): void {
-      const rival = winners[column];
-      if (!rival || found.rank < rival.rank) winners[column] = found;
-      if (!rival) return;
-      const loser = found.rank < rival.rank ? rival : found;
-      if (found.rank === rival.rank) refuse(loser, AMBIGUOUS);
-      else if (loser.rank > OTHER_CASE && !mayDrop) refuse(loser, UNKNOWN_MEMBER);
-    }
-
-    const visitorOf =
-      (scope: Meaning, outer: Found<Value> | undefined, mayDrop: boolean): Visit<Value> =>
-      (name, value) => {
-        const meaning = this.meaningOf(scope, name);
-        const { wanted, rank } = meaning;
-        const found = { name, value, place: tree.placeOf(value, visited++), outer, rank };
-        if (!wanted) return mayDrop ? undefined : refuse(found, UNKNOWN_MEMBER);
-        for (const column of wanted.columns) offer(column, found, mayDrop);
-        if (wanted.innerColumns.length === 0) return;
-        if (tree.kindOf(value) !== 'nested') deadEnds.push([found, wanted]);
-        else tree.forEachInside(value, visitorOf(meaning, found, mayDrop || wanted.isStored));
-      };
-    tree.forEachMember(position, visitorOf(this.top, undefined, !refusesExtras));
-
-    for (const [found, { columns, innerColumns }] of deadEnds) {
-      // An address that is null has no city, so the null stands for all the members inside it.
-      if (tree.kindOf(found.value) === 'null') for (const column of innerColumns) winners[column] ??= found;
-      else if (columns.length > 0) continue;
-      else if (innerColumns.some((column) => !winners[column])) refuse(found, NOT_NESTED);
-      else if (refusesExtras) refuse(found, UNKNOWN_MEMBER);
-    }
-    return winners;
+  /** The path at which a record has a wanted member. If it has none, a name with dots is taken for a path. */
+  pathTo(position: number, member: string): string[] {
+    if (!this.finder && !member.includes('.')) return [member];
+    this.finder ??= this.makeFinder();
+    const [columnAt = -1] = this.table.wanted.find(member)?.columns ?? [];
+    const found = this.finder.find(position)[columnAt];
+    return found ? pathOf(found) : member.split('.');
   }
 
-  private meaningOf(scope: Meaning, name: string): Meaning {
-    scope.inner ??= new Map();
-    let meaning = scope.inner.get(name);
-    if (!meaning) {
-      const path = scope.wanted ? `${scope.wanted.name}.${name}` : name;
-      const wanted = this.table.wanted.find(path);
-      meaning = { wanted, rank: scope.rank + 1 + (wanted?.name === path ? 0 : OTHER_CASE) };
-      scope.inner.set(name, meaning);
+  /** The slow way, which reads records of any shape. */
+  protected findAll(count: number, set: (columnAt: number, position: number, value: Value) => void): void {
+    this.finder ??= this.makeFinder();
+    for (let position = 0; position < count; position++) {
+      const members = this.finder.find(position, (fault) => this.blame(position, fault));
+      for (let at = 0; at < members.length; at++) {
+        const found = members[at];
+        if (found) set(at, position, found.value);
+      }
     }
-    return meaning;
+  }
+
+  protected judgeExtra(position: number, place: number, name: string): void {
+    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { ...UNKNOWN_MEMBER, path: [name], place });
+  }
+}
+
+/** The members of records that are still bytes. The `Fault.place` of one is where its value starts. */
+export class TextMembers extends Members<number> {
+  /** The text that the numbers of the members refer to. */
+  readonly text: ArrayText;
+  private readonly columnsByName: (readonly number[] | undefined)[] = [];
+  private readonly isNested: boolean = false;
+
+  constructor(table: Table, text: ArrayText, blame: Blame) {
+    super(table, blame);
+    let isPlain = true;
+    for (const name of text.names) {
+      const wanted = table.wanted.find(name);
+      this.columnsByName.push(wanted?.columns);
+      if (!wanted || isAsWanted(wanted, name)) continue;
+      isPlain = false;
+      this.isNested ||= wanted.innerColumns.length > 0;
+    }
+    const tree = isPlain ? undefined : treeOfText(text);
+    this.text = tree?.text ?? text;
+    this.finder = tree && new MemberFinder(table, tree);
+  }
+
+  protected makeFinder(): MemberFinder<number> {
+    return new MemberFinder(this.table, treeOfText(this.text));
+  }
+
+  /** Points each cell to its member. */
+  feed(cells: Cells): void {
+    if (this.isNested)
+      this.findAll(this.text.count, (columnAt, position, member) => cells.setMember(columnAt, position, member));
+    else this.feedFlat(cells);
+  }
+
+  /** This takes names in any case. The record rules refuse two that differ only in that, so no column can get two members. */
+  private feedFlat(cells: Cells): void {
+    const { text, columnsByName } = this;
+    for (let position = 0; position < text.count; position++) {
+      for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
+        const columns = columnsByName[text.nameOf(member)];
+        if (columns)
+          for (let at = 0; at < columns.length; at++) cells.setMember(columns[at] as number, position, member);
+        else this.judgeExtra(position, text.startOf(member), text.names[text.nameOf(member)] as string);
+      }
+    }
+  }
+}
+
+/** The members of the objects that a schema, a transform or a calling target has made. */
+export class ObjectMembers extends Members<unknown> {
+  constructor(
+    table: Table,
+    private readonly objects: readonly OutputObject[],
+    blame: Blame,
+  ) {
+    super(table, blame);
+  }
+
+  protected makeFinder(): MemberFinder<unknown> {
+    return new MemberFinder(this.table, treeOfObjects(this.objects));
+  }
+
+  /** The `Fault.place` of the member that feeds a column. */
+  placeOf(position: number, { at, member }: FedColumn): number {
+    return this.finder?.find(position)[at]?.place ?? Object.keys(this.objects[position] as object).indexOf(member);
+  }
+
+  /** For each index of `Wanted.columns`, lists the values by position. */
+  listValues(): unknown[][] {
+    const { length } = this.objects;
+    const lists: unknown[][] = [];
+    while (lists.length < this.table.wanted.count) lists.push(new Array<unknown>(length).fill(undefined));
+    if (this.listFlat(lists)) return lists;
+    this.findAll(length, (columnAt, position, value) => {
+      (lists[columnAt] as unknown[])[position] = value;
+    });
+    return lists;
+  }
+
+  /** Gives `false` at the first member that is nested or in another case. The finder would agree with all that came before it. */
+  private listFlat(lists: readonly unknown[][]): boolean {
+    const { table, objects } = this;
+    // Most records have the same names in the same order as the one before, so the columns of those are kept.
+    const names: string[] = [];
+    const columnsByPlace: (readonly number[] | undefined)[] = [];
+    for (let position = 0; position < objects.length; position++) {
+      const record = objects[position] as OutputObject;
+      let place = 0;
+      for (const name in record) {
+        // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
+        if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
+        if (names[place] !== name) {
+          const wanted = table.wanted.find(name);
+          if (wanted && !isAsWanted(wanted, name)) return false;
+          columnsByPlace[place] = wanted?.columns;
+          names[place] = name;
+        }
+        const columns = columnsByPlace[place];
+        if (!columns) this.judgeExtra(position, place, name);
+        else
+          for (let at = 0; at < columns.length; at++)
+            (lists[columns[at] as number] as unknown[])[position] = record[name];
+        place++;
+      }
+    }
+    return true;
   }
 }

@@ -1,19 +1,16 @@
 // The first thing that a write does: it gives each member of each record to its column, and judges it as far as that needs no
 // database. The values become `Cells`, and what is wrong becomes `faults`. The probes and the search add their faults here too.
-import type { ArrayText } from '../../json/array-text.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
 import { defaultLimits } from '../../json/parse.js';
 import { listOf } from '../../problems/details.js';
 import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { MAX_GROWTH } from '../../records/batch.js';
-import type { OutputObject } from '../../records/values.js';
 import type { WriterInput } from '../../store/writer.js';
 import type { FedColumn, Table } from '../catalog/table.js';
-import type { Wanted } from '../catalog/wanted-members.js';
 import { Cells } from './cells.js';
 import { MISSING_VERSION, marksDelete } from './deletes.js';
 import type { Fault } from './faults.js';
-import { MemberFinder, pathOf, treeOfObjects, treeOfText, UNKNOWN_MEMBER } from './members.js';
+import { ObjectMembers, TextMembers } from './members.js';
 
 /** The records of one batch, judged for one table. A record is known by its position, which is its index in the batch. */
 export class Rows {
@@ -23,8 +20,8 @@ export class Rows {
   readonly faults = new Map<number, Fault>();
   /** The positions of the records that are deletes. */
   private readonly deletes = new Set<number>();
-  /** It is set only if some member of the batch is nested or in another case. */
-  private finder: MemberFinder<unknown> | MemberFinder<number> | undefined;
+  /** There are none to read if the target wants only the whole record. */
+  private readonly members: TextMembers | ObjectMembers | undefined;
   /** The sum of the exponents that `countExponents` has seen. */
   private exponents = 0;
 
@@ -35,15 +32,19 @@ export class Rows {
     takesBinary: boolean,
   ) {
     const { records } = input;
-    const hasMembers = table.wanted.count > 0;
-    const text = hasMembers && records.form === 'text' ? records.text : undefined;
-    const wantedByName = text?.names.map((name) => table.wanted.find(name)) ?? [];
-    const isIndirect = wantedByName.some((wanted, at) => wanted && !isAsWanted(wanted, text?.names[at]));
-    const tree = text && isIndirect ? treeOfText(text) : undefined;
+    const blame = (position: number, fault: Fault): void => this.blame(position, fault);
+    if (table.wanted.count > 0) {
+      this.members =
+        records.form === 'text'
+          ? new TextMembers(table, records.text, blame)
+          : new ObjectMembers(table, records.objects, blame);
+    }
+    const { members } = this;
+    const text = members instanceof TextMembers ? members.text : undefined;
     this.count = records.count;
-    this.cells = new Cells(table.wanted.count, this.count, tree?.text ?? text, takesBinary && this.count > 1);
-    if (text) this.readText(tree?.text ?? text, wantedByName, tree && new MemberFinder(table, tree));
-    else if (hasMembers && records.form === 'objects') this.readObjects(records.objects);
+    this.cells = new Cells(table.wanted.count, this.count, text, takesBinary && this.count > 1);
+    if (members instanceof TextMembers) this.readText(members);
+    else if (members) this.readObjects(members);
     this.judgeWholeRecords();
   }
 
@@ -81,7 +82,7 @@ export class Rows {
     const { member } = fault;
     this.faults.set(
       position,
-      this.finder && member !== undefined ? { ...fault, path: this.pathTo(position, member) } : fault,
+      member === undefined ? fault : { ...fault, path: this.members?.pathTo(position, member) ?? [member] },
     );
   }
 
@@ -92,27 +93,10 @@ export class Rows {
   }
 
   /** Reads records that are still bytes. It judges a column at a time, which is several times faster than a record at a time. */
-  private readText(
-    text: ArrayText,
-    wantedByName: readonly (Wanted | undefined)[],
-    finder?: MemberFinder<number>,
-  ): void {
-    const { table, cells, count } = this;
-    this.finder = finder;
-    // The record rules refuse names that differ only in case, so among flat members no two can fit the same column.
-    const isNested = wantedByName.some((wanted) => wanted?.innerColumns.length);
-    for (let position = 0; position < count; position++) {
-      if (finder && isNested) {
-        this.findMembers(finder, position, (columnAt, member) => cells.setMember(columnAt, position, member));
-        continue;
-      }
-      for (let member = text.firstMember(position), end = text.endMember(position); member < end; member++) {
-        const columns = wantedByName[text.nameOf(member)]?.columns;
-        if (columns)
-          for (let at = 0; at < columns.length; at++) cells.setMember(columns[at] as number, position, member);
-        else this.judgeExtraMember(position, text.startOf(member), text.names[text.nameOf(member)] as string);
-      }
-    }
+  private readText(members: TextMembers): void {
+    const { table, cells } = this;
+    const { text } = members;
+    members.feed(cells);
     this.findDeletes((position) => {
       const member = cells.memberAt(table.fed.length, position);
       return member < 0 ? undefined : text.valueAt(position, member);
@@ -129,19 +113,16 @@ export class Rows {
   }
 
   /** Reads the objects that a schema, a transform or a calling target has made. */
-  private readObjects(objects: readonly OutputObject[]): void {
+  private readObjects(members: ObjectMembers): void {
     const { table, cells } = this;
-    const lists = this.listValues(objects);
+    const lists = members.listValues();
     this.findDeletes((position) => asJson(lists[table.fed.length]?.[position]));
     for (const column of table.fed) {
       const values = lists[column.at] as unknown[];
       for (const position of this.deletesThatIgnore(column)) values[position] = undefined;
       cells.readValues(column, values, (position) => {
         const fault = this.convert(column, position, asJson(values[position]));
-        if (!fault) return;
-        const found = this.finder?.find(position)[column.at];
-        const place = found?.place ?? Object.keys(objects[position] as object).indexOf(column.member);
-        this.blame(position, { ...fault, place });
+        if (fault) this.blame(position, { ...fault, place: members.placeOf(position, column) });
       });
     }
   }
@@ -165,66 +146,6 @@ export class Rows {
   private deletesThatIgnore(column: FedColumn): Iterable<number> {
     const { table, deletes } = this;
     return deletes.size === 0 || table.isSetByDelete(column.name) || table.mayFillDeletedRow(column) ? [] : deletes;
-  }
-
-  /** For each index of `Wanted.columns`, lists the values of the objects by position. */
-  private listValues(objects: readonly OutputObject[]): unknown[][] {
-    const { table, count } = this;
-    const lists = Array.from({ length: table.wanted.count }, () => new Array<unknown>(count).fill(undefined));
-    let finder: MemberFinder<unknown> | undefined;
-    // Most records have the same names in the same order as the one before, so the columns of those are kept.
-    const names: string[] = [];
-    const columnsByPlace: (readonly number[] | undefined)[] = [];
-    for (let position = 0; position < count && !finder; position++) {
-      const record = objects[position] as OutputObject;
-      let place = 0;
-      for (const name in record) {
-        // biome-ignore lint/suspicious/noPrototypeBuiltins: V8 makes this form free inside for-in, unlike Object.hasOwn
-        if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
-        if (names[place] !== name) {
-          const wanted = table.wanted.find(name);
-          if (wanted && !isAsWanted(wanted, name)) finder ??= new MemberFinder(table, treeOfObjects(objects));
-          columnsByPlace[place] = wanted?.columns;
-          names[place] = name;
-        }
-        const columns = columnsByPlace[place];
-        if (!columns) this.judgeExtraMember(position, place, name);
-        else
-          for (let at = 0; at < columns.length; at++)
-            (lists[columns[at] as number] as unknown[])[position] = record[name];
-        place++;
-      }
-    }
-    if (!finder) return lists;
-
-    // A member is nested or in another case, so the finder reads the batch again from its start.
-    this.finder = finder;
-    this.faults.clear();
-    for (let position = 0; position < count; position++) {
-      this.findMembers(finder, position, (columnAt, value) => {
-        (lists[columnAt] as unknown[])[position] = value;
-      });
-    }
-    return lists;
-  }
-
-  private findMembers<Value>(
-    finder: MemberFinder<Value>,
-    position: number,
-    set: (columnAt: number, value: Value) => void,
-  ): void {
-    const members = finder.find(position, (fault) => this.blame(position, fault));
-    for (let at = 0; at < members.length; at++) {
-      const found = members[at];
-      if (found) set(at, found.value);
-    }
-  }
-
-  /** The path at which a record has a column's member. If it has none, a name with dots is taken for a path. */
-  private pathTo(position: number, member: string): string[] {
-    const [columnAt = -1] = this.table.wanted.find(member)?.columns ?? [];
-    const found = this.finder?.find(position)[columnAt];
-    return found ? pathOf(found) : member.split('.');
   }
 
   /** Converts a value that is not plain and sets its cell, or gives its fault. `written` is as for a `Converter`. */
@@ -254,10 +175,6 @@ export class Rows {
     if (size <= defaultLimits.maxPayloadBytes || size <= this.input.records.bytes.length) return;
     const cause = new RangeError('The exponents of the strings for numeric columns add up to too many digits');
     throw new EtlProblem('etl_payload_too_large', { cause });
-  }
-
-  private judgeExtraMember(position: number, place: number, name: string): void {
-    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { ...UNKNOWN_MEMBER, path: [name], place });
   }
 
   /** Finds the records that lack a value which they need, or that feed no column at all. */
@@ -298,10 +215,6 @@ export class Rows {
     }
   }
 }
-
-/** Whether a top-level member has just the name that is wanted, and no path leads into it. */
-const isAsWanted = (wanted: Wanted, name: string | undefined): boolean =>
-  wanted.name === name && wanted.innerColumns.length === 0;
 
 const membersOf = (columns: readonly FedColumn[], word: 'and' | 'or'): string =>
   listOf([...new Set(columns.map(({ member }) => member))], word);

@@ -1,6 +1,7 @@
 // The PL/pgSQL program of a script (see script.ts). For each step in its queue, it loads the step's values into variables
 // that are named "$1", "$2" and so on, and runs the step's text. PL/pgSQL takes `$1` for the variable of that name, so a
 // step can have the same SQL as a statement with parameters.
+import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 
 /**
@@ -13,9 +14,10 @@ export type OnError = 'stop' | 'note' | 'retry';
 
 /**
  * Whether a record may have caused the error: by a repeated key, a value, a constraint, a text that a type parses, or its size.
- * PostGIS and hstore raise the internal error XX000 for a text that they cannot read.
+ * PostGIS and hstore raise the internal error XX000 for a text that they cannot read. From a pooler, it means something else.
  */
-export const mayBeRecordError = (error: unknown): boolean => /^(2[123]|42601|54|XX000)/.test(sqlStateOf(error) ?? '');
+export const mayBeRecordError = (error: unknown): boolean =>
+  /^(2[123]|42601|54|XX000)/.test(sqlStateOf(error) ?? '') && isRefusedByDatabase(error);
 
 /** The same errors by their names in PL/pgSQL. */
 const RECORD_ERRORS = `cardinality_violation OR data_exception OR integrity_constraint_violation OR syntax_error
@@ -143,7 +145,9 @@ WHEN ${RECORD_ERRORS} THEN
       GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
       cause := cardinality(etl_signatures) + 1;
       etl_signatures[cause] := signature;
-      etl_errors[cause] := json_build_object('severity', 'ERROR', 'code', SQLSTATE, 'message', SQLERRM, 'detail', detail,
+      -- An error without a routine would pass for that of a pooler.
+      etl_errors[cause] := json_build_object('severity', 'ERROR', 'routine', 'unknown',
+        'code', SQLSTATE, 'message', SQLERRM, 'detail', detail,
         'origin', origin, 'schema', schema_name, 'table', table_name, 'column', column_name,
         'constraint', constraint_name, 'dataType', type_name);
     END IF;

@@ -140,9 +140,10 @@ WITH RECURSIVE inside (oid) AS (
 SELECT enumlabel::text AS label FROM pg_enum WHERE enumtypid IN (SELECT oid FROM inside) ORDER BY enumsortorder`;
 
 async function valueFault(db: Savepoints, sqlState: string, column: FedColumn): Promise<Fault> {
+  const typeName = column.scalar.split('.').at(-1);
   const fault = faultFor(
     sqlState,
-    column.scalar ? `takes a valid ${column.scalar}` : "is not valid for its column's type",
+    column.takes ?? (typeName ? `takes a valid ${typeName}` : "is not valid for its column's type"),
   );
   if (fault.rule !== 'column_type') return fault;
   if (column.isEnum) {
