@@ -47,7 +47,8 @@ function isMuchTheSame(made: unknown, sent: unknown): boolean {
   if (made === undefined) return false;
   if (isContainer(made) && isContainer(sent)) {
     const shared = Object.keys(sent).filter((name) => Object.hasOwn(made, name));
-    return shared.length > 0 && shared.every((name) => isMuchTheSame(made[name], sent[name]));
+    const areEmpty = Object.keys(sent).length + Object.keys(made).length === 0;
+    return (areEmpty || shared.length > 0) && shared.every((name) => isMuchTheSame(made[name], sent[name]));
   }
   if (isContainer(made) || isContainer(sent)) return false;
   if (made instanceof Date) return made.getTime() === new Date(sent as string).getTime();
