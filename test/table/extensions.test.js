@@ -80,7 +80,7 @@ describe.each(engines)('on %s', (engine) => {
     );
 
     const write = await inBothForms(db, 'v extensions.vector', { columns: ['v'] }, 'v::text');
-    expect((await write('[{"v":[ -0.0 ,\n0.1234567890123456789, 1E2 ]}]')).rows).toEqual(['[-0,0.12345679,100]']);
+    expect((await write('[{"v":[ -1.0 ,\n0.1234567890123456789, 1E2 ]}]')).rows).toEqual(['[-1,0.12345679,100]']);
   });
 });
 

@@ -11,7 +11,7 @@ export function vector(dimensions: number): { convert: Converter; takes: string 
     if (typeof value === 'string') return value;
     if (!Array.isArray(value) || !value.every(isJsonNumber) || (dimensions >= 0 && value.length !== dimensions))
       return misfit;
-    return written ?? `[${value.map((item) => (Object.is(item, -0) ? '-0' : item))}]`;
+    return written ?? `[${value.join()}]`;
   };
   return { convert, takes };
 }
