@@ -30,8 +30,8 @@ export interface CatalogData {
   readonly problems: readonly ProblemDefinition[];
   /** The problems of the optional routes that list and cancel jobs. */
   readonly jobRouteProblems: readonly ProblemDefinition[];
-  /** The problems of the optional routes of loads. */
-  readonly loadProblems: readonly ProblemDefinition[];
+  /** The problems of the optional routes of loads. One with `onlyInJobs` is a `failureCode`, and never a response. */
+  readonly loadProblems: readonly (ProblemDefinition & { readonly onlyInJobs?: true })[];
   /** The built-in codes that a `FAILED` job can have as its `failureCode`. */
   readonly jobFailureCodes: readonly string[];
   /** The retry class of a response that has no known code, by its status. */
@@ -50,7 +50,9 @@ export const jobFailureCodes: readonly string[] = [
 export function catalogData(): CatalogData {
   const problems = Object.values(problemCatalog);
   const jobRouteProblems = Object.values(jobRouteCatalog);
-  const loadProblems = Object.values(loadCatalog);
+  const loadProblems = Object.values(loadCatalog).map((problem) =>
+    problem === loadCatalog.etl_snapshot_too_many_missing ? { ...problem, onlyInJobs: true as const } : problem,
+  );
   const retryRules = describeRetries([...problems, ...jobRouteProblems, ...loadProblems]);
   return { problems, jobRouteProblems, loadProblems, jobFailureCodes, retryByStatus, retryRules };
 }

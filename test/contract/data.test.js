@@ -27,7 +27,8 @@ describe('catalog.json', () => {
   test('lists the problems, those of the optional routes and the failure codes', () => {
     expect(catalog.problems).toEqual(Object.values(problemCatalog));
     expect(catalog.jobRouteProblems).toEqual(Object.values(jobRouteCatalog));
-    expect(catalog.loadProblems).toEqual(Object.values(loadCatalog));
+    const tooMany = { ...loadCatalog.etl_snapshot_too_many_missing, onlyInJobs: true };
+    expect(catalog.loadProblems).toEqual(Object.values({ ...loadCatalog, etl_snapshot_too_many_missing: tooMany }));
     expect(catalog.jobFailureCodes).toEqual([
       ...Object.keys(problemCatalog),
       'etl_snapshot_not_offered',

@@ -34,6 +34,7 @@ export function schemasOf({ problems }: ErrorResponse): FileNode[] {
 export function checkCoverage(context: Context, entries: readonly Entry[], responses: readonly ErrorResponse[]): void {
   const named = responses.map((response) => ({ response, names: namesIn(context, response) }));
   for (const { node, code, status, type = BLANK_TYPE } of entries) {
+    if (node.get('onlyInJobs').value === true) continue;
     const having = named.filter(({ names }) => names.has(code) || (type !== BLANK_TYPE && names.has(type)));
     if (having.some(({ response }) => !status || covers(response, status))) continue;
     const others = [...new Set(having.map(({ response }) => response.statusKey))].join(', ');
