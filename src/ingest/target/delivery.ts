@@ -19,6 +19,22 @@ export interface BatchOrigin {
   readonly hasOtherParts?: boolean;
 }
 
+type Source = Pick<Remainder, 'records'> & { readonly deadline: Deadline };
+
+const lazy = (read: (source: Source) => unknown): PropertyDescriptor => ({
+  enumerable: true,
+  configurable: true,
+  get(this: { source: Source }) {
+    return read(this.source);
+  },
+});
+
+/**
+ * These members of a target's context are made only when they are read. All contexts share the two getters, because V8
+ * would keep a getter of each context's own, and with it the whole batch, until a full garbage collection.
+ */
+const LAZY_MEMBERS = { json: lazy(({ records }) => records.json), signal: lazy(({ deadline }) => deadline.signal) };
+
 /**
  * Takes a checked batch to the target, for a request or for a job. `left` holds the records that have not been rejected
  * so far.
@@ -95,23 +111,9 @@ export class Delivery {
 
   context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
     const { identity, correlationId, jobId, onInvalid, isDryRun = false } = this.origin;
-    const { records } = this.left;
     const { principal, context } = callerOf(identity);
-    return {
-      tx,
-      get json() {
-        return records.json;
-      },
-      principal,
-      context,
-      correlationId,
-      attempt,
-      jobId,
-      onInvalid,
-      isDryRun,
-      get signal() {
-        return deadline.signal;
-      },
-    };
+    const plain = { tx, principal, context, correlationId, attempt, jobId, onInvalid, isDryRun };
+    Object.defineProperty(plain, 'source', { value: { records: this.left.records, deadline } });
+    return Object.defineProperties(plain, LAZY_MEMBERS) as TargetContext<unknown>;
   }
 }
