@@ -44,6 +44,7 @@ export class Runner {
   readonly shutdown = new Shutdown();
   private readonly jobs: JobStore;
   private readonly queue: Pick<ClaimRequest, 'api' | 'isOrdered'>;
+  private bookmark: string | undefined;
 
   constructor(
     private readonly settings: Settings,
@@ -62,6 +63,7 @@ export class Runner {
   /** Asks whether there is work, and takes jobs back from dead workers. */
   async poll(): Promise<QueueState> {
     const state = await this.ask((jobs, deadline) => jobs.pollJobs({ ...this.queue, ...CRASH_POLICY }, deadline));
+    this.bookmark = state.bookmark;
     for (const job of state.recovered) publishCrash(this.settings, job);
     return state;
   }
@@ -85,7 +87,7 @@ export class Runner {
    * of the claim's last group, or `undefined` if no job could be claimed. It rejects only if the store fails.
    */
   async run(wanted: Pick<ClaimRequest, 'jobId' | 'isAlone'>, hooks: RunHooks = {}): Promise<Outcome | undefined> {
-    const { settings, options, queue } = this;
+    const { settings, options, queue, bookmark } = this;
     const connections = connectionsOf(settings.store);
     const slot = await this.shutdown.wait((deadline) => connections.takeForJob(deadline));
     if (!slot) return undefined;
@@ -94,7 +96,7 @@ export class Runner {
       // All other jobs of the process wait for one that runs alone, so it must not wait for its principal's share.
       const leftOut = wanted.isAlone ? [] : slot.fullPrincipals;
       const exceptOwners = leftOut.map((principal) => hashPrincipal(settings.name, principal));
-      const request = { ...queue, ...wanted, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
+      const request = { ...queue, ...wanted, bookmark, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
       const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
       if (!claim) {
         for (const principal of leftOut) void connections.waitForRoom(principal).then(hooks.onRoom);

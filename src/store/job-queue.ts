@@ -50,6 +50,8 @@ export interface QueueState {
   readonly crashedJobId: string | undefined;
   /** These are the jobs that this poll has taken back from dead or overdue workers. */
   readonly recovered: readonly (JobSummary & { readonly status: 'PENDING' | 'FAILED' })[];
+  /** A store may note here where the waiting jobs begin. The worker passes it to its claims until the next poll. */
+  readonly bookmark?: string | undefined;
 }
 
 export interface ClaimRequest extends QueueRequest {
@@ -59,6 +61,8 @@ export interface ClaimRequest extends QueueRequest {
   readonly exceptOwners?: readonly string[] | undefined;
   /** Says that no other job runs in the worker's process. Take a job that has crashed only then, and only by its id. */
   readonly isAlone: boolean;
+  /** This is the `bookmark` of the worker's latest poll. It may only help to find a job sooner, and never hide one. */
+  readonly bookmark?: string | undefined;
   /** The claim holds for this long, provided that its worker lives. */
   readonly timeoutMs: number;
   /**

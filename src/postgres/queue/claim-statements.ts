@@ -2,9 +2,8 @@
 
 import type { ClaimedJob, ClaimRequest, Verdict } from '../../store/job-queue.js';
 import type { Statement } from '../driver/driver.js';
-import { timeAt } from '../times.js';
 import type { Holder } from './hold.js';
-import { arrayOf, CLAIMED_JOB, idsOf } from './job-rows.js';
+import { arrayOf, idsOf, type StartedJob } from './job-rows.js';
 
 /** Starts the job that the request names, or else the next group of the line that has waited longest. */
 export function startFirstGroup(holder: Holder): Statement {
@@ -16,34 +15,37 @@ export function startFirstGroup(holder: Holder): Statement {
     const pick = `${schema}.pick_named_job(${queue}, $5::text::uuid, $6::text::boolean)`;
     return start(holder, pick, [...values, jobId, String(isAlone)]);
   }
-  const pick = `${schema}.pick_jobs(${queue}, $5::text::integer, $6::text::integer)`;
-  return start(holder, pick, [...values, ...groupLimits(holder.request)]);
+  const pick = `${schema}.pick_jobs(${queue}, $5::text::timestamptz, $6::text::integer, $7::text::integer)`;
+  return start(holder, pick, [...values, ...searchLimits(holder.request)]);
 }
 
 /** Makes the jobs SUCCEEDED. With `claimStart`, it also starts the claim's next group, if one may follow. */
 export function finishGroup(
   holder: Holder,
-  jobs: readonly ClaimedJob[],
+  jobs: readonly StartedJob[],
   results: readonly (string | undefined)[],
   claimStart: string | undefined,
 ): Statement {
   const { db, request } = holder;
-  const finish = `${db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb, ${timeAt('$4::text')},
-    $5::text::boolean, $6::text::integer, $7::text::integer)`;
-  const values = [idsOf(jobs), JSON.stringify(results), claimStart, String(request.isOrdered), ...groupLimits(request)];
-  return start(holder, finish, values);
+  const { line, createdAt } = jobs.at(-1) as StartedJob;
+  const finish = `CASE WHEN ${db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb)
+    THEN ${db.schema}.continue_claim($4::text, decode($5::text, 'hex'), $6::text::timestamptz, $7::text::timestamptz,
+      $8::text::boolean, $9::text::timestamptz, $10::text::integer, $11::text::integer) END`;
+  const next = [request.api, line, createdAt, claimStart, String(request.isOrdered), ...searchLimits(request)];
+  return start(holder, finish, [idsOf(jobs), JSON.stringify(results), ...next]);
 }
 
 /** `pick` is SQL that returns the ids of the jobs to start. The claim's token is $1, and `values` follow it. */
 function start({ db, token }: Holder, pick: string, values: readonly (string | undefined)[]): Statement {
   return {
-    text: `SELECT ${CLAIMED_JOB} FROM ${db.schema}.start_jobs($1::text::uuid, ${pick}) ORDER BY created_at, id`,
+    text: `SELECT * FROM ${db.schema}.start_jobs($1::text::uuid, ${pick})`,
     values: [token, ...values],
     isHot: true,
   };
 }
 
-const groupLimits = ({ group }: ClaimRequest): string[] => [group?.maxJobs ?? 1, group?.maxRecords ?? 0].map(String);
+const searchLimits = ({ bookmark = '-infinity', group }: ClaimRequest): string[] =>
+  [bookmark, group?.maxJobs ?? 1, group?.maxRecords ?? 0].map(String);
 
 /** Returns a row for each of the jobs that the claim still had. */
 export function recordVerdict(holder: Holder, jobs: readonly ClaimedJob[], verdict: Verdict): Statement {

@@ -2,15 +2,15 @@
 //
 // 1. `start_jobs` makes it RUNNING. That is committed at once, so that a crash can be counted.
 // 2. The target runs in a new transaction (hold.ts).
-// 3. `finish_jobs` makes the group SUCCEEDED in that transaction. If the worker wants more, it also picks the next group,
-//    whose step 1 is then part of the same commit.
+// 3. `finish_jobs` makes the group SUCCEEDED in that transaction. If the worker wants more, `continue_claim` picks the
+//    next group, whose step 1 is then part of the same commit.
 //
 // If the target fails, `release` records the worker's verdict in place of step 3, and the claim ends.
 
 import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
-import type { Claim, ClaimedJob, ClaimRequest, Completion, Verdict } from '../../store/job-queue.js';
+import type { Claim, ClaimRequest, Completion, Verdict } from '../../store/job-queue.js';
 import type { Work } from '../../store/key-store.js';
 import type { Statement } from '../driver/driver.js';
 import { CLAIM_LOST } from '../sql/codes.js';
@@ -19,6 +19,7 @@ import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { finishGroup, handBackSuccessor, recordVerdict, startFirstGroup } from './claim-statements.js';
 import { type HeldGroup, type Holder, holdAnew, startAndHold } from './hold.js';
+import type { StartedJob } from './job-rows.js';
 
 /** The connection is taken first, so that no claimed job ever waits for one. */
 export async function claimJobs<Tx>(
@@ -36,7 +37,7 @@ export async function claimJobs<Tx>(
         deadline,
       );
     } while (group?.jobs.length === 0);
-    return group && new PostgresClaim(holder, group, group.startedAt);
+    return group && new PostgresClaim(holder, group);
   } finally {
     if (!group?.jobs.length) await holder.connection.close(deadline);
   }
@@ -44,7 +45,7 @@ export async function claimJobs<Tx>(
 
 /** A claim's hold on one group. It keeps the connection until it is completed or released, or passes it to its successor. */
 class PostgresClaim<Tx> implements Claim<Tx> {
-  readonly jobs: readonly ClaimedJob[];
+  readonly jobs: readonly StartedJob[];
   successor: Claim<Tx> | undefined;
 
   private hasRun = false;
@@ -53,8 +54,8 @@ class PostgresClaim<Tx> implements Claim<Tx> {
   constructor(
     private readonly holder: Holder<Tx>,
     private readonly group: HeldGroup,
-    /** When the claim's first group was started. It is `undefined` if no job waits that the claim could go on to. */
-    private readonly claimStart: string | undefined,
+    /** When the claim's first group was started. */
+    private readonly claimStart = group.jobs.at(-1)?.startedAt,
   ) {
     this.jobs = group.jobs;
   }
@@ -89,7 +90,7 @@ class PostgresClaim<Tx> implements Claim<Tx> {
   /** Returns `false` if a job of the group was cancelled or taken over. */
   private async runAndCommit(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion): Promise<boolean> {
     const result = await this.holder.connection.run(work, deadline);
-    this.hasAskedForNext = this.claimStart !== undefined && wantsNext?.() === true;
+    this.hasAskedForNext = Boolean(this.jobs.at(-1)?.startedAt) && wantsNext?.() === true;
     const claimStart = this.hasAskedForNext ? this.claimStart : undefined;
     const finish = finishGroup(this.holder, this.jobs, results ?? [result], claimStart);
     const open = { db: this.holder.db, connection: this.holder.connection, role: this.group.role, hasSavepoint: true };
@@ -109,6 +110,6 @@ class PostgresClaim<Tx> implements Claim<Tx> {
       return;
     }
     const next = await startAndHold(holder, statements, deadline);
-    if (next?.jobs.length) this.successor = new PostgresClaim(holder, next, next.startedAt && this.claimStart);
+    if (next?.jobs.length) this.successor = new PostgresClaim(holder, next, this.claimStart);
   }
 }

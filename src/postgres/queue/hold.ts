@@ -8,7 +8,7 @@ import type { Statement, TextRow } from '../driver/driver.js';
 import { OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-import { idsOf, toClaimedJob } from './job-rows.js';
+import { idsOf, type StartedJob, toStartedJob } from './job-rows.js';
 
 /** This is the lease that `start_jobs` and `recover_jobs` give. */
 const LEASE_MS = 5_000;
@@ -27,11 +27,9 @@ export interface Holder<Tx = unknown> {
 /** A group of RUNNING jobs whose transaction is open. */
 export interface HeldGroup {
   /** It is empty if no job has started although another try may start one. */
-  readonly jobs: readonly ClaimedJob[];
+  readonly jobs: readonly StartedJob[];
   /** The database role of the transaction before the target ran. */
   readonly role: TextRow;
-  /** When the group was started, in microseconds. It is set only if another job of its principal waits behind it. */
-  readonly startedAt: string | undefined;
 }
 
 /**
@@ -47,15 +45,14 @@ export async function startAndHold(
   const { rows, role, isLocked } = await commitAndLock(holder, statements, deadline);
   if (rows.length === 0 || !isLocked) return undefined;
 
-  const jobs = rows.filter(([id]) => id !== null).map(toClaimedJob);
+  const jobs = rows
+    .filter(([facts]) => facts !== null)
+    .map(toStartedJob)
+    .sort((a, b) => a.place - b.place);
   // If the round trip stalled between the commit and the lock, the lease may have ended and the jobs may be gone.
   const hasStalled = performance.now() - sentAt > LEASE_MS / 4;
   const lacksPayload = jobs.some((job) => !job.payload);
-  return {
-    jobs: hasStalled || lacksPayload ? await readAgain(holder, jobs, deadline) : jobs,
-    role,
-    startedAt: rows.at(-1)?.at(-1) ?? undefined,
-  };
+  return { jobs: hasStalled || lacksPayload ? await readAgain(holder, jobs, deadline) : jobs, role };
 }
 
 /**
@@ -99,9 +96,9 @@ async function commitAndLock(
 /** Returns those of the jobs that the claim still has, with their payloads. */
 async function readAgain(
   { db, connection, token }: Holder,
-  jobs: readonly ClaimedJob[],
+  jobs: readonly StartedJob[],
   deadline: Deadline,
-): Promise<ClaimedJob[]> {
+): Promise<StartedJob[]> {
   const text = `SELECT id::text, payload FROM ${db.schema}.jobs
     WHERE claim_token = $1::text::uuid AND id = ANY ($2::text::uuid[])`;
   const [held] = await connection.send([{ text, values: [token, idsOf(jobs)] }], deadline);

@@ -35,22 +35,39 @@ export function toJob(row: TextRow): Job {
   });
 }
 
-/** The last column is `HeldGroup.startedAt`. A payload that was too large to return becomes an empty text. */
-export const CLAIMED_JOB = `${SUMMARY}, principal, context, skips_invalid::text, result, failures::text,
-  (1000 * extract(epoch FROM now() - failing_since))::text AS failing_for, small_payload,
-  CASE WHEN has_next THEN ${microseconds('now()')}::text END AS started_at`;
+/** A job as `start_jobs` gives it. Its times are in ISO 8601, and are only ever sent back to PostgreSQL. */
+export interface StartedJob extends ClaimedJob {
+  /** This is its position in its group. */
+  readonly place: number;
+  /** This is its `owner`, in hex. */
+  readonly line: string;
+  readonly createdAt: string;
+  /** Only the last job of a group has this, and only if another job of its principal waits behind it. */
+  readonly startedAt: string | undefined;
+}
 
-export function toClaimedJob(row: TextRow): ClaimedJob {
-  const [principal, context, skipsInvalid, result, failures, failingForMs, payload] = row.slice(4);
-  return Object.assign(toSummary(row), {
-    principal: principal as string,
+/** The facts come as one JSON array, which costs PostgreSQL less than a column for each. A large payload is left empty. */
+export function toStartedJob([facts, payload]: TextRow): StartedJob {
+  const all = JSON.parse(facts as string);
+  const [id, attemptCount, recordCount, correlationId, principal, context, skipsInvalid, result, ...rest] = all;
+  const [failures, failingForMs, place, line, createdAt, startedAt] = rest;
+  return {
+    id,
+    attemptCount,
+    recordCount,
+    correlationId,
+    principal,
     context: context ?? undefined,
     payload: payload ?? '',
-    skipsInvalid: skipsInvalid === 'true',
+    skipsInvalid,
     result: result ?? undefined,
-    failures: Number(failures),
-    failingForMs: Number(failingForMs),
-  });
+    failures,
+    failingForMs: failingForMs ?? 0,
+    place,
+    line,
+    createdAt,
+    startedAt: startedAt ?? undefined,
+  };
 }
 
 /** Prints a PostgreSQL array of ids, hashes or statuses, none of which needs quotes. */

@@ -1,5 +1,6 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { PollRequest, QueueState } from '../../store/job-queue.js';
+import type { TextRow } from '../driver/driver.js';
 import type { Database } from '../transaction/database.js';
 import { SUMMARY, toSummary } from './job-rows.js';
 
@@ -7,7 +8,8 @@ import { SUMMARY, toSummary } from './job-rows.js';
 export function pollJobs(db: Database, request: PollRequest, deadline: Deadline): Promise<QueueState> {
   const { api, isOrdered, maxCrashes, exhaustedCode } = request;
   const look = {
-    text: `SELECT due::text, crashed_id::text, lease_ending::text FROM ${db.schema}.poll_queue($1::text, $2::text::boolean)`,
+    text: `SELECT due::text, crashed_id::text, to_json(bookmark) #>> '{}' AS bookmark, lease_ending::text
+      FROM ${db.schema}.poll_queue($1::text, $2::text::boolean)`,
     values: [api, String(isOrdered)],
   };
   const recover = {
@@ -15,15 +17,20 @@ export function pollJobs(db: Database, request: PollRequest, deadline: Deadline)
     values: [api, String(maxCrashes), exhaustedCode],
   };
   return db.use(deadline, async (connection) => {
-    const isIdle = (await connection.send([look], deadline))[0]?.rows[0]?.every((value) => !value || value === 'false');
-    if (isIdle) return { due: false, crashedJobId: undefined, recovered: [] };
+    const first = (await connection.send([look], deadline))[0]?.rows[0] ?? [];
+    const state = toState(first, []);
+    if (!state.due && !state.crashedJobId && first.at(-1) === 'false') return state;
 
     // `recover_jobs` runs even if no lease is ending, because it also ends frozen sessions. A job that stays due may be
     // locked by one that froze while it was claiming or cancelling it.
-    const [taken = [], [[due, crashedJobId] = []] = []] = await db.transactOn(connection, deadline, recover, look);
+    const [taken = [], [second = []] = []] = await db.transactOn(connection, deadline, recover, look);
     const recovered = taken.map((row) => ({ ...toSummary(row), status: row.at(-1) as 'PENDING' | 'FAILED' }));
-    return { due: due === 'true', crashedJobId: crashedJobId ?? undefined, recovered };
+    return toState(second, recovered);
   });
+}
+
+function toState([due, crashedJobId, bookmark]: TextRow, recovered: QueueState['recovered']): QueueState {
+  return { due: due === 'true', crashedJobId: crashedJobId ?? undefined, bookmark: bookmark ?? undefined, recovered };
 }
 
 export async function leaseRecovery(

@@ -100,6 +100,7 @@ DROP TRIGGER on_status ON @schema@.jobs;
 DROP FUNCTION @schema@.take_key, @schema@.find_key, @schema@.queue_state, @schema@.claim_jobs, @schema@.complete_jobs,
   @schema@.recover_jobs, @schema@.poll_queue, @schema@.take_jobs, @schema@.finish_jobs, @schema@.take_turn,
   @schema@.prolong_turn, @schema@.leave_turn, @schema@.turn_lock, @schema@.line_of;
+DROP TYPE @schema@.claimed_job;
 
 -- Every statement with which an older release starts or ends a job names this column, and fails from now on. Otherwise
 -- a worker that is running a job during the upgrade would miss one of the functions above, and mark that job FAILED.
@@ -109,7 +110,8 @@ ALTER TABLE @schema@.jobs DROP is_mid_turn;
 ALTER TABLE @schema@.turns RENAME TO reminders;
 ALTER INDEX @schema@.turns_pkey RENAME TO reminders_pkey;
 ALTER INDEX @schema@.turns_by_due RENAME TO reminders_by_due;
-ALTER INDEX @schema@.turns_of_newcomers RENAME TO reminders_of_newcomers;
+DROP INDEX @schema@.turns_of_newcomers;
+CREATE INDEX reminders_of_newcomers ON @schema@.reminders (api, due_at DESC NULLS LAST) WHERE is_newcomer;
 
 -- A server of version 1 did not know these columns, and so did not erase them when it cancelled or completed a job.
 UPDATE @schema@.jobs SET failure = NULL, result = CASE WHEN status = 'SUCCEEDED' THEN result END
@@ -290,15 +292,19 @@ BEGIN
   RETURN (SELECT due_at FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 ORDER BY due_at LIMIT 1);
 END $etl$;
 
-CREATE FUNCTION @schema@.pick_jobs(job_api text, except_lines text[], in_order boolean, max_jobs integer,
-  max_records integer) RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION @schema@.pick_jobs(job_api text, except_lines text[], in_order boolean, bookmark timestamptz,
+  max_jobs integer, max_records integer) RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
 SET enable_sort = off AS $etl$
 -- Begins a claim: returns the next group of the line that has waited longest, or null if no job may start.
 -- To bound its locks and its time, it stops after 50 lines in which no job could start. It then returns an empty array,
 -- which asks the worker to try again.
 DECLARE
-  due_reminders CURSOR FOR SELECT owner AS line FROM @schema@.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at;
+  -- The reminders before the bookmark from poll_queue come last, because nearly all of them have been removed.
+  due_reminders CURSOR FOR
+    (SELECT owner AS line FROM @schema@.reminders WHERE api = job_api AND due_at BETWEEN bookmark AND now() ORDER BY due_at)
+    UNION ALL
+    (SELECT owner FROM @schema@.reminders WHERE api = job_api AND due_at < least(bookmark, now()) ORDER BY due_at);
   had_reminder boolean;
   is_running boolean;
   ids uuid[];
@@ -361,36 +367,64 @@ BEGIN
   RETURN ARRAY[job_id];
 END $etl$;
 
-CREATE FUNCTION @schema@.start_jobs(token uuid, ids uuid[]) RETURNS SETOF @schema@.claimed_job LANGUAGE plpgsql STRICT
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
-SET enable_sort = off AS $etl$
+CREATE FUNCTION @schema@.start_jobs(token uuid, ids uuid[]) RETURNS TABLE (facts text, small_payload text)
+LANGUAGE plpgsql STRICT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $etl$
+-- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
+-- continue_claim. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
+-- The last of the facts is the time, but only for the group's last job, and only if another job waits behind it.
+-- A payload over 64 KiB is left out and read after the commit, so that if it kills the worker, the crash is counted.
 BEGIN
-  -- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
-  -- finish_jobs. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
   RETURN QUERY
   UPDATE @schema@.jobs job SET status = 'RUNNING', claim_token = token, attempts = attempts + 1, groupable = false,
     updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5 s'
   WHERE id = ANY (ids) AND (status = 'PENDING') IS TRUE
-  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
-    failing_since,
-    CASE WHEN octet_length(payload) <= 65536 THEN payload END,
-    CASE WHEN id = ids[cardinality(ids)] THEN (
-      SELECT true FROM @schema@.jobs
-      WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
-      ORDER BY created_at LIMIT 1) END;
-  IF NOT FOUND THEN RETURN NEXT NULL; END IF;
+  RETURNING json_build_array(
+      id, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
+      1000 * date_part('epoch', now() - failing_since), array_position(ids, id), encode(owner, 'hex'), created_at,
+      CASE WHEN id = ids[cardinality(ids)] THEN (
+        SELECT now() FROM @schema@.jobs
+        WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
+        ORDER BY created_at LIMIT 1) END)::text,
+    CASE WHEN octet_length(payload) <= 65536 THEN payload END;
+  IF NOT FOUND THEN RETURN NEXT; END IF;
+END $etl$;
+
+CREATE FUNCTION @schema@.finish_jobs(token uuid, ids uuid[], results jsonb) RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan AS $etl$
+-- Makes the jobs SUCCEEDED in the transaction that has written their rows. The caller must then call continue_claim.
+DECLARE
+  finished integer;
+BEGIN
+  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  END IF;
+  UPDATE @schema@.jobs
+  SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
+    result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
+  WHERE id = ANY (ids) AND claim_token = token;
+  GET DIAGNOSTICS finished = ROW_COUNT;
+  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
+  IF finished < cardinality(ids) THEN
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
+  END IF;
+  RETURN true;
 END $etl$;
 
 CREATE FUNCTION @schema@.continue_claim(job_api text, line bytea, last_created_at timestamptz, claim_start timestamptz,
-  in_order boolean, max_jobs integer, max_records integer) RETURNS uuid[]
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $etl$
+  in_order boolean, bookmark timestamptz, max_jobs integer, max_records integer) RETURNS uuid[]
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $etl$
 -- Returns the claim's next group, or ends the claim and returns null. A null claim_start means that the worker wants no
 -- more jobs. A claim also ends as soon as a newcomer waits.
 DECLARE
   ids uuid[];
 BEGIN
-  IF claim_start IS NOT NULL AND NOT EXISTS (SELECT FROM @schema@.reminders WHERE api = job_api AND is_newcomer) THEN
-    IF NOT in_order OR pg_try_advisory_xact_lock(@schema@.line_lock(line)) THEN
+  IF claim_start IS NOT NULL THEN
+    -- Only the index reminders_of_newcomers has this order, so no other can be chosen.
+    PERFORM FROM @schema@.reminders WHERE api = job_api AND is_newcomer AND due_at >= bookmark
+    ORDER BY due_at DESC NULLS LAST LIMIT 1;
+    IF NOT FOUND AND (NOT in_order OR pg_try_advisory_xact_lock(@schema@.line_lock(line))) THEN
       -- Reading on from the last job avoids the dead index entries of all the jobs before it. But it also misses a job
       -- that has entered the line further up during this claim, by a requeue or a slow commit. A job that was submitted
       -- after that one must wait for it, so a claim only goes on to jobs that are older than the claim.
@@ -401,45 +435,19 @@ BEGIN
   RETURN ids;
 END $etl$;
 
-CREATE FUNCTION @schema@.finish_jobs(token uuid, ids uuid[], results jsonb, claim_start timestamptz, in_order boolean,
-  max_jobs integer, max_records integer) RETURNS uuid[] LANGUAGE plpgsql
+CREATE FUNCTION @schema@.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT bookmark timestamptz,
+  OUT crashed_id uuid, OUT lease_ending boolean) LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
-SET enable_sort = off AS $etl$
--- Makes the jobs SUCCEEDED in the transaction that has written their rows, and returns what continue_claim returns.
-DECLARE
-  job record;
-  finished integer := 0;
-  last_created_at timestamptz;
+SET enable_sort = off SET lock_timeout = '5s' AS $etl$
+-- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
+-- recover_jobs has something to do.
+-- While a long transaction holds back vacuum, removed reminders stay in the indexes, and each claim would read them all.
+-- So claims start at the bookmark, which is the time of the oldest reminder. It is at least a second old, so that it also
+-- comes before the reminders that are about to be committed.
 BEGIN
-  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
-    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
-  END IF;
-  FOR job IN
-    UPDATE @schema@.jobs
-    SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
-      result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
-    WHERE id = ANY (ids) AND claim_token = token RETURNING api, owner, created_at
-  LOOP
-    finished := finished + 1;
-    last_created_at := greatest(last_created_at, job.created_at);
-  END LOOP;
-  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
-  IF finished < cardinality(ids) THEN
-    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
-  END IF;
-  RETURN @schema@.continue_claim(job.api, job.owner, last_created_at, claim_start, in_order, max_jobs, max_records);
-END $etl$;
-
--- Polling and crashes
-
-CREATE FUNCTION @schema@.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT crashed_id uuid,
-  OUT lease_ending boolean) LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
-SET lock_timeout = '5s' AS $etl$
-BEGIN
-  -- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
-  -- recover_jobs has something to do.
-  due := EXISTS (SELECT FROM @schema@.reminders WHERE api = job_api AND due_at <= now());
+  SELECT due_at INTO bookmark FROM @schema@.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at LIMIT 1;
+  due := FOUND;
+  bookmark := least(bookmark, now() - interval '1 s');
   SELECT id INTO crashed_id FROM @schema@.jobs job
   WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
     AND (NOT in_order OR id = (SELECT head.id FROM @schema@.first_in_line(job.owner) head))
@@ -575,7 +583,7 @@ COMMENT ON TABLE @schema@.jobs IS
 'One row for each job. A principal''s RUNNING jobs and then its PENDING ones, oldest first, are its line.
 A worker claims a line with pick_jobs, and runs it one group at a time. A group is the job or jobs of one transaction.
 start_jobs makes the group RUNNING, which is committed before the target is called, so that a crash can be counted.
-finish_jobs makes it SUCCEEDED together with the target''s rows, and may pick the next group for the same commit to start.';
+finish_jobs makes it SUCCEEDED together with the target''s rows, and continue_claim may pick the next group for that commit to start.';
 COMMENT ON COLUMN @schema@.jobs.due_at IS
 'When a PENDING job may run, when the lease of a RUNNING job ends, or when any other job finished.';
 COMMENT ON COLUMN @schema@.jobs.failing_since IS 'The time of the first transient failure, at which the retry budget starts.';
@@ -588,9 +596,6 @@ COMMENT ON COLUMN @schema@.jobs.result IS
 COMMENT ON COLUMN @schema@.jobs.failure IS 'Why the last attempt failed, as JSON.';
 COMMENT ON TRIGGER on_status ON @schema@.jobs IS
 'It does not fire for finish_jobs, which erases the payload, because continue_claim leaves that reminder when the claim ends.';
-COMMENT ON TYPE @schema@.claimed_job IS
-'What start_jobs returns. A payload over 64 KiB is left out and read after the commit, so that if it kills the worker, the
-crash is counted. has_next is true for the last job of a group if another job waits behind it.';
 
 COMMENT ON TABLE @schema@.reminders IS
 'A reminder says when a worker should look at a line. Workers go through the reminders that are due, oldest first. So lines

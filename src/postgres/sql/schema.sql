@@ -32,7 +32,7 @@ CREATE INDEX keys_by_age ON etl_contract.keys (api, created_at) WHERE (NOT names
 -- One row for each job. A principal's RUNNING jobs and then its PENDING ones, oldest first, are its line.
 -- A worker claims a line with pick_jobs, and runs it one group at a time. A group is the job or jobs of one transaction.
 -- start_jobs makes the group RUNNING, which is committed before the target is called, so that a crash can be counted.
--- finish_jobs makes it SUCCEEDED together with the target's rows, and may pick the next group for the same commit to start.
+-- finish_jobs makes it SUCCEEDED together with the target's rows, and continue_claim may pick the next group for that commit to start.
 CREATE TABLE etl_contract.jobs (
   id uuid NOT NULL,
   created_at timestamp with time zone NOT NULL DEFAULT now(),
@@ -104,7 +104,7 @@ CREATE TABLE etl_contract.reminders (
   PRIMARY KEY (owner, id)
 ) WITH (autovacuum_vacuum_scale_factor=0.01, autovacuum_vacuum_threshold=1000, vacuum_truncate=false);
 CREATE INDEX reminders_by_due ON etl_contract.reminders (api, due_at);
-CREATE INDEX reminders_of_newcomers ON etl_contract.reminders (api) WHERE is_newcomer;
+CREATE INDEX reminders_of_newcomers ON etl_contract.reminders (api, due_at DESC NULLS LAST) WHERE is_newcomer;
 
 -- For each principal, when it submitted the newest of its jobs that have succeeded and since been deleted. Its older FAILED
 -- jobs stay overtaken by that one. A prune removes the row once the principal has no older job that could still run.
@@ -143,22 +143,6 @@ CREATE TABLE etl_contract.load_parts (
   notes text,
   PRIMARY KEY (key_hash, id),
   FOREIGN KEY (key_hash) REFERENCES etl_contract.loads(key_hash) ON DELETE CASCADE
-);
-
-CREATE TYPE etl_contract.claimed_job AS (
-  id uuid,
-  created_at timestamp with time zone,
-  attempts integer,
-  record_count integer,
-  correlation_id text,
-  principal text,
-  context text,
-  skips_invalid boolean,
-  result text,
-  failures integer,
-  failing_since timestamp with time zone,
-  small_payload text,
-  has_next boolean
 );
 
 CREATE TYPE etl_contract.listed_job AS (
@@ -544,14 +528,18 @@ BEGIN
   RETURN (SELECT due_at FROM etl_contract.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 ORDER BY due_at LIMIT 1);
 END $$;
 
-CREATE FUNCTION etl_contract.pick_jobs(job_api text, except_lines text[], in_order boolean, max_jobs integer, max_records integer)
+CREATE FUNCTION etl_contract.pick_jobs(job_api text, except_lines text[], in_order boolean, bookmark timestamp with time zone, max_jobs integer, max_records integer)
 RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER
 SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
 -- Begins a claim: returns the next group of the line that has waited longest, or null if no job may start.
 -- To bound its locks and its time, it stops after 50 lines in which no job could start. It then returns an empty array,
 -- which asks the worker to try again.
 DECLARE
-  due_reminders CURSOR FOR SELECT owner AS line FROM etl_contract.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at;
+  -- The reminders before the bookmark from poll_queue come last, because nearly all of them have been removed.
+  due_reminders CURSOR FOR
+    (SELECT owner AS line FROM etl_contract.reminders WHERE api = job_api AND due_at BETWEEN bookmark AND now() ORDER BY due_at)
+    UNION ALL
+    (SELECT owner FROM etl_contract.reminders WHERE api = job_api AND due_at < least(bookmark, now()) ORDER BY due_at);
   had_reminder boolean;
   is_running boolean;
   ids uuid[];
@@ -614,35 +602,63 @@ BEGIN
 END $$;
 
 CREATE FUNCTION etl_contract.start_jobs(token uuid, ids uuid[])
-RETURNS SETOF etl_contract.claimed_job LANGUAGE plpgsql
+RETURNS TABLE(facts text, small_payload text) LANGUAGE plpgsql
 SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
+-- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
+-- continue_claim. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
+-- The last of the facts is the time, but only for the group's last job, and only if another job waits behind it.
+-- A payload over 64 KiB is left out and read after the commit, so that if it kills the worker, the crash is counted.
 BEGIN
-  -- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
-  -- finish_jobs. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
   RETURN QUERY
   UPDATE etl_contract.jobs job SET status = 'RUNNING', claim_token = token, attempts = attempts + 1, groupable = false,
     updated_at = clock_timestamp(), due_at = clock_timestamp() + interval '5 s'
   WHERE id = ANY (ids) AND (status = 'PENDING') IS TRUE
-  RETURNING id, created_at, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
-    failing_since,
-    CASE WHEN octet_length(payload) <= 65536 THEN payload END,
-    CASE WHEN id = ids[cardinality(ids)] THEN (
-      SELECT true FROM etl_contract.jobs
-      WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
-      ORDER BY created_at LIMIT 1) END;
-  IF NOT FOUND THEN RETURN NEXT NULL; END IF;
+  RETURNING json_build_array(
+      id, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
+      1000 * date_part('epoch', now() - failing_since), array_position(ids, id), encode(owner, 'hex'), created_at,
+      CASE WHEN id = ids[cardinality(ids)] THEN (
+        SELECT now() FROM etl_contract.jobs
+        WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
+        ORDER BY created_at LIMIT 1) END)::text,
+    CASE WHEN octet_length(payload) <= 65536 THEN payload END;
+  IF NOT FOUND THEN RETURN NEXT; END IF;
 END $$;
 
-CREATE FUNCTION etl_contract.continue_claim(job_api text, line bytea, last_created_at timestamp with time zone, claim_start timestamp with time zone, in_order boolean, max_jobs integer, max_records integer)
+CREATE FUNCTION etl_contract.finish_jobs(token uuid, ids uuid[], results jsonb)
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan=off SET enable_bitmapscan=off SET plan_cache_mode=force_generic_plan AS $$
+-- Makes the jobs SUCCEEDED in the transaction that has written their rows. The caller must then call continue_claim.
+DECLARE
+  finished integer;
+BEGIN
+  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
+    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
+  END IF;
+  UPDATE etl_contract.jobs
+  SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
+    result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
+  WHERE id = ANY (ids) AND claim_token = token;
+  GET DIAGNOSTICS finished = ROW_COUNT;
+  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
+  IF finished < cardinality(ids) THEN
+    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
+  END IF;
+  RETURN true;
+END $$;
+
+CREATE FUNCTION etl_contract.continue_claim(job_api text, line bytea, last_created_at timestamp with time zone, claim_start timestamp with time zone, in_order boolean, bookmark timestamp with time zone, max_jobs integer, max_records integer)
 RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp AS $$
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
 -- Returns the claim's next group, or ends the claim and returns null. A null claim_start means that the worker wants no
 -- more jobs. A claim also ends as soon as a newcomer waits.
 DECLARE
   ids uuid[];
 BEGIN
-  IF claim_start IS NOT NULL AND NOT EXISTS (SELECT FROM etl_contract.reminders WHERE api = job_api AND is_newcomer) THEN
-    IF NOT in_order OR pg_try_advisory_xact_lock(etl_contract.line_lock(line)) THEN
+  IF claim_start IS NOT NULL THEN
+    -- Only the index reminders_of_newcomers has this order, so no other can be chosen.
+    PERFORM FROM etl_contract.reminders WHERE api = job_api AND is_newcomer AND due_at >= bookmark
+    ORDER BY due_at DESC NULLS LAST LIMIT 1;
+    IF NOT FOUND AND (NOT in_order OR pg_try_advisory_xact_lock(etl_contract.line_lock(line))) THEN
       -- Reading on from the last job avoids the dead index entries of all the jobs before it. But it also misses a job
       -- that has entered the line further up during this claim, by a requeue or a slow commit. A job that was submitted
       -- after that one must wait for it, so a claim only goes on to jobs that are older than the claim.
@@ -653,41 +669,18 @@ BEGIN
   RETURN ids;
 END $$;
 
-CREATE FUNCTION etl_contract.finish_jobs(token uuid, ids uuid[], results jsonb, claim_start timestamp with time zone, in_order boolean, max_jobs integer, max_records integer)
-RETURNS uuid[] LANGUAGE plpgsql
-SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off AS $$
--- Makes the jobs SUCCEEDED in the transaction that has written their rows, and returns what continue_claim returns.
-DECLARE
-  job record;
-  finished integer := 0;
-  last_created_at timestamptz;
-BEGIN
-  IF current_setting('transaction_read_only') = 'on' OR pg_client_encoding() <> 'UTF8' THEN
-    RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
-  END IF;
-  FOR job IN
-    UPDATE etl_contract.jobs
-    SET status = 'SUCCEEDED', claim_token = NULL, principal = NULL, context = NULL, payload = NULL, failure = NULL,
-      result = results ->> (array_position(ids, id) - 1), updated_at = clock_timestamp(), due_at = clock_timestamp()
-    WHERE id = ANY (ids) AND claim_token = token RETURNING api, owner, created_at
-  LOOP
-    finished := finished + 1;
-    last_created_at := greatest(last_created_at, job.created_at);
-  END LOOP;
-  -- The COMMIT comes in the same round trip, so only an error can keep it from running.
-  IF finished < cardinality(ids) THEN
-    RAISE 'etl-contract: this job was cancelled or taken over, so its rows are rolled back' USING ERRCODE = 'ET002';
-  END IF;
-  RETURN etl_contract.continue_claim(job.api, job.owner, last_created_at, claim_start, in_order, max_jobs, max_records);
-END $$;
-
-CREATE FUNCTION etl_contract.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT crashed_id uuid, OUT lease_ending boolean)
+CREATE FUNCTION etl_contract.poll_queue(job_api text, in_order boolean, OUT due boolean, OUT bookmark timestamp with time zone, OUT crashed_id uuid, OUT lease_ending boolean)
 RETURNS record LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET lock_timeout=5s AS $$
+SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET enable_bitmapscan=off SET jit=off SET plan_cache_mode=force_generic_plan SET enable_sort=off SET lock_timeout=5s AS $$
+-- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
+-- recover_jobs has something to do.
+-- While a long transaction holds back vacuum, removed reminders stay in the indexes, and each claim would read them all.
+-- So claims start at the bookmark, which is the time of the oldest reminder. It is at least a second old, so that it also
+-- comes before the reminders that are about to be committed.
 BEGIN
-  -- Tells a worker, without writing anything, whether to try a claim, which job that has crashed may start, and whether
-  -- recover_jobs has something to do.
-  due := EXISTS (SELECT FROM etl_contract.reminders WHERE api = job_api AND due_at <= now());
+  SELECT due_at INTO bookmark FROM etl_contract.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at LIMIT 1;
+  due := FOUND;
+  bookmark := least(bookmark, now() - interval '1 s');
   SELECT id INTO crashed_id FROM etl_contract.jobs job
   WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
     AND (NOT in_order OR id = (SELECT head.id FROM etl_contract.first_in_line(job.owner) head))

@@ -111,6 +111,24 @@ describe.runIf(hasPostgres)('with many jobs', () => {
     // Without a starting point, each step of 500 would read all that came before: over 10 times each row.
     const LINEAR = 6 * MANY;
 
+    test.each(['principal', 'none'])('no claim reads the reminders that are gone (jobOrder: %s)', async (jobOrder) => {
+      const [ran, done] = [[], gate()];
+      const target = (_, { tx }) => tx.query('SELECT').then(() => ran.push(1) === 61 && done.open());
+      const { api, schema, submit, rowsReadBy } = await setUp({ jobOrder, target });
+      await holdSnapshot();
+      // This is what the jobs of many principals leave behind.
+      await db.query(`INSERT INTO ${schema}.reminders (api, owner, due_at, is_newcomer)
+        SELECT 'orders', sha256(n::text::bytea), now() - interval '1 minute', true FROM generate_series(1, ${MANY}) n`);
+      await db.query(`DELETE FROM ${schema}.reminders`);
+      for (let n = 0; n < 60; n++) await submit(`tenant-${n % 20}`);
+      const rows = await rowsReadBy(async () => {
+        const worker = startWorker(api, { ...NO_POLLING, concurrency: 1 });
+        await done.opened.then(() => worker.stop());
+      });
+      // The worker's one poll reads them twice.
+      expect(rows).toBeLessThan(LINEAR);
+    });
+
     test('prune does not read again the keys that it has removed', async () => {
       const { api, schema, rowsReadBy } = await setUp();
       await db.query(`INSERT INTO ${schema}.keys (hash, digest, names_job, api, response, created_at)

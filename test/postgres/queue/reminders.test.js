@@ -1,8 +1,10 @@
 // No way of changing a job may leave the rest of its line without a reminder.
-import { createEtlApi, drainJobs } from 'etl-contract';
-import { describe, expect, test } from 'vitest';
+import { createEtlApi, drainJobs, startWorker } from 'etl-contract';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { hasPostgres, useDatabase } from '../../support/database.js';
 import { insertJob } from '../../support/insert-job.js';
+import { NO_POLLING } from '../../support/jobs.js';
+import { newKey } from '../../support/serve.js';
 
 describe.runIf(hasPostgres)('a line is not stranded', () => {
   const db = useDatabase('postgres');
@@ -25,6 +27,21 @@ describe.runIf(hasPostgres)('a line is not stranded', () => {
     await expect.poll(api.queueStats).toMatchObject({ pending: 0, running: 0 });
     await slow.query('SELECT pg_sleep(0.3); COMMIT').finally(() => slow.release());
     expect((await draining) + (await drain())).toBe('ab');
+  });
+
+  test("by a reminder that is committed long after its time, and after the worker's poll", async () => {
+    const { api } = setUp();
+    const isDrained = () => expect.poll(api.queueStats, { timeout: 5000 }).toMatchObject({ pending: 0, running: 0 });
+    await submit('a');
+    const worker = startWorker(api, NO_POLLING);
+    onTestFinished(() => worker.stop());
+    await isDrained();
+    const slow = await db.client.connect();
+    await slow.query('BEGIN').then(() => submit('b', slow));
+    await slow.query(`UPDATE etl_contract.reminders SET due_at = due_at - interval '1 hour'; COMMIT`);
+    slow.release();
+    await api.submitJob([{ id: 'c' }], { principal: 'another', key: newKey() });
+    await isDrained();
   });
 
   test.each(['SUCCEEDED', 'FAILED'])('by a RUNNING job that is made %s by hand', async (status) => {
