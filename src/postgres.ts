@@ -4,5 +4,6 @@ export type { PostgresTx, QueryConfig, QueryResult } from './postgres/driver/pos
 export { type Migration, migrations, type SchemaOptions } from './postgres/sql/migrations.js';
 export { type PostgresStore, pgliteStore, postgresStore } from './postgres/store.js';
 export type { TableTargetOptions } from './table/options.js';
+export type { SnapshotCounts } from './table/snapshot/snapshot.js';
 export { type TableTarget, tableTarget } from './table/target.js';
 export type { TableCounts } from './table/write/counts.js';

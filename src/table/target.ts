@@ -7,8 +7,10 @@ import { OutputRules } from '../records/output-rules.js';
 import type { OutputObject } from '../records/values.js';
 import { RefusedRecords } from '../store/refused-records.js';
 import type { TargetContext } from '../store/target.js';
-import type { BuiltInTarget, WriterInput } from '../store/writer.js';
+import type { BuiltInTarget, LoadBatch, WriterInput } from '../store/writer.js';
 import { planTable, type TableTargetOptions } from './options.js';
+import { markCheckOf } from './rows/deletes.js';
+import { type SnapshotCounts, SnapshotWriter } from './snapshot/snapshot.js';
 import { TableWriter } from './table-writer.js';
 import type { TableCounts } from './write/counts.js';
 import { groupOpenerOf } from './write/job-groups.js';
@@ -34,6 +36,14 @@ export interface TableTarget {
    * there is nothing to check, which is the case with a `jsonColumn` and neither `onConflict` nor `principalColumn`.
    */
   readonly check?: (records: readonly object[], context: Context) => Promise<void>;
+  /**
+   * Writes the batches, and removes the principal's rows that no record names. It is there only with `snapshots`. It may read
+   * `batches` several times, and the pointers of a refusal count through all of them.
+   */
+  readonly snapshot?: (
+    batches: AsyncIterable<readonly object[]>,
+    context: Context & { readonly maxMissing?: number | undefined },
+  ) => Promise<SnapshotCounts>;
 }
 
 /**
@@ -54,41 +64,58 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     ? (records, context) => withGivenRecords(records, context, (input) => table.check(input, context.tx))
     : undefined;
 
+  const snapshots = plan.snapshots ? new SnapshotWriter(plan) : undefined;
+  const snapshot: TableTarget['snapshot'] =
+    snapshots &&
+    ((batches, context) => snapshots.write({ batches: givenBatches(batches), noteProgress() {} }, context, false));
+
   const writer: BuiltInTarget['writer'] = {
-    standsFor: { target, check },
+    standsFor: { target, check, snapshot },
     write: (input, { tx }) => table.write(input, tx, true),
+    snapshot: snapshots && ((input, context) => snapshots.write(input, context, true)),
     check: check && ((input, { tx }) => table.check(input, tx)),
+    checkMade: plan.deleteWhen && markCheckOf(plan.deleteWhen),
     takesObjects: false,
     mayOverwriteNewer: plan.onConflict !== undefined && plan.newerBy.length === 0,
     shortcut: (input, store) => table.shortcut(input, store),
     openGroup: plan.onConflict ? undefined : groupOpenerOf(table.tables),
   };
-  return Object.assign(target, check && { check }, { writer });
+  return Object.assign(target, check && { check }, snapshot && { snapshot }, { writer });
 }
 
-/**
- * Runs `call` on records from a calling target. Nothing has checked those yet, so it first holds them to the record rules.
- * A refusal carries the records with it, since its pointers lead into them and not into the request's batch.
- */
-async function withGivenRecords<T>(
-  records: readonly object[],
-  { principal, onInvalid = 'refuse' }: Context,
-  call: (input: WriterInput) => Promise<T>,
-): Promise<T> {
+/** Nothing has checked the records of a calling target yet, so they are held to the record rules first. */
+function checkGiven(records: readonly object[]): ObjectRecords {
   const rules = new OutputRules({ allowsCollisions: true });
   const checked = Array.from(records, (record) => rules.check(record));
   const errors = checked.flatMap((found, at): InputError[] =>
     Array.isArray(found) ? found.map(({ pointer, rule }) => ({ pointer: `/${at}${pointer}`, rule })) : [],
   );
   if (errors.length > 0) throw new RefusedRecords(records, errors, rules.cause);
+  return new ObjectRecords(checked as OutputObject[], rules.hasExactNumbers);
+}
+
+/** A refusal carries the records with it, since its pointers lead into them and not into the request's batch. */
+async function withGivenRecords<T>(
+  records: readonly object[],
+  { principal, onInvalid = 'refuse' }: Context,
+  call: (input: WriterInput) => Promise<T>,
+): Promise<T> {
   try {
-    return await call({
-      records: new ObjectRecords(checked as OutputObject[], rules.hasExactNumbers),
-      principal,
-      onInvalid,
-    });
+    return await call({ records: checkGiven(records), principal, onInvalid });
   } catch (error) {
     const isRefusal = error instanceof EtlProblem && error.errorCode === 'etl_invalid_record';
     throw isRefusal ? new RefusedRecords(records, error.errors, error.cause) : error;
   }
+}
+
+function givenBatches(batches: AsyncIterable<readonly object[]>): AsyncIterable<LoadBatch> {
+  return {
+    async *[Symbol.asyncIterator]() {
+      let offset = 0;
+      for await (const records of batches) {
+        yield { records: checkGiven(records), offset };
+        offset += records.length;
+      }
+    },
+  };
 }

@@ -5,7 +5,7 @@
 import { exec } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { startProgram } from '../support/program.js';
 
@@ -51,6 +51,10 @@ export function openRecipe(name, { env = {}, edit = (text) => text } = {}) {
   return {
     steps,
     run,
+    write(file, text) {
+      mkdirSync(dirname(join(cwd, file)), { recursive: true });
+      writeFileSync(join(cwd, file), text);
+    },
     read: (file) => readFileSync(join(cwd, file), 'utf8'),
     async startServer() {
       const server = await startProgram('server.js', { cwd, env });

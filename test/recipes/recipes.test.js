@@ -102,6 +102,22 @@ testRecipe('customers-csv', 'stores the rows of a spreadsheet, and its rejects o
   ]);
 });
 
+testRecipe('nightly-export', 'makes the table equal to each whole export', async (recipe, db) => {
+  // These made-up airports are as many as the real ones, so that the command prints what the page shows.
+  const airports = Array.from({ length: 3376 }, (_, n) => `A${n},Field ${n},"Town, East",TX,USA,31.${n},-89.5\n`);
+  const header = 'iata,name,city,state,country,latitude,longitude\n';
+  recipe.write('node_modules/vega-datasets/data/airports.csv', header + airports.join(''));
+  await recipe.startServer();
+  const exitCodes = [];
+  for (const night of recipe.steps) exitCodes.push(await recipe.follow(night));
+  expect(exitCodes).toEqual([0, 0, 1]);
+  expect(await db.count('airports')).toBe(3374);
+  expect(await db.query(`SELECT name FROM airports WHERE iata IN ('A2', 'A3', 'XXX') ORDER BY iata`)).toEqual([
+    { name: 'New Field 3' },
+    { name: 'Example Field' },
+  ]);
+});
+
 testRecipe('queue-consumer', 'stores each message once', async (recipe, db) => {
   expect(await recipe.follow(recipe.steps[0])).toBe(0);
   expect(await db.query('SELECT count(*)::int, sum(units)::int FROM usage')).toEqual([{ count: 4, sum: 17 }]);

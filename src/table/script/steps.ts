@@ -1,4 +1,5 @@
 // Makes the steps of a script: those that run a statement for a part of the batch, and those that come before and after them.
+import type { Statement } from '../../postgres/driver/driver.js';
 import { literal } from '../../postgres/identifier.js';
 import type { Constraint } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
@@ -80,6 +81,10 @@ export function setConstraints(constraints: readonly Constraint[], mode: 'IMMEDI
 export function checkConstraints(deferred: readonly Constraint[]): string {
   return `${setConstraints(deferred, 'IMMEDIATE')}; ${setConstraints(deferred, 'DEFERRED')}`;
 }
+
+/** The same as a statement of its own, or as none if there is nothing to check. */
+export const checkNow = (deferred: readonly Constraint[]): Statement[] =>
+  deferred.length > 0 ? [{ text: `DO ${literal(`BEGIN ${checkConstraints(deferred)}; END`)}` }] : [];
 
 /** Adds the steps that every script which writes to the table needs before and after its own. */
 export function framed(table: Table, steps: readonly Step[]): Step[] {

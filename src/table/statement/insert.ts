@@ -111,8 +111,11 @@ export function plainInsert(source: Source, records = sortedRecords(source)): st
 /** A WITH hides a table of the same name. No target's table has one of these, since the dot would stand for a schema. */
 const [LOCKED, WRITTEN, DELETED] = ['"etl.locked"', '"etl.written"', '"etl.deleted"'];
 
-/** The whole write, as a query that selects `results` from its counts, which are `inserted`, `updated` and `deleted`. */
-export function countingWrite(source: Source, results: string): string {
+/**
+ * The whole write, as a query that selects `results` from its counts, which are `inserted`, `updated` and `deleted`. `first`
+ * is another statement for its WITH, which runs to its end before the write begins.
+ */
+export function countingWrite(source: Source, results: string, first?: { name: string; query: string }): string {
   const { table, shape } = source;
   const deletes = shape.hasDeletes && !table.remembersDeletes && deleteQueries(source, sortedRecords(source), LOCKED);
   const insert = plainInsert(source, deletes ? `SELECT * FROM ${LOCKED} AS sent WHERE NOT ${IS_DELETE}` : undefined);
@@ -122,6 +125,7 @@ export function countingWrite(source: Source, results: string): string {
   const queries = deletes
     ? [`${LOCKED} AS (${deletes.locking})`, written, `${DELETED} AS (${deletes.deleting})`]
     : [written];
+  if (first) queries.unshift(`${first.name} AS (${first.query})`);
 
   // PostgreSQL runs the subquery only after it has counted all that the INSERT gives, so the rows are locked by then.
   const deleted = deletes
@@ -130,7 +134,7 @@ export function countingWrite(source: Source, results: string): string {
   return `WITH ${queries.join(', ')} SELECT ${results} FROM (
     SELECT count(*) FILTER (WHERE is_new AND NOT etl_is_deleted) AS inserted,
       count(*) FILTER (WHERE NOT is_new AND NOT etl_is_deleted) AS updated, ${deleted} AS deleted
-    FROM ${judged}) AS counts`;
+    FROM ${judged}) AS counts ${first ? `WHERE (SELECT count(*) FROM ${first.name}) >= 0` : ''}`;
 }
 
 /** Gives what the INSERT must return, and SQL for the rows that it has written, each with a column `is_new`. */

@@ -1,12 +1,11 @@
 // The usual way to write a batch: one INSERT for all its records.
 import { isRefusedByDatabase } from '../../postgres/driver/classify.js';
-import { literal } from '../../postgres/identifier.js';
 import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { Constraint } from '../catalog/facts.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { mayCascade } from '../script/parts.js';
-import { checkConstraints } from '../script/steps.js';
+import { checkNow } from '../script/steps.js';
 import { insertStatement } from '../statement/insert.js';
 import { canShareInsert } from '../statement/shape.js';
 import { countsOf, type TableCounts } from './counts.js';
@@ -31,9 +30,8 @@ export async function writeAtOnce(
 ): Promise<{ counts?: TableCounts; error?: unknown }> {
   const statement = oneStatement(rows);
   if (!statement) return {};
-  const check = deferred.length > 0 ? [{ text: `DO ${literal(`BEGIN ${checkConstraints(deferred)}; END`)}` }] : [];
   try {
-    const [reply] = await db.run([statement, ...check]);
+    const [reply] = await db.run([statement, ...checkNow(deferred)]);
     const counts = reply?.rows[0]?.[0];
     return { counts: countsOf(rows.table.plan, rows.count, counts ? JSON.parse(counts) : undefined) };
   } catch (error) {

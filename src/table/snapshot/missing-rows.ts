@@ -1,0 +1,157 @@
+// Finds and removes the rows that no record of a snapshot names. Each statement here reads all the principal's rows once.
+import { UsageError } from '../../internal/usage-error.js';
+import type { Statement } from '../../postgres/driver/driver.js';
+import { literal, quote } from '../../postgres/identifier.js';
+import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
+import { sqlStateOf } from '../../store/error-facts.js';
+import type { TextRow } from '../../store/tx-lookup.js';
+import type { Table } from '../catalog/table.js';
+import { refusalOf } from '../rows/faults.js';
+import type { Savepoints } from '../savepoints.js';
+import { storedRows } from '../statement/expressions.js';
+import { valueOfText } from '../values/casts.js';
+import { type Keys, MISSING, NAMED } from './keys.js';
+
+/** Sends statements in the snapshot's transaction. */
+export type UseDb = <T>(use: (db: Savepoints, takesBinary: boolean) => Promise<T>) => Promise<T>;
+
+/**
+ * PostgreSQL's statistics know nothing of the rows that the snapshot has just written. If it took them for a few and chose a
+ * nested loop, a statement would run for hours. So nested loops are off while a statement is planned, and `AS_BEFORE` turns
+ * them on again when it starts to run, before any trigger does.
+ */
+const PLAN_FOR_MANY = `SELECT set_config('etl_contract.nestloop', current_setting('enable_nestloop'), true) AS kept,
+  set_config('enable_nestloop', 'off', true) AS changed`;
+const AS_BEFORE = `(SELECT set_config('enable_nestloop', current_setting('etl_contract.nestloop'), true)) IS NOT NULL`;
+
+export const REMOVED = '"etl.removed"';
+const INTEGRITY_VIOLATION = '23';
+
+/** No record is at fault, so the pointer leads to the whole load. */
+function stillInUse(cause?: unknown): EtlProblem {
+  const detail = 'has no record for a row that cannot be removed, since other data depends on it';
+  return new EtlProblem('etl_invalid_record', { errors: [{ pointer: '', rule: 'missing_row_in_use', detail }], cause });
+}
+
+export class MissingRows {
+  /** How many there are, once `find` has run. */
+  count = 0;
+  /** How many of them are gone, once they have been removed. A trigger may keep some. */
+  removed: number | undefined;
+  private readonly stored: string;
+  private readonly isOwn: string;
+  /** Whether a row is missing unless a record names it. */
+  private readonly isAtStake: string;
+
+  constructor(
+    private readonly useDb: UseDb,
+    private readonly table: Table,
+    private readonly keys: Keys,
+    principal: string,
+    /** The statements that check deferred constraints after a removal, unless that is left for later. */
+    private readonly checks: readonly Statement[],
+  ) {
+    const { principalColumn: column, softDelete } = table;
+    this.stored = `${storedRows(table)} AS stored`;
+    this.isOwn = column ? `${quote(column.name)} = ${valueOfText(column, `${literal(principal)}::text`)}` : 'true';
+    this.isAtStake = `${this.isOwn} AND ${keys.canBeNamed} AND NOT ${softDelete?.isDeleted('stored') ?? 'false'}`;
+  }
+
+  countRowsAtStake(): Promise<number> {
+    return this.ask(`SELECT count(*)::text AS found FROM ${this.stored} WHERE ${this.isAtStake}`);
+  }
+
+  /** Fills `MISSING`. Every record's key must be in `NAMED` by now. */
+  async find(): Promise<void> {
+    const { keys } = this;
+    await this.useDb((db) => db.run([{ text: `ANALYZE ${NAMED} (${keys.columns})` }]));
+    this.count = await this.ask(`WITH "etl.found" AS (
+      INSERT INTO ${MISSING} SELECT ${keys.ofRow} FROM ${this.stored} WHERE ${this.isAtStake} AND NOT ${keys.isIn(NAMED)}
+      RETURNING 1) SELECT count(*)::text AS found FROM "etl.found"`);
+    if (this.count === 0) this.removed = 0;
+  }
+
+  /**
+   * Refuses the rows that stay and still point to a missing row, through a foreign key that records feed. Removing the missing
+   * row would fail, or would cascade to them. It spares those whose record `isWaiting`, of which there may be `maxWaiting`.
+   */
+  async refusePointingRows(isWaiting: (index: number) => boolean = () => false, maxWaiting = 0): Promise<void> {
+    const { table, keys } = this;
+    for (const { columns, references } of table.softDelete ? [] : table.facts.constraints) {
+      const fed = columns.filter((name) => table.isFromRecord(name));
+      if (!references || fed.length === 0) continue;
+      const found = await this.run(`SELECT max(etl_index)::text AS found
+        FROM ${this.stored} LEFT JOIN ${NAMED} ON ${keys.isSameRow}
+        WHERE (${columns.map(quote)}) IN (SELECT ${references.map(quote)} FROM ${this.stored} WHERE ${this.isMissing})
+          AND NOT ${keys.isIn(MISSING)}
+        GROUP BY ${keys.columns} ORDER BY max(etl_index) LIMIT ${maxWaiting + MAX_INPUT_ERRORS + 1}`);
+      const member = fed.length === 1 ? table.plan.members.get(fed[0] as string) : undefined;
+      const fault = {
+        rule: 'constraint_foreign_key',
+        member,
+        detail: 'points to a row that the snapshot does not have',
+      };
+      const indexes = found.flatMap(([index]) => (index && !isWaiting(Number(index)) ? Number(index) : []));
+      if (indexes.length > 0) throw refusalOf(new Map(indexes.map((index) => [index, fault])));
+      if (found.some(([index]) => !index)) throw stillInUse();
+    }
+  }
+
+  /** The statement that removes or marks them, with a row of result for each. Send it with `run`. */
+  get removal(): string {
+    const { softDelete } = this.table;
+    const change = softDelete
+      ? `UPDATE ${this.stored} SET ${quote(softDelete.column.name)} = ${softDelete.deleted}`
+      : `DELETE FROM ${this.stored}`;
+    return `${change} WHERE ${AS_BEFORE} AND ${this.isMissing} RETURNING 1`;
+  }
+
+  /** Removes them unless that is done, or throws a refusal. They go in one statement, since they may point to each other. */
+  async remove(): Promise<void> {
+    if (this.removed !== undefined) return;
+    await this.refusePointingRows();
+    try {
+      this.removed = await this.ask(
+        `WITH ${REMOVED} AS (${this.removal}) SELECT count(*)::text AS found FROM ${REMOVED}`,
+      );
+    } catch (error) {
+      throw sqlStateOf(error)?.startsWith(INTEGRITY_VIOLATION) ? stillInUse(error) : error;
+    }
+  }
+
+  /** Fails the snapshot if the table has quietly done something else than it was told. */
+  async checkRemoval(): Promise<void> {
+    const { table, keys } = this;
+    const exists = (query: string): Promise<number> =>
+      this.ask(`SELECT count(*)::text AS found FROM (${query}) AS found`);
+    const mayBeForbidden = table.facts.hasRowSecurity && this.removed !== this.count;
+    if (mayBeForbidden && (await exists(`SELECT FROM ${this.stored} WHERE ${this.isMissing}`))) {
+      throw new UsageError(`tableTarget: no policy of ${table.plan.table} lets a snapshot remove its missing rows`);
+    }
+    // If a trigger has changed a record's key, its row has passed as missing.
+    if (this.count === 0 || !(table.facts.hasTriggers || table.mayPointToItself)) return;
+    const recordsWithoutRow = `SELECT FROM ${NAMED}
+      WHERE NOT EXISTS (SELECT FROM ${this.stored} WHERE ${this.isOwn} AND ${keys.hasSameKey})
+      GROUP BY ${keys.columns} HAVING NOT bool_or(etl_deletes) AND num_nulls(${keys.columns}) = 0`;
+    if (await exists(recordsWithoutRow)) {
+      throw new UsageError(
+        `tableTarget: after a snapshot, ${table.plan.table} has no row with the key of one of the records. A trigger has ` +
+          'changed the key or dropped the record, or a foreign key has cascaded to its row. Tidy keys in a transform instead.',
+      );
+    }
+  }
+
+  /** Runs a statement that joins all the principal's rows to a list. */
+  async run(text: string, values: Statement['values'] = []): Promise<readonly TextRow[]> {
+    const statements = [{ text: PLAN_FOR_MANY }, { text, values }, { text: `SELECT (${AS_BEFORE})::text AS restored` }];
+    return (await this.useDb((db) => db.run([...statements, ...this.checks])))[1]?.rows ?? [];
+  }
+
+  private async ask(text: string): Promise<number> {
+    return Number((await this.run(text))[0]?.[0]);
+  }
+
+  private get isMissing(): string {
+    return `${this.isAtStake} AND ${this.keys.isIn(MISSING)}`;
+  }
+}

@@ -1,0 +1,121 @@
+// Makes a principal's rows equal to the records of a load, in the load's one transaction.
+//
+// 1. The table writer writes each part, and the keys of its records are noted (keys.ts).
+// 2. The rows with any other key are missing (missing-rows.ts). If they are too many, the snapshot fails.
+// 3. The missing rows are removed. That comes last, since rows may point to them until step 1 has changed those.
+//
+// Nearly every snapshot ends there. But a record may need a unique value that a missing row still has, or point to a record of
+// a later part. From the first such record on, step 1 only notes the keys, and the records wait for the passes of passes.ts.
+import type { Statement } from '../../postgres/driver/driver.js';
+import { EtlProblem } from '../../problems/problem.js';
+import { ObjectRecords } from '../../records/forms.js';
+import { receipt } from '../../store/receipt.js';
+import { withStatements } from '../../store/tx-lookup.js';
+import type { SnapshotInput } from '../../store/writer.js';
+import type { Table } from '../catalog/table.js';
+import type { TablePlan } from '../options.js';
+import { Savepoints } from '../savepoints.js';
+import { mayBeRecordError } from '../script/program.js';
+import { checkNow } from '../script/steps.js';
+import { takeSnapshotLock } from '../statement/snapshot-lock.js';
+import { TableWriter } from '../table-writer.js';
+import type { TableCounts } from '../write/counts.js';
+import { Keys, MISSING, NAMED } from './keys.js';
+import { MissingRows, type UseDb } from './missing-rows.js';
+import { writeInPasses } from './passes.js';
+import { orderFaultsOf, RecordWriter, type Writing } from './record-writer.js';
+import { WaitingRecords } from './waiting-records.js';
+
+/** What became of the records of a snapshot, and of the rows that it did not name. */
+export interface SnapshotCounts extends TableCounts {
+  /** The number of rows that were removed, or marked by `softDelete`, because no record named them. */
+  missing: number;
+}
+
+type Input = Omit<SnapshotInput, 'recordCount'>;
+
+/** What a snapshot needs of its target's context. */
+interface Context {
+  readonly tx: unknown;
+  readonly principal: string | undefined;
+  readonly maxMissing?: number | undefined;
+}
+
+/** Unless the client says otherwise, a snapshot may remove one in this many of the principal's rows. */
+const ROWS_FOR_EACH_MISSING = 5;
+
+export class SnapshotWriter {
+  private readonly writer: TableWriter;
+
+  constructor(private readonly plan: TablePlan) {
+    this.writer = new TableWriter({ ...plan, isSnapshot: true });
+  }
+
+  /** With `checksDeferred`, the table's deferred constraints are checked before the commit, to name the records at fault. */
+  async write(input: Input, context: Context, checksDeferred: boolean): Promise<SnapshotCounts> {
+    const { tx, principal } = context;
+    if (principal === undefined) throw new EtlProblem('etl_idempotency_principal_required');
+    const send = (...statements: Statement[]): Promise<unknown> => withStatements(tx, (run) => run(statements));
+    // Reading the table keeps ALTER TABLE away until the commit, so its description stays true.
+    await send(takeSnapshotLock(this.plan, principal, 'alone'), { text: `SELECT FROM ${this.plan.table} LIMIT 0` });
+    const nothing = { records: new ObjectRecords([]), principal, onInvalid: 'refuse' } as const;
+    const { table } = await withStatements(tx, (run) => this.writer.checkRows(new Savepoints(run), nothing));
+    const deferred = checksDeferred ? table.deferredConstraints : [];
+    const writeAll = (hasOtherParts: boolean): Promise<SnapshotCounts> =>
+      this.writeAll(input, context, table, { principal, checksDeferred, hasOtherParts });
+    if (deferred.length === 0) return writeAll(true);
+
+    await send({ text: 'SAVEPOINT etl_snapshot' });
+    const counts = await writeAll(true);
+    try {
+      await send(...checkNow(deferred));
+      return counts;
+    } catch (error) {
+      if (!mayBeRecordError(error)) throw error;
+      // The error names no record. So start again, and let each write check these constraints.
+      await send({ text: 'ROLLBACK TO etl_snapshot' });
+      return writeAll(false);
+    }
+  }
+
+  private async writeAll(input: Input, context: Context, table: Table, writing: Writing): Promise<SnapshotCounts> {
+    const { batches } = input;
+    const { tx, maxMissing } = context;
+    const useDb: UseDb = (use) => {
+      input.noteProgress();
+      return withStatements(tx, (run, takesBinary) => use(new Savepoints(run), takesBinary));
+    };
+    const keys = new Keys(table);
+    const checks = writing.hasOtherParts ? [] : checkNow(table.deferredConstraints);
+    const missing = new MissingRows(useDb, table, keys, writing.principal, checks);
+    const writer = new RecordWriter(this.writer, useDb, writing);
+    await useDb((db) => db.run(keys.createLists));
+    // New rows must not raise the limit, or a file with all the wrong keys would replace the principal's rows.
+    const rowsBefore = maxMissing === undefined ? await missing.countRowsAtStake() : 0;
+
+    let [total, written] = [0, 0];
+    for await (const { records, offset } of batches) {
+      if (records.count === 0) continue;
+      const part = { records, indexes: Array.from({ length: records.count }, (_, at) => offset + at) };
+      const rows = written === total && (await writer.write(part).catch((error) => void orderFaultsOf(error)));
+      total += records.count;
+      if (rows) written = total;
+      const note = keys.note(rows || (await writer.check(part)), offset);
+      await withStatements(tx, (run) => run([note]));
+    }
+
+    await missing.find();
+    if (missing.count > (maxMissing ?? (total > 0 ? Math.ceil(rowsBefore / ROWS_FOR_EACH_MISSING) : 0))) {
+      throw new EtlProblem('etl_snapshot_too_many_missing', { extensions: { missing: missing.count } });
+    }
+    if (written < total) {
+      const waiting = new WaitingRecords(written, total, await useDb((db) => keys.findRepeats(db, written)));
+      await writeInPasses(batches, waiting, writer, missing);
+    }
+    await missing.remove();
+    await missing.checkRemoval();
+    // A target of the host's may write another snapshot in this transaction.
+    await useDb((db) => db.run([{ text: `DROP TABLE ${NAMED}, ${MISSING}` }]));
+    return receipt({ ...writer.counts, missing: missing.removed as number });
+  }
+}
