@@ -1,5 +1,5 @@
 import { isObject } from '../internal/options.js';
-import { type ProblemCode, problemCatalog } from '../problems/catalog.js';
+import { type BuiltInCode, findDefinition } from '../problems/catalog.js';
 import { type AuditCheck, CheckFailed } from './check.js';
 import type { Secrets } from './secrets.js';
 import type { Reply } from './transport.js';
@@ -77,17 +77,17 @@ export class Answer {
 
   /** Expects the success of a request with a key: a replay, or else the first execution. */
   expectKeyed(replayed: boolean): this {
-    this.expectStatus(this.request.path.startsWith('/jobs') ? 202 : 200);
+    this.expectStatus(this.request.path.startsWith('/process') ? 200 : 202);
     return this.expectHeader('Idempotency-Replayed', String(replayed));
   }
 
-  is(code: ProblemCode): boolean {
-    return this.status === problemCatalog[code].status && this.json.errorCode === code;
+  is(code: BuiltInCode): boolean {
+    return this.status === findDefinition(code)?.status && this.json.errorCode === code;
   }
 
   /** Checks only the status and the code. The `problem.*` checks later examine the form of every refusal. */
-  expectProblem(code: ProblemCode): this {
-    if (!this.is(code)) throw this.failure(`expected ${problemCatalog[code].status} "${code}", got ${this.summary}`);
+  expectProblem(code: BuiltInCode): this {
+    if (!this.is(code)) throw this.failure(`expected ${findDefinition(code)?.status} "${code}", got ${this.summary}`);
     return this;
   }
 }

@@ -12,6 +12,8 @@ type Details = Omit<AuditRequest, 'method' | 'path' | 'level'>;
 const DEFAULT_TIMEOUT_MS = 10_000;
 const MAX_UNANSWERED_IN_A_ROW = 3;
 const MAX_WAITS = 10;
+/** A login filter may refuse a path that it does not know, whatever the credentials are. */
+const NO_SUCH_ROUTE = [401, 403, 404, 405, 501];
 
 export const POST_ROUTES = ['/process', '/jobs'] as const;
 
@@ -27,6 +29,8 @@ export class AuditedServer {
   /** The level of the check that is running. */
   level: AuditCheck['level'] = 'required';
   private readonly timeoutMs: number;
+  /** Whether the server has an optional route, by its path. */
+  private readonly hasRoute = new Map<string, boolean>();
   private unansweredInARow = 0;
   private waitsLeft = MAX_WAITS;
 
@@ -47,6 +51,17 @@ export class AuditedServer {
 
   needsOtherPrincipal(): void {
     if (!this.options.otherHeaders) throw new CheckSkipped('needs a second principal (--other-header)');
+  }
+
+  /** Skips the check if the server does not have this optional POST route. */
+  async needsRoute(path: string): Promise<void> {
+    if (!this.hasRoute.has(path)) {
+      const isAbsent = NO_SUCH_ROUTE.includes((await this.post(path, { what: 'with []' })).status);
+      this.hasRoute.set(path, !isAbsent);
+      // The host has answered, and its answers need not keep the contract.
+      if (isAbsent) this.answers.pop();
+    }
+    if (!this.hasRoute.get(path)) throw new CheckSkipped(`the server has no POST ${path}`);
   }
 
   /** Tries again if the server is busy, which breaks no rule. A whole audit waits at most `MAX_WAITS` times. */

@@ -6,8 +6,10 @@ import { AuditedServer } from './audited-server.js';
 import { type AuditCheck, AuditStopped, CheckFailed, CheckSkipped } from './check.js';
 import { bodyChecks } from './checks/bodies.js';
 import type { RunnableCheck } from './checks/define.js';
+import { dryRunChecks } from './checks/dry-runs.js';
 import { jobChecks } from './checks/jobs.js';
 import { keyChecks } from './checks/keys.js';
+import { loadChecks } from './checks/loads.js';
 import { principalChecks } from './checks/principals.js';
 import { problemChecks } from './checks/problems.js';
 import { receiptChecks } from './checks/receipts.js';
@@ -39,6 +41,8 @@ const checks = [
   jobChecks,
   principalChecks,
   receiptChecks,
+  dryRunChecks,
+  loadChecks,
   writeChecks,
   responseChecks,
   problemChecks,

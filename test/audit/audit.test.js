@@ -6,7 +6,7 @@ import { describe, expect, test } from 'vitest';
 import { folderWith, runCommand, spawnCommand } from '../support/command.js';
 import { useDatabase } from '../support/database.js';
 import { hosts, listen } from '../support/hosts.js';
-import { newKey, serve } from '../support/serve.js';
+import { newKey, serve as serveWith } from '../support/serve.js';
 import { faultyServer, serveHandler } from './faulty-server.js';
 
 const db = useDatabase();
@@ -15,6 +15,7 @@ const OTHER_TOKEN = 'second-made-up-token';
 const BATCH = '[{"id":"b","total":1},{"id":"a","total":2}]';
 const WITHOUT_WRITES = ['write.batch', 'write.receipt', 'write.record-rules', 'problem.retry-after'];
 
+const serve = (options) => serveWith({ dryRun: true, loads: true, ...options });
 const audit = ({ baseUrl }, options) =>
   auditServer({ baseUrl, headers: { 'x-tenant': TOKEN }, otherHeaders: { 'x-tenant': OTHER_TOKEN }, ...options });
 const having = ({ results }, outcome) => results.filter((result) => result.outcome === outcome);
@@ -55,6 +56,23 @@ describe('a server that keeps the contract', () => {
     expect(having(report, 'failed')).toEqual([]);
     expect(idsOf(report, 'skipped')).toEqual([...skipped, ...WITHOUT_WRITES]);
     expect(server.rows).toEqual([]);
+  });
+
+  test('has the checks of routes that are off skipped, whatever its host answers for them', async () => {
+    const after = (response, { url }) =>
+      /dry-run|loads/.test(url) &&
+      Object.assign(response, { json: { errorCode: 'no_route', at: '/srv/app/a.js:1:2' } });
+    const report = await audit(await faultyServer({ dryRun: false, loads: false, after }));
+    const optional = auditChecks.map(({ id }) => id).filter((id) => /^(dry-run|load)\./.test(id));
+    expect(having(report, 'failed')).toEqual([]);
+    expect(idsOf(report, 'skipped')).toEqual([...optional, ...WITHOUT_WRITES]);
+  });
+
+  test('never gets a snapshot, which would remove its rows', async () => {
+    const bodies = [];
+    await audit(await faultyServer({ before: ({ url, body }) => url.endsWith('/loads') && bodies.push(String(body)) }));
+    expect(bodies.length).toBeGreaterThan(0);
+    expect(bodies.join()).not.toContain('snapshot');
   });
 
   test('stores the batch of `write` once, and has a limit checked that it was told', async () => {

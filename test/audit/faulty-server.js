@@ -16,7 +16,7 @@ export async function serveHandler(handler) {
  * `json` is sent in place of its `text` where it is set. The other options are those of `serve`.
  */
 export async function faultyServer({ before, after, ...options }) {
-  const server = await serve(options);
+  const server = await serve({ dryRun: true, loads: true, ...options });
   const origin = await serveHandler(async (incoming, outgoing) => {
     const { host: _host, connection: _connection, 'content-length': _length, ...headers } = incoming.headers;
     const { method, url } = incoming;

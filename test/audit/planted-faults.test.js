@@ -179,6 +179,26 @@ const faults = [
     onResponse(({ json }) => json?.createdAt, members({ rejected: [] })),
   ],
   ['an offset that nobody asked for', ['problem.members'], onCode('etl_invalid_json', members({ offset: 1 }))],
+  ['a dry run that does not skip', ['dry-run.receipt'], onUrl((url) => url.replace('/dry-run', '?receipt=true'))],
+  ['a dry run that commits', ['dry-run.key'], onUrl((url) => url.replace('/dry-run', '?onInvalid=skip'))],
+  [
+    'parts that are not checked',
+    ['load.part'],
+    onRequest((request) => request.url.endsWith('/parts') && Object.assign(request, { body: '[]' })),
+  ],
+  [
+    'a status under /loads',
+    ['load.submit'],
+    onResponse(
+      ({ status }, { url }) => status === 202 && url.endsWith('/loads'),
+      ({ json }) => Object.assign(json, { statusUrl: json.statusUrl.replace('/jobs', '/loads') }),
+    ),
+  ],
+  [
+    'a load whose list is ignored',
+    ['load.replay', 'load.invalid', 'load.part-not-found', 'load.owner'],
+    onRequest((request) => request.url.endsWith('/loads') && Object.assign(request, { body: '{"parts":[]}' })),
+  ],
   ['no nosniff', ['response.nosniff'], dropsHeader('x-content-type-options')],
   [
     'sorted lines',
