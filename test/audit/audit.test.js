@@ -106,6 +106,7 @@ describe('a server that keeps the contract', () => {
       'key.empty',
       'owner.keys',
       'owner.jobs',
+      'load.owner',
       ...WITHOUT_WRITES,
     ]);
   });
@@ -114,6 +115,8 @@ describe('a server that keeps the contract', () => {
     let count = 0;
     const server = await faultyServer({
       allowAnonymous: true,
+      dryRun: false,
+      loads: false,
       before(request) {
         request.url = request.url.split('?')[0];
         for (const name of ['content-encoding', 'if-none-match']) delete request.headers[name];
@@ -237,7 +240,7 @@ describe('the command', () => {
     expect(stdout.match(/(?<=^\w{4} {2})\S+/gm)).toEqual(auditChecks.map(({ id }) => id));
     expect(stdout).toMatch(/^skip {2}owner\.jobs .*\n {6}needs a second principal/m);
     expect(stdout).toMatch(/^warn {2}auth\.unkeyed /m);
-    expect(stdout).toMatch(/ 0 required failed, 1 recommended failed, 6 skipped\n$/);
+    expect(stdout).toMatch(/ 0 required failed, 1 recommended failed, 7 skipped\n$/);
     expect(exitCode).toBe(0);
   });
 

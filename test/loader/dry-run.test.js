@@ -16,7 +16,7 @@ test('--dry-run needs no label, tells what would happen, and leaves every label 
   const file = save(`${jsonLines(withBad(1))}{"id":}\n{"id":"last"}\n`);
   const { code, stdout, stderr } = await run([file, '--dry-run', '--batch-size', 6], { label: [] });
   expect(stdout).toMatch(
-    /^12 records: 6 would be inserted, 2 updated, 0 unchanged, 2 deleted, 2 rejected\.\n.*nothing was stored.*table as it stands/,
+    /^Dry run of 12 records: 6 inserted, 2 updated, 0 unchanged, 2 deleted, 2 rejected\.\nNothing was stored.*table as it stands/,
   );
   expect(stderr.match(/^rejected: .*?(line \d+)/gm)).toEqual([
     expect.stringMatching(/ 2$/),
@@ -34,7 +34,7 @@ test('--dry-run goes on with smaller batches after a 413, and writes the rejects
   const { load, rows } = await startLoading({ dryRun: true, schema, maxBatchRecords: 3 });
   const rejects = save('');
   const { stdout } = await load(withBad(7), '--dry-run', '--rejects', rejects);
-  expect([stdout.split('\n')[0], rows]).toEqual(['10 records: 9 would be stored, 1 rejected.', []]);
+  expect([stdout.split('\n')[0], rows]).toEqual(['Dry run of 10 records: 9 stored, 1 rejected.', []]);
   expect(readFileSync(rejects, 'utf8')).toBe('{"id":"r7","qty":"x"}\n');
 });
 

@@ -5,8 +5,9 @@ import type { FileLoad } from '../../loader/file-load.js';
 import type { Flags } from './flags.js';
 
 const DRY_RUN =
-  'This was a dry run, and nothing was stored. Each batch was judged against the table as it stands, without the ' +
-  'batches before it.';
+  'Nothing was stored. Each batch was judged against the table as it stands, without the batches before it.';
+const TOO_MANY_REJECTS =
+  'To resume, raise --max-rejects. Rejections are final for this label, so if you mend their cause, give a new --label.';
 const AGAIN = 'To store them again, give a new --label.';
 
 /** `error` is there if the server or the network has stopped the load. */
@@ -19,15 +20,10 @@ export function summarise({ total, progress }: FileLoad, flags: Flags, error: Et
   const { accepted, alreadyStored, rejectedCount } = progress;
   const left = total - progress.total;
   const rest = [rejectedCount > 0 && `${rejectedCount} rejected`, left > 0 && `${left} left`];
-  if (flags.dryRun)
-    return [`${records}: ${list(countsOf(progress).replace(/^\d+/, '$& would be'), ...rest)}.`, DRY_RUN];
+  if (flags.dryRun) return [`Dry run of ${records}: ${list(countsOf(progress), ...rest)}.`, DRY_RUN];
 
   const summary = `${records}: ${list(countsOf(progress), `${alreadyStored} already stored`, ...rest)}.`;
-  if (left > 0 && rejectedCount > (flags.maxRejects ?? Infinity)) {
-    return [
-      `${summary} To resume, raise --max-rejects. Rejections are final for this label, so if you mend their cause, give a new --label.`,
-    ];
-  }
+  if (rejectedCount > (flags.maxRejects ?? Infinity)) return [`${summary} ${TOO_MANY_REJECTS}`];
   if (left > 0) return [`${summary} Mend the cause and run again to resume.`];
   return [accepted === 0 && alreadyStored > 0 ? `${summary} ${AGAIN}` : summary];
 }
@@ -58,7 +54,7 @@ function atomicOutcome(progress: LoadProgress, total: number, flags: Flags, erro
     return `nothing has changed. ${advice}, and run again with ${newLabel}`;
   }
   if (error?.errorCode === 'etl_job_submission_key_reused')
-    return `this run stored nothing. To apply this file, run again with ${newLabel}`;
+    return `this run stored nothing. If the earlier load failed or had other records, run again with ${newLabel}`;
   // A submission that got no answer may still have made a job.
   const mayGoOn = error && (job || (uploaded === total && error.action !== 'fix'));
   if (mayGoOn) return 'the load may have been submitted. Run the same command again to learn how it ends.';
