@@ -1,6 +1,6 @@
 // A rerun finds its batches by their keys and text. These values are what release 0.1.0 sent, and must never change.
 import { expect, test } from 'vitest';
-import { startLoading } from './loading.js';
+import { numbered, startLoading } from './loading.js';
 
 const LABEL = 'März "2026"/01';
 
@@ -60,4 +60,15 @@ test('a CSV file has the same keys, and a text that must never change either', a
     ],
     [SENT[1][0], '[{"id":"c","2026":" x ","a \\"b\\"":"y","n":-0}]'],
   ]);
+});
+
+test('an atomic load has a key, and cuts its parts at places, that must never change', async () => {
+  const { load, requests } = await startLoading({ loads: true, maxBatchRecords: 600 });
+  await load(numbered(1200), '--label', LABEL, '--snapshot', '--max-missing', 7);
+  const bodies = requests.map(({ body }) => JSON.parse(body));
+  expect(new Set(requests.map(({ key }) => key))).toEqual(
+    new Set(['"load:ea8020f80ca6d0829e255b060024af69462018bd7d80376de5423e3d9ac3b253"']),
+  );
+  expect(bodies.flatMap(({ length }) => length ?? []).sort()).toEqual([1000, 200, 500, 500]);
+  expect(requests.at(-1).body).toMatch(/^\{"parts":\[[^ ]+\],"snapshot":\{"maxMissing":7\}\}$/);
 });

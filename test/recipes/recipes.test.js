@@ -71,8 +71,9 @@ testRecipe('orders-and-line-items', 'replaces an order whole, or leaves it out w
 
 testRecipe('dirty-data', 'stores the good records, and the others once they are mended', async (recipe, db) => {
   await recipe.startServer();
-  const [writeExport, load, mend, post] = recipe.steps;
+  const [writeExport, dryRun, load, mend, post] = recipe.steps;
   await recipe.follow(writeExport);
+  expect([await recipe.follow(dryRun), await db.query('SELECT FROM products')]).toEqual([3, []]);
   expect(await recipe.follow(load)).toBe(3);
   const lines = recipe.read('products.jsonl').split('\n');
   expect(recipe.read('rejects.jsonl')).toBe(`${[lines[1], lines[3], lines[4]].join('\n')}\n`);

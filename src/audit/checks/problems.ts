@@ -21,7 +21,7 @@ function checkMembers(answer: Answer, { secrets }: AuditedServer): void {
     answer.expect(typeof json[name] === 'string' && json[name] !== '', `the member "${name}" as a string`, json[name]);
   }
   answer.expect(json.status === status, `${status} as the member "status"`, json.status);
-  const known = /\?(receipt|onInvalid)=/.test(request.path) ? RECEIPT_MEMBERS : KNOWN_MEMBERS;
+  const known = /\?(receipt|onInvalid)=|dry-run/.test(request.path) ? RECEIPT_MEMBERS : KNOWN_MEMBERS;
   const extra = Object.keys(json).find((name) => !known.includes(name));
   if (extra !== undefined) throw answer.failure(`the problem has the further member ${secrets.quote(extra)}`);
   // Only the end of the path is compared, since a proxy may have changed the prefix.
