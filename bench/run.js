@@ -1,4 +1,4 @@
-// npm run bench -- [http] [calls] [dirty] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
+// npm run bench -- [http] [calls] [dirty] [deletes] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -6,6 +6,7 @@ import { postgresStore } from '../dist/postgres.js';
 import { findProgram, startPostgres } from '../test/support/cluster.js';
 import { benchBacklog } from './backlog.js';
 import { benchCalls } from './calls.js';
+import { benchDeletes } from './deletes.js';
 import { benchDirty } from './dirty.js';
 import { benchHttp } from './http.js';
 import { benchJobs } from './jobs.js';
@@ -20,6 +21,7 @@ const parts = {
   http: benchHttp,
   calls: benchCalls,
   dirty: benchDirty,
+  deletes: benchDeletes,
   orms: benchOrms,
   parse: benchParse,
   jobs: benchJobs,

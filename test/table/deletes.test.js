@@ -371,6 +371,42 @@ describe.runIf(hasPostgres)('senders at the same time', () => {
     expect(await deadlocks(pool)).toBe(0);
   });
 
+  test.each([
+    ['hard', HARD, []],
+    ['soft', SOFT, ['(a,,2,t)']],
+    ['versioned', VERSIONED, ['(a,1,2,t)']],
+  ])('a %s delete waits for an update of its row, and then takes effect', async (_, options, rows) => {
+    const definition = 'id text PRIMARY KEY, v int, n int, gone boolean';
+    const { write, table, stored } = await serveTable(db, definition, options);
+    await write([{ id: 'a' }]);
+    const rival = await db.newPool().connect();
+    await rival.query(`BEGIN; UPDATE ${table} SET n = 1; UPDATE ${table} SET n = 2`);
+    const deleting = write([del('a', { v: 1 })]);
+    await expect.poll(() => db.count('pg_locks WHERE NOT granted')).toBe(1);
+    await rival.query('COMMIT').finally(() => rival.release());
+    expect([await deleting, await stored()]).toEqual(['0 0 1 0', rows]);
+  });
+
+  test('a prepared statement finds its rows by index, though the table was empty when it was planned', async () => {
+    const pool = db.newPool({ max: 1 });
+    const after = ['VACUUM ANALYZE %', ...trigger('BEFORE INSERT', `ASSERT current_setting('enable_seqscan') = 'on'`)];
+    const { write, table } = await serveTable(
+      db,
+      'id text PRIMARY KEY, n int',
+      { ...HARD, after },
+      { store: postgresStore(pool) },
+    );
+    const swap = (n) => write([del(`r${n - 1}`), { id: `r${n}` }]);
+    async function countScans() {
+      await pool.query('SELECT pg_stat_force_next_flush()');
+      return (await pool.query('SELECT pg_stat_get_numscans($1::regclass) AS scans', [table])).rows[0].scans;
+    }
+    await swap(0);
+    const before = await countScans();
+    for (let n = 1; n < 9; n++) expect(await swap(n)).toBe('1 0 1 0');
+    expect(await countScans()).toBe(before);
+  });
+
   test('a shuffled change feed, sent partly twice, leaves the live rows equal to its source', async () => {
     const { definition, options, batches, source } = makeFeed({ changes: 3_000, batchSize: 50, seed: 7 });
     const { write, table } = await serveTable(db, definition, options);

@@ -1,5 +1,5 @@
 // The rule of tableTarget: a batch leaves the table as its records would, sent one at a time in order through
-// INSERT … ON CONFLICT, where a missing member is left alone.
+// INSERT … ON CONFLICT, where a missing member is left alone. A delete is a DELETE, or under `softDelete` an UPDATE.
 import { tableTarget } from 'etl-contract/postgres';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { hasPostgres, uniqueName, useDatabase } from '../support/database.js';
@@ -7,7 +7,7 @@ import { seededRandom } from '../support/random.js';
 import { serve, times } from '../support/serve.js';
 import { sendAnyWay } from '../support/tables.js';
 
-const SEEDS = Number(process.env.MODEL_SEEDS ?? 48);
+const SEEDS = Number(process.env.MODEL_SEEDS ?? 84);
 const db = useDatabase();
 
 const uuid = (letter) => `${letter.repeat(8)}-0000-0000-0000-000000000000`;
@@ -85,12 +85,33 @@ async function createTable(key, action, definition) {
 const rowsOf = async (table) =>
   (await db.query(`SELECT whole::text AS row FROM ${table} whole`)).map(({ row }) => row).sort();
 
-/** Writes one record, and gives whether the table took it. */
-async function writeOne(table, { key, action, newerBy }, record) {
-  const sent = { ...record, ...(record.j != null && { j: JSON.stringify(record.j) }) };
+/** Deletes the row of one record, and gives what became of the record. */
+async function deleteOne(table, { key, newerBy, softDelete }, { k, n }) {
+  if (!newerBy) {
+    const change = softDelete ? `UPDATE ${table} SET gone = true WHERE NOT gone AND` : `DELETE FROM ${table} WHERE`;
+    const { rows } = await connection.query(`${change} ${key.finds} RETURNING k`, [k]);
+    return rows.length > 0 ? 'deleted' : 'unchanged';
+  }
+  if (n == null) return 'rejected';
+  const [old] = await db.query(`SELECT t FROM ${table} WHERE ${key.finds}`, [k]);
+  const { rows } = await connection.query(
+    `INSERT INTO ${table} AS s (k, n, gone, t) VALUES ($1, $2, true, ${old ? '$3' : key.isView ? 'NULL' : 'DEFAULT'})
+    ON CONFLICT ${key.on} DO UPDATE SET gone = true, n = $2 WHERE s.n IS NULL OR s.n < $2 OR s.n = $2 AND NOT s.gone RETURNING k`,
+    [k, n, ...Object.values(old ?? {})],
+  );
+  return old && rows.length > 0 ? 'deleted' : 'unchanged';
+}
+
+/** Inserts or updates the row of one record. */
+async function writeOne(table, { key, action, newerBy, softDelete }, record) {
+  const sent = {
+    ...record,
+    ...(record.j != null && { j: JSON.stringify(record.j) }),
+    ...(softDelete && { gone: false }),
+  };
   delete sent.id;
-  const [old] =
-    action === 'update' ? await db.query(`SELECT n, t, j::text, ref FROM ${table} WHERE ${key.finds}`, [sent.k]) : [];
+  const mayUpdate = action === 'update' || softDelete;
+  const [old] = mayUpdate ? await db.query(`SELECT n, t, j::text, ref FROM ${table} WHERE ${key.finds}`, [sent.k]) : [];
   const row = { ...old, ...sent };
   const names = Object.keys(row);
   const changes = Object.keys(sent)
@@ -100,19 +121,20 @@ async function writeOne(table, { key, action, newerBy }, record) {
     ? 'n' in sent
       ? 'WHERE excluded.n > s.n OR s.n IS NULL AND excluded.n IS NOT NULL'
       : 'WHERE false'
-    : '';
-  const resolution = action === 'update' && changes.length > 0 ? `UPDATE SET ${changes} ${isNewer}` : 'NOTHING';
-  try {
-    await connection.query(
-      `INSERT INTO ${table} AS s (${names}) VALUES (${names.map((_, at) => `$${at + 1}`)})
+    : action === 'skip'
+      ? 'WHERE s.gone'
+      : '';
+  const resolution = mayUpdate && changes.length > 0 ? `UPDATE SET ${changes} ${isNewer}` : 'NOTHING';
+  await connection.query(
+    `INSERT INTO ${table} AS s (${names}) VALUES (${names.map((_, at) => `$${at + 1}`)})
       ${action ? `ON CONFLICT ${key.on} ${key.where ?? ''} DO ${resolution}` : ''}`,
-      Object.values(row),
-    );
-  } catch (error) {
-    if (!/^23/.test(error.code)) throw error;
-    return false;
-  }
-  return true;
+    Object.values(row),
+  );
+}
+
+function asRejected(error) {
+  if (!/^23/.test(error.code)) throw error;
+  return 'rejected';
 }
 
 /** Writes the records one at a time, and gives what became of each. */
@@ -120,13 +142,12 @@ async function writeEach(table, plan, records) {
   const outcomes = [];
   let before = await rowsOf(table);
   for (const record of records) {
-    if (await writeOne(table, plan, record)) {
-      const after = await rowsOf(table);
-      outcomes.push(
-        after.length > before.length ? 'inserted' : after.join() === before.join() ? 'unchanged' : 'updated',
-      );
-      before = after;
-    } else outcomes.push('rejected');
+    const outcome = await (record.op === 'd' ? deleteOne : writeOne)(table, plan, record).catch(asRejected);
+    const after = await rowsOf(table);
+    outcomes.push(
+      outcome ?? (after.length > before.length ? 'inserted' : after.join() === before.join() ? 'unchanged' : 'updated'),
+    );
+    before = after;
   }
   return outcomes;
 }
@@ -136,18 +157,31 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
   const pick = (items) => items[random(items.length)];
   const key = keys[seed % keys.length];
   if (key.needsIcu && !hasIcu) skip();
-  const action = ['update', 'skip', 'update', undefined][Math.floor(seed / keys.length) % 4];
-  const plan = { key, action, newerBy: action === 'update' && random(3) === 0 ? 'n' : undefined };
+  const turn = Math.floor(seed / keys.length) % 7;
+  const deletes = ['hard', 'soft', key.where ? 'soft' : 'versioned'][turn - 4];
+  const action =
+    deletes === 'versioned'
+      ? 'update'
+      : deletes
+        ? pick(['update', 'update', 'skip'])
+        : ['update', 'skip', 'update'][turn];
+  const newerBy = (deletes ? deletes === 'versioned' : action === 'update' && random(3) === 0) ? 'n' : undefined;
+  const softDelete = deletes && deletes !== 'hard' ? 'gone' : undefined;
+  const plan = { key, action, newerBy, softDelete };
   // The constraints behind a view are not known, so its records break none.
   const rule = (...choices) => (key.isView ? '' : pick(choices));
-  const hasSecondIndex = action !== 'update' && !key.isPartitioned;
+  const hasSecondIndex = action !== 'update' && !deletes && !key.isPartitioned;
+  // The blank of a deleted row that is new has a test of its own.
+  const notNull = deletes === 'versioned' ? '' : 'NOT NULL';
   const definition = `k ${key.type}, n int ${pick(['', 'DEFAULT 2'])} ${rule('', 'NOT NULL', 'CHECK (n <> 3)')},
-    t ${pick(['text', `text DEFAULT 'none'`, 'label'])} ${rule('', '', 'NOT NULL', `CHECK (t <> 'x' OR n > 1)`)}, j json,
+    t ${pick(['text', `text DEFAULT 'none'`, 'label'])} ${rule('', '', notNull, `CHECK (t <> 'x' OR n > 1)`)}, j json,
     ref int ${rule('', 'REFERENCES parents')}, u int ${hasSecondIndex ? rule('', 'UNIQUE') : ''}, gone boolean NOT NULL DEFAULT false`;
   const [table, model] = [await createTable(key, action, definition), await createTable(key, action, definition)];
 
-  const onConflict = action && { key: ['k'], action, newerBy: plan.newerBy };
-  const target = tableTarget({ table, columns: ['k', ...Object.keys(pools)], ignoreExtraMembers: true, onConflict });
+  const onConflict = action && { key: ['k'], action, newerBy };
+  const deleteWhen = deletes && { member: 'op', is: 'd' };
+  const columns = ['k', ...Object.keys(pools)];
+  const target = tableTarget({ table, columns, ignoreExtraMembers: true, onConflict, deleteWhen, softDelete });
   const wrapper = (records, context) => target(records, context);
   const isWrapped = random(3) === 0;
   const { api } = await serve({ store: db.store, target: isWrapped ? wrapper : target });
@@ -163,12 +197,14 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
       id: 'r',
       k: isLong && random(2) ? key.values[0] : pick(key.values),
       ...Object.fromEntries(members()),
+      ...(deletes && random(isLong ? 100 : 3) === 0 && { op: 'd' }),
     }));
     const outcomes = await writeEach(model, plan, records);
 
     const count = (outcome) => outcomes.filter((each) => each === outcome).length;
     const bad = outcomes.flatMap((outcome, index) => (outcome === 'rejected' ? index : []));
     const counts = { inserted: count('inserted'), updated: count('updated'), unchanged: count('unchanged') };
+    if (deletes) counts.deleted = count('deleted');
     const facts = JSON.stringify({ definition, plan, records });
     if (bad.length > 0) {
       const before = await rowsOf(table);
@@ -186,3 +222,34 @@ test.for(times(SEEDS, (seed) => seed))('a batch equals its records one at a time
     if (key.where) for (const each of [table, model]) await db.query(`UPDATE ${each} SET gone = true WHERE k < 'b'`);
   }
 });
+
+const ON_DELETE = ['ON DELETE CASCADE', 'ON DELETE SET NULL', 'ON DELETE RESTRICT', 'INITIALLY DEFERRED'];
+
+test.for(times(SEEDS / 7, (seed) => seed))(
+  'deletes in a tree keep their place in the batch (seed %i)',
+  async (seed) => {
+    const random = seededRandom(seed + 1);
+    const [table, model] = [uniqueName('t'), uniqueName('t')];
+    for (const each of [table, model]) {
+      await db.query(`CREATE TABLE ${each} (k int PRIMARY KEY, n int CHECK (n > 0), t text, j json,
+      ref int REFERENCES ${each} ${ON_DELETE[seed % 4]})`);
+    }
+    const plan = { key: keys[1], action: 'update' };
+    const options = { columns: ['k', 'n', 'ref'], ignoreExtraMembers: true, deleteWhen: { member: 'op', is: 'd' } };
+    const target = tableTarget({ table, onConflict: { key: ['k'], action: 'update' }, ...options });
+    const { api } = await serve({ store: db.store, target });
+
+    for (let round = 0; round < 4; round++) {
+      const change = () => (random(4) ? { n: random(12), ref: random(4) ? random(8) : null } : { op: 'd' });
+      const tried = times(25, () => ({ id: 'r', k: random(8), ...change() }));
+      const outcomes = await writeEach(model, plan, tried);
+      // A batch may accept a record whose foreign key a later one satisfies, so only those that break the check stay in it.
+      const records = tried.filter(({ n }, at) => outcomes[at] !== 'rejected' || n === 0);
+      const { rejected } = await sendAnyWay(api, random, records, 'skip');
+      expect({ rejected, rows: await rowsOf(table) }, JSON.stringify(records)).toEqual({
+        rejected: records.flatMap(({ n }, at) => (n === 0 ? at : [])),
+        rows: await rowsOf(model),
+      });
+    }
+  },
+);

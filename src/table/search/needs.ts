@@ -9,6 +9,7 @@ import type { Constraint } from '../catalog/facts.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import { type KeyRanks, readPairs } from '../script/key-order.js';
+import { mayCascade } from '../script/parts.js';
 import type { Part } from '../script/script.js';
 import type { Values } from '../statement/expressions.js';
 import { shapeOf } from '../statement/shape.js';
@@ -33,17 +34,13 @@ export async function findNeeds(run: RunStatements, rows: Rows, positions: Part,
     add(position, lastOfKey.get(key) ?? position);
     lastOfKey.set(key, position);
   }
-  if (positions.length < 2) return needs;
+  // A record that is moved past a delete could be refused for that, so among such deletes all stay in their places.
+  if (positions.length < 2 || mayCascade(rows)) return needs;
 
-  // A key that has a delete is there only for a part of the batch, so its records must not be moved ahead of others.
-  const deletedKeys = new Set(positions.filter((position) => rows.isDelete(position)).map((each) => keys.get(each)));
   for (const constraint of linkingConstraints(table)) {
     const source = new Source(table, shapeOf(rows, positions));
     const holders = await readPairs(run, holdersQuery(source, constraint), source, rows, positions);
-    for (const [position, number] of holders) {
-      const holder = positions[number] as number;
-      if (!deletedKeys.has(keys.get(holder))) add(position, holder);
-    }
+    for (const [position, holder] of holders) add(position, positions[holder] as number);
   }
   return needs;
 }

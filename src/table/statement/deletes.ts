@@ -5,9 +5,8 @@
 import { quote } from '../../postgres/identifier.js';
 import type { UniqueIndex } from '../catalog/facts.js';
 import { assertion } from '../catalog/stamp.js';
-import { keyOrder, storedRows, type Values } from './expressions.js';
+import { isOneHeap, keyOrder, storedRows, type Values } from './expressions.js';
 import { IS_DELETE, type Source } from './source.js';
-import { IS_STORED, joinStored } from './stored-row.js';
 
 /** The queries of a WITH, for a statement whose deletes are no upserts. */
 interface DeleteQueries {
@@ -23,19 +22,28 @@ export function deleteQueries(source: Source, sorted: string, lockingName: strin
   const { softDelete } = table;
   const index = table.keyIndexes[0] as UniqueIndex;
   const lock = softDelete ? 'FOR NO KEY UPDATE' : 'FOR UPDATE';
-  const found = joinStored(source, [], lock, `${IS_DELETE} AND ${findsByKey(source, index, source.proposed)}`);
+  const lookUp = (locking: string): string => `LEFT JOIN LATERAL (
+    SELECT ${isOneHeap(table) ? 'ctid' : 'true'} AS etl_row FROM ${storedRows(table)} AS stored
+    WHERE ${IS_DELETE} AND ${findsByKey(source, index, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
+  const locked = `${lockingName} AS sent`;
+  const hasRow = `${IS_DELETE} AND sent.etl_row IS NOT NULL`;
 
+  // The planner may turn a join into a scan, so a row is found by its place where that is possible. If another transaction has
+  // just updated it, the statement sees it in one place and has locked it in another, and must be given both.
+  const places = `SELECT unnest(ARRAY[sent.etl_row, old.etl_row]) FROM ${locked} ${lookUp('')} WHERE ${hasRow}`;
   const aliasOf: Values = (name) => `"etl.${index.columns.indexOf(name)}"`;
   const keys = [...new Set(index.columns)].map((name) => `${source.proposed(name)} AS ${aliasOf(name)}`);
-  const gone = `(SELECT ${keys} FROM ${lockingName} AS sent WHERE ${IS_DELETE} AND is_stored OFFSET 0) AS gone`;
-  const where = `WHERE ${findsByKey(source, index, aliasOf)}`;
+  const which = isOneHeap(table)
+    ? `stored.ctid = ANY (ARRAY(${places}))`
+    : `EXISTS (SELECT FROM (SELECT ${keys} FROM ${locked} WHERE ${hasRow} OFFSET 0) AS gone WHERE ${findsByKey(source, index, aliasOf)})`;
+
   const change = softDelete
     ? `UPDATE ${storedRows(table)} AS stored SET ${quote(softDelete.column.name)} = ${softDelete.deleted}
-      FROM ${gone} ${where} AND NOT ${softDelete.isDeleted('stored')}`
-    : `DELETE FROM ${storedRows(table)} AS stored USING ${gone} ${where}`;
+      WHERE NOT ${softDelete.isDeleted('stored')} AND`
+    : `DELETE FROM ${storedRows(table)} AS stored WHERE`;
   return {
-    locking: `SELECT sent.*, ${IS_STORED} FROM ${withDistinctKeys(source, index, sorted)} AS sent ${found}`,
-    deleting: `${change} RETURNING true`,
+    locking: `SELECT sent.*, old.etl_row FROM ${withDistinctKeys(source, index, sorted)} AS sent ${lookUp(lock)}`,
+    deleting: `${change} ${which} RETURNING true`,
   };
 }
 

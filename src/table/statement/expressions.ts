@@ -56,5 +56,7 @@ export function isNewer(table: Table, values: Values, others: Values): string {
 }
 
 /** SQL for the rows that the table's unique indexes cover. That leaves out the rows of tables that only inherit from it. */
-export const storedRows = ({ plan, facts }: Table): string =>
-  facts.kind === 'r' && !facts.mayHaveChunks ? `ONLY ${plan.table}` : plan.table;
+export const storedRows = (table: Table): string => `${isOneHeap(table) ? 'ONLY ' : ''}${table.plan.table}`;
+
+/** Whether the table itself holds all its rows, so that `ctid` tells them apart. */
+export const isOneHeap = ({ facts }: Table): boolean => facts.kind === 'r' && !facts.mayHaveChunks;

@@ -68,7 +68,11 @@ function buildInsert(source: Source, savingSchema: string | undefined, mayPrepar
   // A statement that reads the table is not prepared: a plan from when the table was small would scan it for each record.
   const readsTable =
     shape.hasDeletes || keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
-  return { source, text: countingWrite(source, `${saved} AS counts`), isHot: mayPrepare && !readsTable };
+  return {
+    source,
+    text: countingWrite(source, `${saved} AS counts`),
+    isHot: mayPrepare && (!readsTable || source.byIndex !== undefined),
+  };
 }
 
 /** A query for the records in the order of their keys. Every write takes its rows so, and no two can wait for each other. */
