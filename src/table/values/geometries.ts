@@ -35,8 +35,9 @@ export function geometry({ scalar, underlying }: ColumnType): { convert: Convert
       if (WKB.test(value)) return value;
       const [prefix = '', stated] = /^\s*SRID=(\d{1,6});/i.exec(value) ?? [];
       const wkt = value.slice(prefix.length);
-      // PostGIS would take text that starts with a brace for GeoJSON, even if it is not valid JSON.
-      return /^\s*\{/.test(wkt) ? malformed : inSystem(wkt, Number(stated) || undefined, columnSrid);
+      // WKT starts with a letter. PostGIS would take a brace for the start of GeoJSON, even if that is not valid JSON.
+      if (!/^\s*[a-z]/i.test(wkt) && !WKB.test(wkt)) return malformed;
+      return inSystem(wkt, Number(stated) || undefined, columnSrid);
     }
     const wkt = wktOf(value);
     if (wkt === undefined || !isJsonObject(value)) return malformed;
