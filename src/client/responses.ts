@@ -25,6 +25,8 @@ export interface Call<T> {
   readonly read: Reader<T>;
   /** The option of the server that turns the route on. */
   readonly option?: string;
+  /** How often the call is tried, in place of the client's `attempts`. */
+  readonly attempts?: number;
 }
 
 /** A record that was skipped. `describeFault` puts its cause into words. */

@@ -49,7 +49,8 @@ export class Transport {
   }
 
   async sendWithin<T>(call: Call<T>, deadline: Deadline): Promise<T> {
-    const { attempts = 5, onRetry } = this.options;
+    const { onRetry } = this.options;
+    const attempts = call.attempts ?? this.options.attempts ?? 5;
     let headers = await this.headersFor(call, deadline, false);
     let mayRefresh = typeof this.options.headers === 'function';
     let failures = 0;

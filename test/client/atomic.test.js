@@ -10,7 +10,7 @@ const options = { label: 'a', atomic: true, batchSize: 2 };
 async function start(api, handle) {
   const server = await serve({ loads: true, extendedProblems: true, jobCancellation: true, ...api });
   const { baseUrl, requests } = await gatewayTo(server, handle);
-  return { ...server, requests, client: createEtlClient({ baseUrl, headers: { 'x-tenant': 'a' } }) };
+  return { ...server, requests, client: createEtlClient({ baseUrl, headers: { 'x-tenant': 'a' }, attempts: 1 }) };
 }
 
 const submissions = (requests) => requests.filter(({ url }) => url.endsWith('/loads'));
@@ -64,6 +64,15 @@ test('a failed job gives its errors, which count from the start of the load', as
     errors: [{ pointer: '/4' }, { pointer: '/5' }],
     progress: { total: 0, uploaded: 6, job: { jobStatus: 'FAILED' } },
   });
+});
+
+test('the wait outlasts more failures than `attempts` allows', async () => {
+  let looks = 0;
+  const { client, startWorker } = await start({}, ({ method, forward }) =>
+    method === 'GET' && ++looks === 1 ? { status: 502, headers: {}, body: '' } : forward(),
+  );
+  startWorker();
+  expect((await client.load(numbered(3), options)).accepted).toBe(3);
 });
 
 test('the signal ends the uploads that are under way', async () => {

@@ -181,6 +181,17 @@ describe('--snapshot', () => {
     expect((await load('', '--snapshot', '--max-missing', 30)).stdout).toBe('0 records: 0 stored, 30 missing.\n');
   });
 
+  test('says so if a missing row cannot be removed', async () => {
+    const errors = [
+      { pointer: '', rule: 'missing_row_in_use', detail: 'has no record for a row that cannot be removed' },
+    ];
+    const snapshot = () => Promise.reject(new EtlProblem('etl_invalid_record', { errors }));
+    const { load } = await start({ target: Object.assign(() => {}, { snapshot }) });
+    const { stderr, stdout } = await load(RECORDS, '--snapshot');
+    expect(stderr).toMatch(/The load has no record for a row that cannot be removed.* \(missing_row_in_use\)/);
+    expect(stdout).toContain('Put that row back into the file');
+  });
+
   test('says so if a newer one has taken its place', async () => {
     const { load } = await start({ target: withSnapshots }, async ({ method, forward }) => {
       if (method !== 'GET') return forward();

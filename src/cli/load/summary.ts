@@ -1,6 +1,7 @@
 // What `load` prints at its end: what has become of the records, and what to run next.
 import type { EtlLoadError } from '../../client/load/error.js';
 import { addCommit, type LoadProgress, noProgress } from '../../client/load/progress.js';
+import type { JobWithReceipt } from '../../client/responses.js';
 import type { FileLoad } from '../../loader/file-load.js';
 import type { Flags } from './flags.js';
 
@@ -45,13 +46,7 @@ function atomicOutcome(progress: LoadProgress, total: number, flags: Flags, erro
   const { job, uploaded = 0 } = progress;
   const newLabel = `--label ${quoted(nextLabel(flags.label ?? ''))}`;
   if (job?.jobStatus === 'FAILED' || job?.jobStatus === 'CANCELLED') {
-    const advice =
-      job.missing !== undefined
-        ? `If the file is complete, run again with --max-missing ${job.missing} ${newLabel}. If it is not, export it again`
-        : job.failureCode === 'etl_invalid_record'
-          ? 'Mend the bad records, which a run with --dry-run alone helps to find'
-          : "Have the server's operator look at the job";
-    return `nothing has changed. ${advice}, and run again with ${newLabel}`;
+    return `nothing has changed. ${remedyFor(job, newLabel)}, and run again with ${newLabel}`;
   }
   if (error?.errorCode === 'etl_job_submission_key_reused')
     return `this run stored nothing. If the earlier load failed or had other records, run again with ${newLabel}`;
@@ -65,6 +60,17 @@ function atomicOutcome(progress: LoadProgress, total: number, flags: Flags, erro
   if (progress.accepted > 0 || progress.missing !== undefined) return `${countsOf(progress)}.`;
   const earlier = countsOf(addCommit(noProgress, total, { rejected: [], replayed: false, result }, flags.snapshot));
   return `${total} already stored. The earlier run counted ${earlier}. ${AGAIN}`;
+}
+
+function remedyFor({ missing, errors = [], failureCode }: Partial<JobWithReceipt>, newLabel: string): string {
+  if (missing !== undefined) {
+    return `If the file is complete, run again with --max-missing ${missing} ${newLabel}. If it is not, export it again`;
+  }
+  if (errors[0]?.rule === 'missing_row_in_use') return 'Put that row back into the file, or remove what depends on it';
+  if (errors.length > 0 || failureCode === 'etl_invalid_record') {
+    return 'Mend the bad records, which a run with --dry-run alone helps to find';
+  }
+  return "Have the server's operator look at the job";
 }
 
 /** Gives `a-try2` for `a`, and `a-try3` for that. */

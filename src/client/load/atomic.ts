@@ -60,10 +60,11 @@ export async function loadAtomically(
 
   let job: JobWithReceipt;
   let delayMs = FIRST_LOOK_MS;
-  // The job may take any time. Only each look at it has a time limit.
+  // The job may take any time. Each look at it is tried until its time limit, so the wait outlasts a restart of the server.
+  const look = { ...pollCall(submitted.jobRecordId), attempts: Infinity };
   do {
     await withDeadline(LONGEST_TIMER_MS, signal, (deadline) => pause(deadline, delayMs));
-    const answer = await orStop(transport.send(pollCall(submitted.jobRecordId), options));
+    const answer = await orStop(transport.send(look, options));
     job = answer.job;
     delayMs = Math.max(answer.askedMs, POLL_INTERVAL_MS);
     await report({ job });
@@ -82,11 +83,13 @@ export async function loadAtomically(
 function failureOf({ jobRecordId, failureCode, errors = [], missing }: JobWithReceipt): Failure {
   const job = `The job ${jobRecordId}`;
   if (!failureCode) return { errorCode: 'job_cancelled', action: 'never', message: `${job} was cancelled.` };
-  const why =
-    missing === undefined
-      ? `${job} failed`
-      : `The snapshot would remove ${missing} ${missing === 1 ? 'row' : 'rows'}, which is more than it may`;
+  const [first] = errors;
+  let why = `${job} failed (${failureCode}).`;
+  if (first?.pointer === '' && first.detail) why = `The load ${first.detail} (${first.rule}).`;
+  if (missing !== undefined) {
+    why = `The snapshot would remove ${missing} ${missing === 1 ? 'row' : 'rows'}, which is more than it may (${failureCode}).`;
+  }
   // Sending the load again only finds the same failed job, so `backoff` would be wrong advice.
   const action = findDefinition(failureCode)?.retry === 'fix' ? 'fix' : 'operator';
-  return { errorCode: failureCode, action, errors, message: `${why} (${failureCode}).` };
+  return { errorCode: failureCode, action, errors, message: why };
 }
