@@ -1,7 +1,8 @@
 import { tableTarget } from 'etl-contract/postgres';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { findProgram, startPgBouncer } from '../support/cluster.js';
 import { hasPostgres } from '../support/database.js';
-import { orms, useOrm } from '../support/orms.js';
+import { orms, POOL_SIZE, useOrm } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
 import { serveTable, upsertBy } from '../support/tables.js';
 
@@ -41,6 +42,39 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('tableTarget on %s', (name) 
     ).toBe('2 0 0');
     expect(await write([{ id: 'a', paid: 3 }, { id: 'b', paid: 2 }, { id: 'c' }], { key: newKey() })).toBe('1 1 1');
     expect(await stored()).toEqual(['(a,3.00,2024-02-29,{x})', '(b,2.00,,)', '(c,,,)']);
+  });
+
+  test.for(['directly', 'behind PgBouncer'])('deletes rows, %s', async (way, { skip: skipTest }) => {
+    let { store } = orm;
+    if (way !== 'directly') {
+      if (!findProgram('pgbouncer')) skipTest();
+      const bouncer = await startPgBouncer(db.url);
+      onTestFinished(() => bouncer.remove());
+      const client = await orm.open(bouncer.url, POOL_SIZE, { prepare: false });
+      onTestFinished(() => orm.close(client));
+      store = orm.storeOn(client);
+    }
+    const definition = 'id text PRIMARY KEY, v int, name text NOT NULL, gone boolean';
+    const options = { columns: ['id', 'v', 'name'], deleteWhen: { member: 'op', is: 'd' } };
+    const after = [
+      `INSERT INTO % VALUES ('a', 1, '?'), ('b', 1, '?')`,
+      'CREATE TABLE %_child (id text REFERENCES %)',
+      `INSERT INTO %_child VALUES ('b')`,
+    ];
+    const [a, b, x] = ['a', 'b', 'x'].map((id) => ({ id, v: 1, op: 'd' }));
+    const c = { id: 'c', v: 1, name: 'C' };
+
+    const hard = await serveTable(db, definition, { ...options, after, onConflict: upsertBy('id') }, { store });
+    expect([await hard.write([a, x, c], { key: newKey() }), await hard.skip([b, c, { ...c, op: 'd' }])]).toEqual([
+      '1 0 1 1',
+      '/0 constraint_foreign_key',
+    ]);
+    expect(await hard.stored()).toEqual(['(b,1,?,)']);
+
+    const versioned = { ...options, after, onConflict: upsertBy('id', { newerBy: 'v' }), softDelete: 'gone' };
+    const soft = await serveTable(db, definition, versioned, { store });
+    expect(await soft.write([a, x, { ...c, id: 'x' }], { key: newKey() })).toBe('0 0 1 2');
+    expect(await soft.stored()).toEqual(['(a,1,?,t)', '(b,1,?,)', '(x,1,"",t)']);
   });
 
   test.each([

@@ -69,6 +69,12 @@ testRecipe('orders-and-line-items', 'replaces an order whole, or leaves it out w
   expect([await db.count('line_items'), await db.count('line_items WHERE quantity = 9')]).toEqual([1, 0]);
 });
 
+testRecipe('change-feed', 'leaves the live rows equal to the source', async (recipe, db) => {
+  await recipe.startServer();
+  for (const step of recipe.steps) await recipe.follow(step);
+  expect(await db.query('SELECT * FROM live_customers')).toEqual([{ tenant: 'acme', id: 'c-1', name: 'Ada L.' }]);
+});
+
 testRecipe('dirty-data', 'stores the good records, and the others once they are mended', async (recipe, db) => {
   await recipe.startServer();
   const [writeExport, dryRun, load, mend, post] = recipe.steps;

@@ -3,7 +3,7 @@ import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { makeFeed } from '../support/change-feed.js';
-import { engines, hasPostgres, useDatabase } from '../support/database.js';
+import { engines, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
 import { seededRandom } from '../support/random.js';
 import { newKey, serve, times } from '../support/serve.js';
 import { serveTable, trigger, upsertBy } from '../support/tables.js';
@@ -113,6 +113,27 @@ describe.each(engines)('deletes on %s', (engine) => {
     expect([await write([del('a')]), await stored()]).toEqual(['0 0 1 0', ['(a,0)']]);
   });
 
+  test.each([
+    ['hard', HARD, '1 0 2 1'],
+    ['versioned', VERSIONED, '0 1 2 1'],
+  ])('%s deletes reach a table with many partitions', async (_, options, counts) => {
+    const table = uniqueName('t');
+    await db.query(`CREATE TABLE ${table} (id text PRIMARY KEY, v int, n int, gone boolean) PARTITION BY HASH (id)`);
+    for (let n = 0; n < 17; n++)
+      await db.query(`CREATE TABLE ${table}_${n} PARTITION OF ${table} FOR VALUES WITH (MODULUS 17, REMAINDER ${n})`);
+    const { api } = await serve({
+      store: db.store,
+      target: tableTarget({ table, ignoreExtraMembers: true, ...options }),
+    });
+    const write = async (records) => Object.values((await api.process(records, { principal: 'p' })).result).join(' ');
+    await write(['a', 'b', 'c'].map((id) => ({ id, v: 1 })));
+    expect(await write([...['a', 'b', 'x'].map((id) => del(id, { v: 1 })), { id: 'b', v: 2 }])).toBe(counts);
+    expect(await db.query(`SELECT id FROM ${table} WHERE gone IS NOT TRUE ORDER BY id`)).toEqual([
+      { id: 'b' },
+      { id: 'c' },
+    ]);
+  });
+
   describe('a foreign key', () => {
     test.each(['', 'ON DELETE RESTRICT', 'DEFERRABLE INITIALLY DEFERRED'])('%s names the delete', async (kind) => {
       const { write, skip, post, stored, api } = await start('id text PRIMARY KEY, n int', {
@@ -190,6 +211,16 @@ describe.each(engines)('deletes on %s', (engine) => {
       const failure = await api.process([{ id: 'a' }], { principal: 'p' }).catch((error) => error);
       expect(failure.cause.message).toMatch(message);
     });
+  });
+
+  test('under the action skip, only a deleted row is brought back', async () => {
+    const options = { ...SOFT, onConflict: { key: ['id'], action: 'skip' } };
+    const { write, stored } = await start('id text PRIMARY KEY, n int, gone boolean', options);
+    const all = (n) => ['a', 'b'].map((id) => ({ id, n }));
+    expect([await write([...all(1), del('b'), ...all(2)]), await stored()]).toEqual([
+      '2 1 1 1',
+      ['(a,1,f)', '(b,2,f)'],
+    ]);
   });
 
   describe('with newerBy', () => {
