@@ -9,7 +9,8 @@ const RELEASE: Statement = { text: 'RELEASE etl_try', isHot: true };
 const UNDO: readonly Statement[] = [{ text: 'ROLLBACK TO etl_try' }, RELEASE];
 
 export class Savepoints {
-  constructor(private readonly send: RunStatements) {}
+  /** `send` runs statements without a savepoint, for those whose failure ends the transaction anyway. */
+  constructor(readonly send: RunStatements) {}
 
   /** Runs the statements. If the database refuses one, all are undone before its error is thrown. */
   readonly run: RunStatements = (statements) => this.enclose(statements, [RELEASE]);

@@ -51,19 +51,20 @@ export class TableWriter {
     });
   }
 
-  /** Does the work of `write` for at least one record. It also gives the records as they were judged. */
+  /** Does the work of `write` for at least one record. It also gives the records as they were judged, which may be done already. */
   async writeRows(
     db: Savepoints,
     input: WriterInput,
     takesBinary: boolean,
     checksDeferred: boolean,
+    judged?: Rows,
   ): Promise<{ counts: TableCounts; rows: Rows }> {
     const { tables } = this;
     const { principal } = input;
     let table = tables.guess(principal) ?? (await tables.read(db, principal));
     // If the shortcut has failed, the first pass does not send the same statement again.
     for (let { shortcutError } = input; ; shortcutError = undefined) {
-      const rows = new Rows(table, input, takesBinary);
+      const rows = judged?.table === table ? judged : new Rows(table, input, takesBinary);
       // A later part of a load may satisfy any deferred constraint but a foreign key to another table.
       const deferred = (checksDeferred ? table.deferredConstraints : []).filter(
         ({ kind, references }) => !input.hasOtherParts || ((kind === 'f' || kind === 'r') && !references),

@@ -136,8 +136,9 @@ describe('the order of the writes', () => {
       expect(await server.stored()).toEqual(expected);
 
       const dangling = [[person('y', 'x')], [person('a', 'a', 'c')]];
-      expect(await server.snapshot(dangling)).toBe('/1/boss constraint_foreign_key');
-      expect(await server.snapshot([[person('z', 'b')], ...dangling])).toBe('/2/boss constraint_foreign_key');
+      expect(await server.snapshot(dangling)).toBe('/1 constraint_foreign_key');
+      expect(server.reports.at(-1).errors[0].detail).toBe('points in "boss" to a row that the snapshot does not have');
+      expect(await server.snapshot([[person('z', 'b')], ...dangling])).toBe('/2 constraint_foreign_key');
       expect(await server.snapshot([[person('y', 'x')], [person('a', 'a', 'no')]])).toBe(
         '/1/boss constraint_foreign_key',
       );

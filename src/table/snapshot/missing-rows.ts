@@ -2,6 +2,7 @@
 import { UsageError } from '../../internal/usage-error.js';
 import type { Statement } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
+import { listOf } from '../../problems/details.js';
 import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import type { TextRow } from '../../store/tx-lookup.js';
@@ -13,7 +14,7 @@ import { valueOfText } from '../values/casts.js';
 import { type Keys, MISSING, NAMED } from './keys.js';
 
 /** Sends statements in the snapshot's transaction. */
-export type UseDb = <T>(use: (db: Savepoints, takesBinary: boolean) => Promise<T>) => Promise<T>;
+export type UseDb = <T>(use: (db: Savepoints) => Promise<T>) => Promise<T>;
 
 /**
  * PostgreSQL's statistics know nothing of the rows that the snapshot has just written. If it took them for a few and chose a
@@ -85,11 +86,11 @@ export class MissingRows {
         WHERE (${columns.map(quote)}) IN (SELECT ${references.map(quote)} FROM ${this.stored} WHERE ${this.isMissing})
           AND NOT ${keys.isIn(MISSING)}
         GROUP BY ${keys.columns} ORDER BY max(etl_index) LIMIT ${maxWaiting + MAX_INPUT_ERRORS + 1}`);
-      const member = fed.length === 1 ? table.plan.members.get(fed[0] as string) : undefined;
+      const members = fed.flatMap((name) => table.plan.members.get(name) ?? []);
+      const through = members.length > 0 ? ` in ${listOf(members, 'and')}` : '';
       const fault = {
         rule: 'constraint_foreign_key',
-        member,
-        detail: 'points to a row that the snapshot does not have',
+        detail: `points${through} to a row that the snapshot does not have`,
       };
       const indexes = found.flatMap(([index]) => (index && !isWaiting(Number(index)) ? Number(index) : []));
       if (indexes.length > 0) throw refusalOf(new Map(indexes.map((index) => [index, fault])));

@@ -35,7 +35,7 @@ export async function writeInPasses(
       let ready = waiting.choose(batch, () => true);
       while (ready.indexes.length > 0) {
         try {
-          await writer.write(ready, 'skip');
+          await writer.write(writer.judge(ready, 'skip'));
           waiting.noteWritten(ready);
           break;
         } catch (error) {

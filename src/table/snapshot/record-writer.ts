@@ -2,7 +2,9 @@
 import { isRefusal, pointIntoRequest } from '../../ingest/target/pointers.js';
 import type { InputError } from '../../problems/problem.js';
 import type { OnInvalid } from '../../records/types.js';
-import type { Rows } from '../rows/rows.js';
+import type { Table } from '../catalog/table.js';
+import { Rows } from '../rows/rows.js';
+import type { Savepoints } from '../savepoints.js';
 import type { TableWriter } from '../table-writer.js';
 import { countsOf, type TableCounts } from '../write/counts.js';
 import type { UseDb } from './missing-rows.js';
@@ -18,11 +20,17 @@ export function orderFaultsOf(error: unknown): InputError[] {
   return faults;
 }
 
-/** How the records are written. The members mean what they mean to `TableWriter.write`. */
+/** What all the writes of a snapshot have in common. The members mean what they mean to `TableWriter`. */
 export interface Writing {
+  readonly table: Table;
   readonly principal: string;
+  readonly takesBinary: boolean;
   readonly checksDeferred: boolean;
   readonly hasOtherParts: boolean;
+}
+
+export interface JudgedRecords extends IndexedRecords {
+  readonly rows: Rows;
 }
 
 export class RecordWriter {
@@ -33,33 +41,39 @@ export class RecordWriter {
     private readonly useDb: UseDb,
     private readonly writing: Writing,
   ) {
-    this.counts = countsOf(writer.tables.plan, 0);
+    this.counts = countsOf(writing.table.plan, 0);
   }
 
-  /** Writes all the records, or throws and has written none. Under `skip`, a refusal names every bad record. */
-  async write({ records, indexes }: IndexedRecords, onInvalid: OnInvalid = 'refuse'): Promise<Rows> {
-    const { checksDeferred, ...common } = this.writing;
-    const input = { ...common, records, onInvalid };
-    const written = this.useDb((db, takesBinary) => this.writer.writeRows(db, input, takesBinary, checksDeferred));
-    const { counts, rows } = await pointingTo(indexes, written);
-    this.add(counts);
-    return rows;
+  /** Judges the records as far as that needs no database. Under `skip`, the refusal of their write names every bad one. */
+  judge(batch: IndexedRecords, onInvalid: OnInvalid = 'refuse'): JudgedRecords {
+    const { table, principal, hasOtherParts, takesBinary } = this.writing;
+    const input = { records: batch.records, principal, hasOtherParts, onInvalid };
+    return { ...batch, rows: new Rows(table, input, takesBinary) };
   }
 
-  /** Judges the records, and writes nothing. */
+  /** Writes all the records, or throws and has written none. */
+  async write({ rows, indexes }: JudgedRecords): Promise<Rows> {
+    const { takesBinary, checksDeferred } = this.writing;
+    const written = await this.use(indexes, (db) =>
+      this.writer.writeRows(db, rows.input, takesBinary, checksDeferred, rows),
+    );
+    this.add(written.counts);
+    return written.rows;
+  }
+
+  /** Refuses the values that their columns cannot take, and writes nothing. */
   check({ records, indexes }: IndexedRecords): Promise<Rows> {
     const input = { records, principal: this.writing.principal, onInvalid: 'refuse' } as const;
-    return pointingTo(
-      indexes,
-      this.useDb((db) => this.writer.checkRows(db, input)),
-    );
+    return this.use(indexes, (db) => this.writer.checkRows(db, input));
   }
 
   add(counts: TableCounts): void {
     for (const name of Object.keys(counts) as 'inserted'[]) this.counts[name] += counts[name];
   }
-}
 
-function pointingTo<T>(indexes: readonly number[], outcome: Promise<T>): Promise<T> {
-  return outcome.catch((error) => Promise.reject(isRefusal(error) ? pointIntoRequest(error, indexes) : error));
+  private use<T>(indexes: readonly number[], call: (db: Savepoints) => Promise<T>): Promise<T> {
+    return this.useDb(call).catch((error) =>
+      Promise.reject(isRefusal(error) ? pointIntoRequest(error, indexes) : error),
+    );
+  }
 }

@@ -1,6 +1,6 @@
 // Makes a principal's rows equal to the records of a load, in the load's one transaction.
 //
-// 1. The table writer writes each part, and the keys of its records are noted (keys.ts).
+// 1. The table writer writes each part, and the keys of its records are noted (first-pass.ts, keys.ts).
 // 2. The rows with any other key are missing (missing-rows.ts). If they are too many, the snapshot fails.
 // 3. The missing rows are removed. That comes last, since rows may point to them until step 1 has changed those.
 //
@@ -12,7 +12,6 @@ import { ObjectRecords } from '../../records/forms.js';
 import { receipt } from '../../store/receipt.js';
 import { withStatements } from '../../store/tx-lookup.js';
 import type { SnapshotInput } from '../../store/writer.js';
-import type { Table } from '../catalog/table.js';
 import type { TablePlan } from '../options.js';
 import { Savepoints } from '../savepoints.js';
 import { mayBeRecordError } from '../script/program.js';
@@ -20,10 +19,11 @@ import { checkNow } from '../script/steps.js';
 import { takeSnapshotLock } from '../statement/snapshot-lock.js';
 import { TableWriter } from '../table-writer.js';
 import type { TableCounts } from '../write/counts.js';
+import { writeFirstPass } from './first-pass.js';
 import { Keys, MISSING, NAMED } from './keys.js';
 import { MissingRows, type UseDb } from './missing-rows.js';
 import { writeInPasses } from './passes.js';
-import { orderFaultsOf, RecordWriter, type Writing } from './record-writer.js';
+import { RecordWriter, type Writing } from './record-writer.js';
 import { WaitingRecords } from './waiting-records.js';
 
 /** What became of the records of a snapshot, and of the rows that it did not name. */
@@ -59,10 +59,14 @@ export class SnapshotWriter {
     // Reading the table keeps ALTER TABLE away until the commit, so its description stays true.
     await send(takeSnapshotLock(this.plan, principal, 'alone'), { text: `SELECT FROM ${this.plan.table} LIMIT 0` });
     const nothing = { records: new ObjectRecords([]), principal, onInvalid: 'refuse' } as const;
-    const { table } = await withStatements(tx, (run) => this.writer.checkRows(new Savepoints(run), nothing));
-    const deferred = checksDeferred ? table.deferredConstraints : [];
+    // Checking no records reads the table, and makes sure that its column spells the principal as it is given.
+    const known = await withStatements(tx, async (run, takesBinary) => {
+      const { table } = await this.writer.checkRows(new Savepoints(run), nothing);
+      return { table, principal, takesBinary, checksDeferred };
+    });
+    const deferred = checksDeferred ? known.table.deferredConstraints : [];
     const writeAll = (hasOtherParts: boolean): Promise<SnapshotCounts> =>
-      this.writeAll(input, context, table, { principal, checksDeferred, hasOtherParts });
+      this.writeAll(input, context, { ...known, hasOtherParts });
     if (deferred.length === 0) return writeAll(true);
 
     await send({ text: 'SAVEPOINT etl_snapshot' });
@@ -78,12 +82,13 @@ export class SnapshotWriter {
     }
   }
 
-  private async writeAll(input: Input, context: Context, table: Table, writing: Writing): Promise<SnapshotCounts> {
+  private async writeAll(input: Input, context: Context, writing: Writing): Promise<SnapshotCounts> {
     const { batches } = input;
     const { tx, maxMissing } = context;
+    const { table } = writing;
     const useDb: UseDb = (use) => {
       input.noteProgress();
-      return withStatements(tx, (run, takesBinary) => use(new Savepoints(run), takesBinary));
+      return withStatements(tx, (run) => use(new Savepoints(run)));
     };
     const keys = new Keys(table);
     const checks = writing.hasOtherParts ? [] : checkNow(table.deferredConstraints);
@@ -93,17 +98,7 @@ export class SnapshotWriter {
     // New rows must not raise the limit, or a file with all the wrong keys would replace the principal's rows.
     const rowsBefore = maxMissing === undefined ? await missing.countRowsAtStake() : 0;
 
-    let [total, written] = [0, 0];
-    for await (const { records, offset } of batches) {
-      if (records.count === 0) continue;
-      const part = { records, indexes: Array.from({ length: records.count }, (_, at) => offset + at) };
-      const rows = written === total && (await writer.write(part).catch((error) => void orderFaultsOf(error)));
-      total += records.count;
-      if (rows) written = total;
-      const note = keys.note(rows || (await writer.check(part)), offset);
-      await withStatements(tx, (run) => run([note]));
-    }
-
+    const { total, written } = await writeFirstPass(batches, writer, keys, useDb);
     await missing.find();
     if (missing.count > (maxMissing ?? (total > 0 ? Math.ceil(rowsBefore / ROWS_FOR_EACH_MISSING) : 0))) {
       throw new EtlProblem('etl_snapshot_too_many_missing', { extensions: { missing: missing.count } });
