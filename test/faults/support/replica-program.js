@@ -7,8 +7,19 @@ import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { prismaStore } from 'etl-contract/prisma';
 import pg from 'pg';
 
-const { databaseUrl, table, port, worker, isHandWritten, splitsCommit, poolSize, usesPrisma, busyWith, options } =
-  JSON.parse(process.argv[2]);
+const {
+  databaseUrl,
+  table,
+  port,
+  worker,
+  isHandWritten,
+  splitsCommit,
+  poolSize,
+  usesPrisma,
+  busyWith,
+  options,
+  targetOptions = { jsonColumn: 'data' },
+} = JSON.parse(process.argv[2]);
 
 /** Writes the batch in two statements, and between them does what its first record says. */
 async function handWritten(records, { tx, attempt }) {
@@ -43,7 +54,7 @@ async function writeApart(key, work, deadline) {
 const api = createEtlApi({
   name: table,
   store: splitsCommit ? { ...store, once: writeApart } : store,
-  target: isHandWritten ? handWritten : tableTarget({ table, jsonColumn: 'data' }),
+  target: isHandWritten ? handWritten : tableTarget({ table, ...targetOptions }),
   ...options,
 });
 
