@@ -13,7 +13,7 @@ import { ordersJson } from './records.js';
 
 const BATCH_SIZE = 1_000;
 const TABLE = 'loaded_orders';
-const COLUMNS = `id text PRIMARY KEY, customer_id integer, email text, status text, sku text, description text,
+export const COLUMNS = `id text PRIMARY KEY, customer_id integer, email text, status text, sku text, description text,
   quantity integer, unit_price numeric(12,2), discount numeric(4,2), currency char(3), city text, latitude float8,
   longitude float8, placed_at timestamptz, shipped_at timestamptz, coupon text, note text`;
 const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
@@ -30,13 +30,13 @@ async function postReadyMade(url, batches) {
 }
 
 /** Gives the peak of the command's memory in bytes. */
-async function runLoader(url, file, ...flags) {
+export async function runLoader(url, file, ...flags) {
   const args = ['--import', SHOW_PEAK, CLI, 'load', file, '--url', url, '--label', randomUUID(), ...flags];
   return Number((await promisify(execFile)(process.execPath, args)).stderr) * 1024;
 }
 
 /** `null` is an empty field without quotes, which COPY takes for NULL. */
-function csvLine(record) {
+export function csvLine(record) {
   const fields = Object.values(record).map((value) =>
     typeof value === 'string' && /[",]/.test(value) ? `"${value.replaceAll('"', '""')}"` : (value ?? ''),
   );
