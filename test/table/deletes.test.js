@@ -279,6 +279,13 @@ describe.each(engines)('deletes on %s', (engine) => {
       );
     });
 
+    test('where a domain refuses the blank, only a delete that finds no row needs the member', async () => {
+      await db.query(`CREATE DOMAIN address AS text CHECK (VALUE LIKE '%@%')`);
+      const { skip, stored } = await start('id text PRIMARY KEY, v int, n address NOT NULL, gone boolean', VERSIONED);
+      const records = [del('a', { v: 1 }), del('b', { v: 1, n: 'b@c' }), del('b', { v: 2, n: 'odd' })];
+      expect([await skip(records), await stored()]).toEqual(['/0/n constraint_check', ['(b,2,b@c,t)']]);
+    });
+
     test('where no blank will do, a delete before its insert needs the member', async () => {
       const parents = await db.createTable('n int PRIMARY KEY');
       await db.query(`INSERT INTO ${parents} VALUES (0), (1)`);

@@ -3,7 +3,7 @@ import { quote } from '../../postgres/identifier.js';
 import { TargetFailureError } from '../../store/errors.js';
 import type { TablePlan } from '../options.js';
 import { rulesOf, type TypeRules } from '../values/column-types.js';
-import { isDomain, type Reading } from '../values/converter.js';
+import type { Reading } from '../values/converter.js';
 import { NOTHING_PLAIN, Syntax } from '../values/plain.js';
 import type { ColumnFacts, Constraint, TableFacts, UniqueIndex } from './facts.js';
 import { type SoftDelete, softDeleteOf } from './soft-delete.js';
@@ -114,7 +114,7 @@ export class Table {
   /** Whether a delete that finds no row may need its member for this column. It is never read if the database would judge it. */
   mayFillDeletedRow(column: FedColumn): boolean {
     const needsValue = column.isNotNull && column.fallback === null && !this.hasHiddenDefault(column);
-    return this.remembersDeletes && needsValue && !column.needsProbe && !isDomain(column);
+    return this.remembersDeletes && needsValue && !column.needsProbe;
   }
 
   /** The columns that decide whether two rows conflict: those of the key, and those that a partial index's condition reads. */

@@ -82,7 +82,7 @@ function constraintDetail(table: Table, rule: string, name: string | undefined, 
     case 'constraint_exclusion':
       return `overlaps or conflicts with another row${among}`;
     case 'constraint_foreign_key':
-      return own && !own.references
+      return own?.kind === 'f' && !own.references
         ? `must refer${among} to a row that exists`
         : `must refer${among} to a row that exists, and must not change what other rows refer to`;
     default: {

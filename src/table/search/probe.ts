@@ -41,7 +41,8 @@ export async function probeValues(db: Savepoints, rows: Rows): Promise<void> {
   await checkPrincipal(db, rows);
   for (const column of table.fed.filter((each) => each.needsProbe || isDomain(each))) {
     // This includes `null`: if a domain refuses it, no trigger gets the chance to replace it.
-    const given = rows.goodPositions().filter((position) => cells.has(column, position));
+    const isJudged = (position: number): boolean => !rows.isDelete(position) || table.isSetByDelete(column.name);
+    const given = rows.goodPositions().filter((position) => cells.has(column, position) && isJudged(position));
     await runProbe(db, rows, {
       parts: groupBy(given, (position) => cells.get(column, position)),
       columns: [column.name],

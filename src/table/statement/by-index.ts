@@ -1,5 +1,5 @@
 // A prepared statement keeps its plan while the table grows, and a plan that scans a small table for each record would soon be
-// slow. Planning a statement with deletes each time would cost as much as writing fifty records. So a shortcut with deletes
+// slow. Planning a statement with deletes each time would slow small batches by a fifth. So a shortcut with deletes
 // has two conditions that are always true, by which sequential scans are off just while it is planned.
 import { literal } from '../../postgres/identifier.js';
 import type { Table } from '../catalog/table.js';

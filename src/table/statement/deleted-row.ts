@@ -30,7 +30,7 @@ function filler(source: Source, column: ColumnFacts): string {
 }
 
 const BLANKS: readonly [types: RegExp, blank: string][] = [
-  [/^(text|varchar|bpchar|bytea)$/, `''`],
+  [/^bytea$/, `''`],
   [/^(int[248]|float[48]|numeric|money|bool|interval)$/, `'0'`],
   [/^(date|timestamp|timestamptz)$/, `'epoch'`],
   [/^(time|timetz)$/, `'00:00Z'`],
@@ -39,12 +39,14 @@ const BLANKS: readonly [types: RegExp, blank: string][] = [
 ];
 
 /** SQL for a value that stands for nothing. It is NULL, which the column refuses, if there is no such value. */
-function blankOf({ facts }: Table, { name, scalar, isArray, isEnum, unmodified }: ColumnFacts): string {
+function blankOf({ facts }: Table, { name, scalar, isArray, isEnum, unmodified, collation }: ColumnFacts): string {
   const kinds = facts.constraints.filter(({ columns }) => columns.includes(name)).map(({ kind }) => kind);
   // A made-up value must not point to a row, and must not be in the way of another row's value.
   if (kinds.includes('f')) return 'NULL';
   if (isArray) return `'{}'`;
-  if (kinds.includes('u') && /^(text|varchar|bpchar|uuid)$/.test(scalar)) return 'gen_random_uuid()';
+  // Every type of text has a collation, also one of an extension, such as `citext`.
+  if (kinds.includes('u') && (collation || scalar === 'uuid')) return 'gen_random_uuid()::text';
+  if (collation) return `''`;
   if (isEnum) return `enum_first(NULL::${unmodified})`;
   return BLANKS.find(([types]) => types.test(scalar))?.[1] ?? 'NULL';
 }

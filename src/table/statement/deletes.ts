@@ -23,14 +23,14 @@ export function deleteQueries(source: Source, sorted: string, lockingName: strin
   const index = table.keyIndexes[0] as UniqueIndex;
   const lock = softDelete ? 'FOR NO KEY UPDATE' : 'FOR UPDATE';
   const lookUp = (locking: string): string => `LEFT JOIN LATERAL (
-    SELECT ${isOneHeap(table) ? 'ctid' : 'true'} AS etl_row FROM ${storedRows(table)} AS stored
+    SELECT ${isOneHeap(table) ? 'ctid' : 'true'} AS etl_found FROM ${storedRows(table)} AS stored
     WHERE ${IS_DELETE} AND ${findsByKey(source, index, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
   const locked = `${lockingName} AS sent`;
-  const hasRow = `${IS_DELETE} AND sent.etl_row IS NOT NULL`;
+  const hasRow = `${IS_DELETE} AND sent.etl_found IS NOT NULL`;
 
   // The planner may turn a join into a scan, so a row is found by its place where that is possible. If another transaction has
   // just updated it, the statement sees it in one place and has locked it in another, and must be given both.
-  const places = `SELECT unnest(ARRAY[sent.etl_row, old.etl_row]) FROM ${locked} ${lookUp('')} WHERE ${hasRow}`;
+  const places = `SELECT unnest(ARRAY[sent.etl_found, old.etl_found]) FROM ${locked} ${lookUp('')} WHERE ${hasRow}`;
   const aliasOf: Values = (name) => `"etl.${index.columns.indexOf(name)}"`;
   const keys = [...new Set(index.columns)].map((name) => `${source.proposed(name)} AS ${aliasOf(name)}`);
   const which = isOneHeap(table)
@@ -42,7 +42,7 @@ export function deleteQueries(source: Source, sorted: string, lockingName: strin
       WHERE NOT ${softDelete.isDeleted('stored')} AND`
     : `DELETE FROM ${storedRows(table)} AS stored WHERE`;
   return {
-    locking: `SELECT sent.*, old.etl_row FROM ${withDistinctKeys(source, index, sorted)} AS sent ${lookUp(lock)}`,
+    locking: `SELECT sent.*, old.etl_found FROM ${withDistinctKeys(source, index, sorted)} AS sent ${lookUp(lock)}`,
     deleting: `${change} ${which} RETURNING true`,
   };
 }
