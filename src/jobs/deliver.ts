@@ -1,8 +1,8 @@
 // Gives the jobs of a group to the writer, and commits them.
 //
-// A single job is delivered as a request's batch is. Several jobs share a transaction only where the writer has
-// `openGroup`, and each must then store, reject and count exactly what it would by itself. So no record is skipped in such
-// a group: after any refusal the runner hands its jobs back, and each runs again alone.
+// A single job is delivered as a request's batch is. Several jobs share a transaction where the writer has `openGroup` or
+// the host has asked for it, and each must then store, reject and count what it would by itself. So no record is skipped in
+// such a group: after any refusal the runner hands its jobs back, and each runs again alone.
 
 import type { Settings } from '../ingest/settings.js';
 import { parseResult, parseTypeNotes, printResult } from '../ingest/stored/result.js';

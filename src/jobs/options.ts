@@ -1,6 +1,8 @@
 import { jobStoreOf, type Settings } from '../ingest/settings.js';
 import { aDuration, anInteger, checkOptions, type OptionRule, withDefaults } from '../internal/options.js';
 
+const MAX_GROUP_JOBS = 128;
+
 /** This is the part of an API from `createEtlApi` that a worker needs. */
 export interface JobApi {
   readonly settings: Settings;
@@ -21,6 +23,11 @@ export interface JobOptions {
 export interface DrainOptions extends JobOptions {
   /** At most this many transactions run jobs at once, and as many again may run loads. The default is 4. */
   readonly concurrency?: number;
+  /**
+   * Up to this many consecutive small jobs of one principal and one context share a transaction. The default is 128 for a
+   * `tableTarget` that only appends and has no `around`, and 1 for any other target.
+   */
+  readonly jobsPerTransaction?: number;
 }
 
 export interface WorkerOptions extends DrainOptions {
@@ -35,11 +42,15 @@ export const jobRules = {
   retryBudgetMs: anInteger(0, 30 * 86_400_000),
   retryDelayMs: aDuration,
 };
-export const drainRules = { ...jobRules, concurrency: anInteger(1, 1000) };
+export const drainRules = {
+  ...jobRules,
+  concurrency: anInteger(1, 1000),
+  jobsPerTransaction: anInteger(1, MAX_GROUP_JOBS),
+};
 export const stopRules = { graceMs: anInteger(0, 86_400_000) };
 export const workerRules = { ...drainRules, ...stopRules, pollIntervalMs: anInteger(10, 3_600_000) };
 
-const defaults: Required<WorkerOptions> = {
+const defaults = {
   jobTimeoutMs: 300_000,
   retryBudgetMs: 3_600_000,
   retryDelayMs: 1_000,
@@ -57,5 +68,5 @@ export function resolveJobOptions(
   if (!api?.settings) throw new TypeError(`${functionName}: the first argument must come from createEtlApi`);
   jobStoreOf(api.settings, functionName);
   checkOptions(functionName, options, rules);
-  return withDefaults(defaults, options);
+  return withDefaults({ ...defaults, jobsPerTransaction: api.settings.writer.openGroup ? MAX_GROUP_JOBS : 1 }, options);
 }

@@ -10,8 +10,8 @@ import type { JobOptions } from './options.js';
 
 export const CRASH_POLICY = { maxCrashes: 3, exhaustedCode: ATTEMPTS_EXHAUSTED } as const;
 
-/** The most that one transaction may hold where the writer lets jobs share it. */
-export const GROUP_LIMITS = { maxJobs: 128, maxRecords: 2_000 } as const;
+/** The most records that jobs which share a transaction may have in all. */
+export const MAX_GROUP_RECORDS = 2_000;
 
 const LONGEST_BACKOFF_MS = 300_000;
 

@@ -1,5 +1,5 @@
 // Takes jobs from their claim to their outcome. A claim gives the runner one principal's line, which it runs a group at
-// a time. A group is the jobs of one transaction, and is a single job unless the writer allows more (deliver.ts). When a
+// a time. A group is the jobs of one transaction, and is a single job unless `jobsPerTransaction` allows more. When a
 // group commits, the store may start the next in the same commit, which costs much less than a new claim.
 //
 // `startWorker`, `drainJobs` and `runJob` each have a runner, and decide when it claims and how many claims run at once.
@@ -18,8 +18,8 @@ import { isolation } from './isolation.js';
 import { publishCrash, publishOutcome, reportFailure } from './job-events.js';
 import { expireLoads } from './loads/expiry.js';
 import { isLoad } from './loads/plan.js';
-import type { JobOptions } from './options.js';
-import { CRASH_POLICY, GROUP_LIMITS, mayClaimGoOn, verdictFor } from './policy.js';
+import type { DrainOptions } from './options.js';
+import { CRASH_POLICY, MAX_GROUP_RECORDS, mayClaimGoOn, verdictFor } from './policy.js';
 import { Shutdown } from './shutdown.js';
 
 export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
@@ -48,7 +48,7 @@ export class Runner {
 
   constructor(
     private readonly settings: Settings,
-    private readonly options: Required<JobOptions>,
+    private readonly options: Required<DrainOptions>,
     private readonly onOutcome?: (outcome: Outcome, jobCount: number) => void,
   ) {
     this.jobs = jobStoreOf(settings, 'startWorker');
@@ -92,7 +92,8 @@ export class Runner {
     const slot = await this.shutdown.wait((deadline) => connections.takeForJob(deadline));
     if (!slot) return undefined;
     try {
-      const group = settings.writer.openGroup && !wanted.jobId ? GROUP_LIMITS : undefined;
+      const maxJobs = options.jobsPerTransaction;
+      const group = maxJobs > 1 && !wanted.jobId ? { maxJobs, maxRecords: MAX_GROUP_RECORDS } : undefined;
       // All other jobs of the process wait for one that runs alone, so it must not wait for its principal's share.
       const leftOut = wanted.isAlone ? [] : slot.fullPrincipals;
       const exceptOwners = leftOut.map((principal) => hashPrincipal(settings.name, principal));

@@ -1,5 +1,5 @@
 // Small jobs for a table that only appends go to it as one batch. Nobody may be able to tell.
-import { drainJobs } from 'etl-contract';
+import { drainJobs, EtlProblem, receipt } from 'etl-contract';
 import { tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
 import { engines, hasPostgres, useDatabase } from '../support/database.js';
@@ -155,6 +155,64 @@ describe.each(engines)('jobs whose records point to each other, on %s', (engine)
       expect(grouped).toEqual(await run(link, batches, { onInvalid, around: (_, write) => write() }));
       expect(grouped.stored).toEqual(['a', 'b']);
     });
+  });
+});
+
+describe.each(engines)('jobsPerTransaction on %s', (engine) => {
+  const db = useDatabase(engine);
+
+  async function setUpOwnTarget() {
+    const server = await setUp(db, {
+      async target(records, { tx, json, jobId }) {
+        const errors = records.flatMap(({ id }, n) => (id === '?' ? [{ pointer: `/${n}`, rule: 'unknown' }] : []));
+        if (errors.length > 0) throw new EtlProblem('etl_invalid_record', { errors });
+        await tx.query(`INSERT INTO ${server.table} (data) SELECT jsonb_array_elements($1::text::jsonb)`, [json]);
+        return receipt({ jobId });
+      },
+    });
+    return server;
+  }
+
+  test.each([
+    [undefined, ['a', 'b', 'c', 'd', 'e', 'x']],
+    [3, ['abc', 'd', 'e', 'x']],
+  ])('of %s gives a hand-written target these transactions: %j', async (jobsPerTransaction, expected) => {
+    const server = await setUpOwnTarget();
+    const ids = await submitEach(server, 'abcd');
+    await submitEach(server, 'e', { headers: { 'x-user': 'someone' } });
+    await submitEach(server, 'x', { tenant: 'other' });
+    await drainJobs(server.api, { jobsPerTransaction });
+    expect(await server.transactions()).toEqual(expected);
+    expect(await server.receipts(ids)).toEqual(ids.map((jobId) => ({ jobId })));
+  });
+
+  test('lets a bad job fail alone, and a job skip its bad record', async () => {
+    const server = await setUpOwnTarget();
+    for (const ids of [['a'], ['bad'], ['?', 'b'], ['c']]) {
+      const records = ids.map((id) => ({ id }));
+      await server.api.submitJob(records, { principal: 'p', key: newKey(), onInvalid: 'skip' });
+    }
+    expect(await drainJobs(server.api, { jobsPerTransaction: 8 })).toEqual({ succeeded: 3, failed: 1, retrying: 0 });
+    expect(await server.transactions()).toEqual(['a', 'b', 'c']);
+  });
+
+  test('applies upserts in order, and counts each by itself', async () => {
+    const table = await db.createTable('id text PRIMARY KEY, n integer');
+    const target = tableTarget({ table, columns: ['id', 'n'], onConflict: { key: ['id'], action: 'update' } });
+    const { api, submit } = await serve({ store: db.store, target });
+    const ids = [];
+    for (const n of [1, 2, 2]) ids.push(await submit([{ id: 'a', n }]));
+    await drainJobs(api, { jobsPerTransaction: 8 });
+    const results = await Promise.all(ids.map(async (id) => (await api.getJob(id)).result));
+    expect(results).toEqual([counts(1), { ...counts(0), updated: 1 }, { ...counts(0), unchanged: 1 }]);
+    expect(await db.query(`SELECT n FROM ${table}`)).toEqual([{ n: 2 }]);
+  });
+
+  test('of 1 turns the groups of a tableTarget off', async () => {
+    const server = await setUp(db);
+    await submitEach(server, 'ab');
+    await drainJobs(server.api, { jobsPerTransaction: 1 });
+    expect(await server.transactions()).toEqual(['a', 'b']);
   });
 });
 
