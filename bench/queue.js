@@ -7,7 +7,15 @@ import { createEtlApi, startWorker } from '../dist/index.js';
 import { postgresStore, tableTarget } from '../dist/postgres.js';
 import { ordersJson } from './records.js';
 
-const { contender, databaseUrl, jobs, schema, jobOrder, principals = 1 } = JSON.parse(process.argv[2]);
+const {
+  contender,
+  databaseUrl,
+  jobs,
+  schema,
+  jobOrder,
+  jobsPerTransaction,
+  principals = 1,
+} = JSON.parse(process.argv[2]);
 const CONCURRENCY = 8;
 const INSERT = 'INSERT INTO orders (data) SELECT jsonb_array_elements($1::text::jsonb)';
 const pool = new pg.Pool({ connectionString: databaseUrl, max: 10 }).on('error', console.error);
@@ -34,7 +42,7 @@ async function ours(target) {
   await fill((bodies) => Promise.all(bodies.map(submit)));
   return (onDone) => {
     subscribe('etl-contract:job', ({ outcome }) => outcome === 'succeeded' && onDone(1));
-    startWorker(api, { concurrency: CONCURRENCY });
+    startWorker(api, { concurrency: CONCURRENCY, jobsPerTransaction });
   };
 }
 

@@ -1,4 +1,4 @@
-// npm run bench -- [http] [calls] [dirty] [deletes] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--brief]
+// npm run bench -- [http] [calls] [dirty] [deletes] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--shrink N] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -38,6 +38,8 @@ const { values, positionals } = parseArgs({
     seconds: text('3'),
     sizes: text('1,100,1000'),
     workloads: text(Object.keys(workloads).join()),
+    // The parts jobs, backlog and scale divide their numbers of jobs and keys by this.
+    shrink: text('1'),
     brief: { type: 'boolean' },
   },
 });
@@ -66,6 +68,7 @@ try {
     seconds: Number(values.seconds),
     sizes,
     workloads: values.workloads.split(','),
+    shrink: Number(values.shrink),
     isBrief: values.brief,
   };
   for (const name of chosen) await parts[name](setting);

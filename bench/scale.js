@@ -6,30 +6,30 @@ import { measureDrain } from './jobs.js';
 import { load, startServer } from './processes.js';
 import { ordersJson } from './records.js';
 
-const [KEYS, JOBS] = [10_000_000, 1_000_000];
 const SCHEMAS = ['empty', 'full'];
 
 /** The finished jobs all belong to the principal whose jobs are then listed. */
-async function fillStore(pool) {
+async function fillStore(pool, { keys, jobs }) {
   await pool.query(`
     INSERT INTO "full".keys (hash, digest, names_job, api, response, created_at)
-    SELECT sha256(int8send(n)), sha256(int8send(-n)), n <= ${JOBS}, 'orders', 'ord-' || n, now() - (${KEYS} - n) * interval '1 s'
-    FROM generate_series(1::bigint, ${KEYS}) n`);
+    SELECT sha256(int8send(n)), sha256(int8send(-n)), n <= ${jobs}, 'orders', 'ord-' || n, now() - (${keys} - n) * interval '1 s'
+    FROM generate_series(1::bigint, ${keys}) n`);
   await pool.query(`
     INSERT INTO "full".jobs (id, created_at, updated_at, due_at, attempts, record_count, groupable, status, api, owner, key_hash, correlation_id)
     SELECT gen_random_uuid(), at, at, at, 1, 10, true, 'SUCCEEDED', 'orders', sha256('["owner","orders","tenant-1"]'), sha256(int8send(n)), gen_random_uuid()
-    FROM generate_series(1::bigint, ${JOBS}) n, LATERAL (SELECT now() - (${KEYS} - n) * interval '1 s' AS at) time`);
+    FROM generate_series(1::bigint, ${jobs}) n, LATERAL (SELECT now() - (${keys} - n) * interval '1 s' AS at) time`);
   await pool.query('VACUUM ANALYZE');
 }
 
 export async function benchScale(setting) {
-  const { pool, databaseUrl, seconds, rounds } = setting;
+  const { pool, databaseUrl, seconds, rounds, shrink } = setting;
+  const stored = { keys: Math.ceil(10_000_000 / shrink), jobs: Math.ceil(1_000_000 / shrink) };
   const servers = {};
   for (const schema of SCHEMAS) {
     await postgresStore(pool, { schema }).migrate();
     servers[schema] = await startServer({ contender: 'ours', databaseUrl, schema, options: { jobListing: true } });
   }
-  await fillStore(pool);
+  await fillStore(pool, stored);
 
   const work = {
     Writes: async (schema) => (await measureWrites(setting, servers[schema], 1)).perSecond,
@@ -63,7 +63,7 @@ export async function benchScale(setting) {
   await Promise.all(Object.values(servers).map((server) => server.stop()));
   await pool.query('DROP SCHEMA empty, "full" CASCADE');
   printTable(
-    `With ${whole(KEYS)} keys and ${whole(JOBS)} finished jobs stored`,
+    `With ${whole(stored.keys)} keys and ${whole(stored.jobs)} finished jobs stored`,
     ['A second', 'Empty', 'Full', 'Full ÷ empty'],
     rows,
   );
