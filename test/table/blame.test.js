@@ -125,14 +125,14 @@ describe.each(engines)('blame on %s', (engine) => {
     expect((await (await serve({ store: db.store, target })).process(batch('a:9'))).status).toBe(200);
   });
 
-  test('for records of a calling target, it names the record that holds them, or none', async () => {
+  test('for records of a calling target, it points into the record that holds them, or to none', async () => {
     const lines = tableTarget({ table: await db.createTable('qty int CHECK (qty > 0)'), columns: ['qty'] });
     const orders = [
       { id: 'a', lines: [{ qty: 1 }, { qty: 0 }] },
       { id: 'b', lines: [{ qty: 1 }] },
     ];
     for (const [flatten, expected] of [
-      [(order) => order.lines, '/0 constraint_check'],
+      [(order) => order.lines, '/0/lines/1/qty constraint_check'],
       [(order) => structuredClone(order.lines), ' constraint_check'],
     ]) {
       const target = (records, context) => lines(records.flatMap(flatten), context);
