@@ -16,8 +16,9 @@ export function addFormatOptions(command: Command): void {
     .option('--skip-lines <count>', 'how many lines stand above the header of CSV', (text) =>
       checked(/^\d+$/.test(text) ? Number(text) : text, csvRules.skipLines),
     )
+    .option('--null-text <text>', 'how CSV writes a missing value, such as NULL, \\N or ""')
     .option('--json-columns <names>', 'the columns of CSV that hold JSON, such as qty,tags', addNames)
-    .addOption(records.conflicts(['delimiter', 'skipLines', 'jsonColumns']));
+    .addOption(records.conflicts(['delimiter', 'skipLines', 'nullText', 'jsonColumns']));
 }
 
 function checked<Value>(value: Value, rule: OptionRule): Value {

@@ -2,6 +2,7 @@
 import { describeFault } from '../client/faults.js';
 import { checkEntries, type Entry, firstFaultOf, setFault, TOO_LARGE } from '../client/load/entries.js';
 import type { InputError } from '../problems/problem.js';
+import { idAdvice } from './advice.js';
 import { BadFile, NOT_UTF8 } from './bad-file.js';
 import { syntaxErrorIn, textOf } from './json/record-text.js';
 import type { RawRecord, Splitter } from './splitter.js';
@@ -55,16 +56,12 @@ export function entryOf(record: RawRecord, maxRecordBytes: number): Entry<RawRec
 
 export const placeOf = ({ line }: { readonly line: number }, index: number): string => `line ${line} (index ${index})`;
 
-/** For these rules, an option may be the remedy. */
-const ADVICE = new Map<string | undefined, string>([
-  ['record_too_large', "see --batch-bytes and the server's limit"],
-  ['invalid_id', "the server's recordId can name another member, or none"],
-]);
-
 /** Says what is wrong with a record, given the error that `checkEntries` or the server found in it. */
 export function causeOf(record: RawRecord, error: Partial<InputError>): string {
   const text = textOf(record);
   if (text === undefined) return record.fault ?? `the record ${NOT_UTF8}`;
-  const advice = error.rule === 'syntax' ? syntaxErrorIn(text) : ADVICE.get(error.rule);
-  return [describeFault(error), advice].filter(Boolean).join(': ');
+  const fault = describeFault(error);
+  if (error.rule === 'syntax') return [fault, syntaxErrorIn(text)].filter(Boolean).join(': ');
+  if (error.rule === 'record_too_large') return `${fault}: see --batch-bytes and the server's limit`;
+  return idAdvice(record, error) ?? fault;
 }

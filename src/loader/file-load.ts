@@ -9,6 +9,7 @@ import { type LoadProgress, noProgress } from '../client/load/progress.js';
 import type { LoadOptions } from '../client/options.js';
 import type { Transport } from '../client/transport.js';
 import { defaultLimits } from '../json/parse.js';
+import { idAdvice, jsonCellsAdvice } from './advice.js';
 import { causeOf, entryOf, FileCheck, placeOf } from './check.js';
 import type { InputFile } from './input-file.js';
 import { suggestRecords } from './json/unwrapper.js';
@@ -24,6 +25,8 @@ export interface FileLoadOptions extends Pick<LoadOptions, 'label' | 'dryRun' | 
   /** The load stops after the batch with which more records than this have been rejected. */
   readonly maxRejects?: number | undefined;
   readonly onRejected: (message: string) => void;
+  /** Gets a warning that does not stop the load. */
+  readonly onNote: (message: string) => void;
   readonly onChecked: (bytes: number, size: number) => void;
   readonly onProgress: (progress: LoadProgress, total: number) => void;
 }
@@ -44,6 +47,8 @@ const FLAGS: Readonly<Record<string, string>> = {
   batchSize: '--batch-size',
   batchBytes: '--batch-bytes',
 };
+
+const SAMPLE_RECORDS = 1000;
 
 /** The usual batch size, or the smallest multiple of it with which this many records fit into the parts of one load. */
 function partSizeFor(total: number): number {
@@ -73,6 +78,7 @@ export class FileLoad {
     const file = await RecordFile.open(this.input, format);
     const total = await this.check(file);
     this.total = total;
+    if (file.format === 'csv') await this.noteJsonCells(file);
     const pending = new PendingRecords(this.entrySource(file), batchBytes, total);
     try {
       await load(transport, pending, {
@@ -109,15 +115,19 @@ export class FileLoad {
     const named = this.options.atomic ? error.errors.filter((each) => recordIndexOf(each) !== undefined) : [];
     if (named.length === 0) {
       const ends = new Set([error.index, error.index + error.count - 1]);
-      const places = [...ends].map((index) => placeOf(pending.at(index - pending.firstIndex).record, index));
-      return [`${places.join(' to ')}: ${reason}`];
+      const recordAt = (index: number): RawRecord => pending.at(index - pending.firstIndex).record;
+      const places = [...ends].map((index) => placeOf(recordAt(index), index));
+      const advice = error.count === 1 ? idAdvice(recordAt(error.index), error.errors[0] ?? {}) : undefined;
+      return [`${places.join(' to ')}: ${advice ?? reason}`];
     }
     const indexes = named.map(recordIndexOf) as number[];
     // The file may have been replaced while the job ran, and then only the indexes are known.
-    const lines = await file.linesOf(indexes).catch(() => undefined);
+    const records = await file.recordsAt(indexes).catch(() => undefined);
     return indexes.map((index, at) => {
-      const line = lines?.get(index);
-      return `${line ? placeOf({ line }, index) : `index ${index}`}: ${describeFault(named[at] ?? {})}`;
+      const [record, fault = {}] = [records?.get(index), named[at]];
+      return record
+        ? `${placeOf(record, index)}: ${causeOf(record, fault)}`
+        : `index ${index}: ${describeFault(fault)}`;
     });
   }
 
@@ -145,6 +155,15 @@ export class FileLoad {
     }
     if (rejects) rejects.heading = file.headingOf(splitter);
     return check.count;
+  }
+
+  /** It looks only at the start of the file. */
+  private async noteJsonCells(file: RecordFile): Promise<void> {
+    for await (const records of file.records()) {
+      const advice = jsonCellsAdvice(records.slice(0, SAMPLE_RECORDS));
+      if (advice) this.options.onNote(advice);
+      if (records.length > 0) return;
+    }
   }
 
   private entrySource(file: RecordFile): EntrySource<RawRecord> {

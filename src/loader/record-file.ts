@@ -24,13 +24,13 @@ export class RecordFile {
   private constructor(
     readonly input: InputFile,
     private readonly options: FormatOptions,
-    private readonly format: 'csv' | 'json' | 'json with CR',
+    readonly format: 'csv' | 'json' | 'json with CR',
   ) {}
 
   /** An option that is for one format alone also decides the format. */
   static async open(input: InputFile, options: FormatOptions): Promise<RecordFile> {
-    const { delimiter, skipLines, jsonColumns, records, encoding } = options;
-    if ((delimiter ?? skipLines ?? jsonColumns) !== undefined) return RecordFile.csv(input, options);
+    const { delimiter, skipLines, nullText, jsonColumns, records, encoding } = options;
+    if ((delimiter ?? skipLines ?? nullText ?? jsonColumns) !== undefined) return RecordFile.csv(input, options);
     let sample = '';
     for await (const chunk of decode(input.chunks(), encoding)) {
       sample = (sample + chunk.toString('latin1')).replace(LEADING_SPACE, '').slice(0, SAMPLE_BYTES);
@@ -67,16 +67,16 @@ export class RecordFile {
     yield splitter.split();
   }
 
-  /** Reads the file again, to find the line on which each of these records starts. It maps indexes to lines. */
-  async linesOf(indexes: Iterable<number>): Promise<Map<number, number>> {
+  /** Reads the file again, to find the records with these indexes. */
+  async recordsAt(indexes: Iterable<number>): Promise<Map<number, RawRecord>> {
     const wanted = new Set(indexes);
-    const lines = new Map<number, number>();
+    const found = new Map<number, RawRecord>();
     let index = 0;
     for await (const records of this.records()) {
-      for (const { line } of records) if (wanted.has(index++)) lines.set(index - 1, line);
-      if (lines.size === wanted.size) break;
+      for (const record of records) if (wanted.has(index++)) found.set(index - 1, record);
+      if (found.size === wanted.size) break;
     }
-    return lines;
+    return found;
   }
 
   /** What a file of rejects starts with. It is always UTF-8, and where the options say otherwise, a mark says so. */

@@ -55,3 +55,6 @@ export function listOf(items: readonly unknown[], word: 'and' | 'or'): string {
   const last = shown.length < items.length ? `${items.length - shown.length} more` : (shown.pop() ?? 'nothing');
   return shown.length === 0 ? last : `${shown.join(', ')} ${word} ${last}`;
 }
+
+/** Prints a count with its noun, such as `1 digit` or `12 digits`. */
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

@@ -1,6 +1,6 @@
 // Puts a constraint of the host's schema into words. Constraints are named by their keywords in JSON Schema, to which
 // standard-schema/issues.ts translates those of Zod, Valibot and ArkType. An operand always comes from the schema.
-import { detailFor, listOf, shorten } from '../problems/details.js';
+import { counted, detailFor, listOf, shorten } from '../problems/details.js';
 
 const TYPES = new Map(
   Object.entries({
@@ -33,10 +33,10 @@ const EXAMPLES = new Map(
 
 type Words = (operand: unknown) => string | undefined;
 
-const counted =
+const limited =
   (bound: string, noun: string): Words =>
   (count) =>
-    `takes ${bound} ${count} ${noun}${count === 1 ? '' : 's'}`;
+    `takes ${bound} ${counted(Number(count), noun)}`;
 
 const bounded =
   (ofNumbers: string, ofTimes: string): Words =>
@@ -75,12 +75,12 @@ const WORDS = new Map(
     formatExclusiveMinimum: (limit) => `must be later than ${limit}`,
     formatExclusiveMaximum: (limit) => `must be earlier than ${limit}`,
     multipleOf: (step) => `must be a multiple of ${step}`,
-    minLength: counted('at least', 'character'),
-    maxLength: counted('at most', 'character'),
-    minItems: counted('at least', 'item'),
-    maxItems: counted('at most', 'item'),
-    minProperties: counted('at least', 'member'),
-    maxProperties: counted('at most', 'member'),
+    minLength: limited('at least', 'character'),
+    maxLength: limited('at most', 'character'),
+    minItems: limited('at least', 'item'),
+    maxItems: limited('at most', 'item'),
+    minProperties: limited('at least', 'member'),
+    maxProperties: limited('at most', 'member'),
     pattern: (pattern) => (pattern ? shorten(`must match the pattern ${pattern}`) : "must match the schema's pattern"),
     format: formatWords,
     uniqueItems: () => 'must not have the same item twice',
@@ -97,8 +97,8 @@ const WORDS = new Map(
     not: () => 'has a form that the schema rules out',
 
     // JSON Schema has no keywords for these.
-    exactLength: counted('exactly', 'character'),
-    exactItems: counted('exactly', 'item'),
+    exactLength: limited('exactly', 'character'),
+    exactItems: limited('exactly', 'item'),
     starts_with: (text) => `must start with ${listOf([text], 'or')}`,
     ends_with: (text) => `must end with ${listOf([text], 'or')}`,
     includes: (text) => `must include ${listOf([text], 'or')}`,

@@ -28,7 +28,8 @@ export function trace(error: InputError, made?: unknown, sent?: unknown): InputE
   return isCertain ? { ...error, pointer: pointerTo(...sentSteps) } : ofWholeRecord(error, steps);
 }
 
-const plainName = (name: string): string => name.replace(/[\s_-]/g, '').toUpperCase();
+/** Makes `signedUpAt`, `signed_up_at` and `Signed up at` the same. */
+export const plainName = (name: string): string => name.replace(/[\s_-]/g, '').toUpperCase();
 
 /** Finds the member of this name, or else the only one that is spelt as `signedUpAt` is for `signed_up_at`. */
 function nameIn(container: unknown, name: string): string | undefined {

@@ -50,9 +50,18 @@ test.for([
   ['a comma in a name', 'id;net, EUR;n\na;1,5;2\n', { id: 'a', 'net, EUR': '1,5', n: '2' }],
   ['one column', 'id\n"a,b"\n', { id: 'a,b' }],
   ['words for null', 'null_id,id\nNULL,\\N\n', { null_id: 'NULL', id: '\\N' }],
-])('reads %s', async ([, content, record]) => {
+  [
+    'a word for null that is named',
+    'id,a,b\n"NULL",NULL,NULLS\n',
+    { id: 'NULL', a: null, b: 'NULLS' },
+    '--null-text=NULL',
+  ],
+  ['empty quotes as null', '"id","n"\n"a",""\n', { id: 'a', n: null }, '--null-text=""'],
+  ['the same if the shell has eaten the quotes', '"id","n"\n"a",""\n', { id: 'a', n: null }, '--null-text='],
+  ['a null among JSON cells', 'id\tn\na\t\\N\n', { id: 'a', n: null }, '--null-text=\\N', '--json-columns=n'],
+])('reads %s', async ([, content, record, ...flags]) => {
   const { load, rows } = await startLoading();
-  await load(content);
+  await load(content, ...flags);
   expect(rows).toEqual([record]);
 });
 
@@ -101,6 +110,33 @@ test('a cell that should hold JSON cannot add a member', async () => {
   expect(stderr).toMatch(/line 2 .*"n" is among --json-columns, but its cell is not valid JSON/);
 });
 
+test('cells that hold JSON get a note, unless --json-columns names them', async () => {
+  const { load } = await startLoading();
+  const content = 'id,Meta data,list,tags,note\na,,,{},[x]\nb,"{""n"":1}",[1],"{a,b}",\n';
+  expect(await load(content)).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/^note: .*"Meta data" and "list" .* as strings.*--json-columns\.\n$/),
+  });
+  expect((await load(content, '--json-columns', 'Meta data,list', '--label', 'next')).stderr).toBe('');
+});
+
+test.for([
+  [
+    'ID,n\na,1\n',
+    `the record has "ID", but needs its id in "id" (invalid_id): rename it, or have the server set recordId: "ID"`,
+  ],
+  [
+    'sku,n\na,1\n',
+    `the record needs its id in "id" (invalid_id): add one, or have the server set recordId to another name`,
+  ],
+  ['{"id":1}', `(invalid_id): put it in quotes, or have the server set recordId: "id", which takes numbers`],
+])('every kind of load says what to do about the id of %j', async ([content, message]) => {
+  const { load } = await startLoading({ extendedProblems: true, loads: true });
+  for (const flags of [[], ['--atomic'], ['--rejects', save('')]]) {
+    expect((await load(content, ...flags)).stderr).toContain(message);
+  }
+});
+
 test('flags that cannot be right are misuse', async () => {
   const { load } = await startLoading();
   for (const flags of [
@@ -145,5 +181,42 @@ describe('the rejects of a CSV file', () => {
     const { load } = await startLoading();
     const path = save('earlier');
     expect([(await load(csv(), '--rejects', path)).code, readFileSync(path, 'utf8')]).toEqual([0, '']);
+  });
+});
+
+describe("a file from PostgreSQL's COPY", () => {
+  const db = useDatabase('pglite');
+
+  test('loads back equal', async () => {
+    const values = {
+      text: `E'a "b",\\n\\\\'`,
+      bigint: '9223372036854775807',
+      numeric: '1.50',
+      float8: '1e300',
+      boolean: 'true',
+      date: `'2026-01-15'`,
+      timestamptz: 'now()',
+      interval: `'1 year -3 days 04:05:06.7'`,
+      bytea: `'\\x00ff'`,
+      jsonb: `'{"a": [1.50]}'`,
+      int4range: `'[1,5)'`,
+      'int[]': `'{{1,2},{3,NULL}}'`,
+      'text[]': `ARRAY['a b', NULL, 'NULL', '', ' ', E'"\\\\"', E'\\\\', '{,}', '[1]', E'\\n', E'\\u00a0é\\u00a0']`,
+      'boolean[]': `'{t,f}'`,
+      'timestamptz[]': 'ARRAY[now()]',
+      'bytea[]': `ARRAY['\\x00']`,
+    };
+    const names = Object.keys(values);
+    const table = await db.createTable(`id text, ${names.map((type) => `"${type}" ${type}`)}`);
+    await db.query(`INSERT INTO ${table} VALUES ('a', ${names.map((type) => `${values[type]}::${type}`)})`);
+    await db.query(`INSERT INTO ${table} (id, text, "int[]") VALUES ('b', '', '{}')`);
+    const printed = () => db.query(`SELECT t::text FROM ${table} t ORDER BY id`);
+    const before = await printed();
+    const { blob } = await db.client.query(`COPY ${table} TO '/dev/blob' (FORMAT csv, HEADER)`);
+    await db.query(`TRUNCATE ${table}`);
+
+    const { load } = await startLoading({ store: db.store, target: tableTarget({ table, columns: ['id', ...names] }) });
+    expect(await load(await blob.text(), '--json-columns', 'jsonb')).toMatchObject({ code: 0, stderr: '' });
+    expect(await printed()).toEqual(before);
   });
 });

@@ -51,6 +51,18 @@ test('a member feeds a column in another case, where none matches exactly', asyn
   });
 });
 
+test('the detail for an extra member names a wanted one that it resembles', async () => {
+  const write = await inBothForms(db, 'first_name text, city text', {
+    columns: { first_name: 'first_name', city: 'address.city' },
+  });
+  for (const nested of [{}, { address: { city: 'Bern' } }]) {
+    expect((await write([{ 'First Name': 'Ann' }, { age: 1, ...nested }])).details).toEqual([
+      'has no column; rename it to "first_name", or leave it out',
+      'has no column; leave it out',
+    ]);
+  }
+});
+
 test('columns whose members differ only in case take only their own', async () => {
   const write = await inBothForms(db, 'qty int, "Qty" int', { columns: ['qty', 'Qty'] });
   expect(await write([{ qty: 1 }, { Qty: 2 }, { QTY: 3 }])).toMatchObject({

@@ -45,6 +45,7 @@ async function runLoad(file: string, flags: Flags, command: Command, terminal: T
     snapshot: flags.snapshot && { maxMissing: flags.maxMissing },
     rejects,
     onRejected: (message) => terminal.warn(`rejected: ${file}: ${message}`),
+    onNote: (message) => terminal.warn(`note: ${file}: ${message}`),
     onChecked: (bytes, size) => terminal.showStatus(progressBar('checking', bytes, size)),
     onProgress: (progress, total) => terminal.showStatus(progressLine(progress, total)),
   });

@@ -78,7 +78,7 @@ function checkIsText(header: Buffer, line: number): void {
   }
   if (!isUtf8(header)) throw new BadFile(`line ${line}: the header ${NOT_UTF8}.`);
   if (startsJson(header)) {
-    throw new BadFile(`line ${line}: this is JSON, but --delimiter, --skip-lines and --json-columns are for CSV.`);
+    throw new BadFile(`line ${line}: this is JSON, but an option for CSV was given, such as --json-columns.`);
   }
 }
 

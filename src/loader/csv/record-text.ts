@@ -1,7 +1,7 @@
 // The text that is sent for a row of a CSV file. It is what `JSON.stringify` makes of an object with the named columns
-// in the header's order: `null` for a bare empty cell, and a string for any other. A cell that holds JSON is written as
-// it would be in a JSON file. So the text does not depend on the delimiter, needless quotes, the encoding or the ends
-// of rows. The server recognises a stored batch by its text, so this is a stored format that must never change.
+// in the header's order: `null` for a bare empty cell or the `nullText`, and a string for any other. A cell that holds
+// JSON is written as it would be in a JSON file. So the text does not depend on the delimiter, needless quotes, the
+// encoding or the ends of rows. The server recognises a stored batch by its text, so this format must never change.
 import { isUtf8 } from 'node:buffer';
 import { Byte } from '../../json/byte.js';
 import { NOT_UTF8 } from '../bad-file.js';
@@ -29,11 +29,14 @@ export class RowPrinter {
   private readonly members: readonly Member[];
   /** The size of a record whose cells are all `null`. */
   private readonly emptyBytes: number;
+  private readonly nullText: Buffer | undefined;
   /** Records are written one after another into this buffer. A buffer for each would be slow. */
   private buffer = Buffer.alloc(0);
   private used = 0;
 
-  constructor(columns: readonly Column[]) {
+  constructor(columns: readonly Column[], nullText: string | undefined) {
+    // A shell makes the empty string of `--null-text ""`.
+    this.nullText = nullText === undefined ? undefined : Buffer.from(nullText || '""');
     const named = [...columns.entries()].filter(([, { name }]) => name);
     this.members = named.map(([cell, column], at) => {
       return { cell, column, lead: Buffer.from(`${at === 0 ? '{' : ','}${JSON.stringify(column.name)}:`) };
@@ -61,13 +64,15 @@ export class RowPrinter {
 
   /** Adds the record to the buffer, or returns why it cannot. */
   private write(rows: Rows, row: Buffer): string | undefined {
-    const { buffer } = this;
+    const { buffer, nullText } = this;
     let at = this.used;
     for (const { cell, lead, column } of this.members) {
       at = copy(lead, buffer, at);
       const start = rows.cellStart(cell);
       const end = rows.cellEnd(cell);
-      if (start === end) at = copy(NULL, buffer, at);
+      const isNull =
+        start === end || (end - start === nullText?.length && nullText.compare(rows.bytes, start, end) === 0);
+      if (isNull) at = copy(NULL, buffer, at);
       else if (!column.isJson) at = writeString(rows.bytes, start, end, buffer, at);
       else {
         if (!isUtf8(row)) return `the record ${NOT_UTF8}`;

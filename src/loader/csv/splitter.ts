@@ -73,7 +73,7 @@ export class CsvSplitter implements Splitter {
     if (!header && isEndOfFile && this.options.skipLines) throw new BadFile('--skip-lines leaves no header.');
     if (!header) return 0;
     const nameless = header.columns.flatMap(({ name }, cell) => (name ? [] : [cell]));
-    this.layout = { ...header, printer: new RowPrinter(header.columns), nameless };
+    this.layout = { ...header, printer: new RowPrinter(header.columns, this.options.nullText), nameless };
     this.line = header.nextLine;
     return header.heading.length;
   }

@@ -11,9 +11,16 @@ import type { Table } from '../catalog/table.js';
 import type { Wanted } from '../catalog/wanted-members.js';
 import type { Fault } from './faults.js';
 
-export const UNKNOWN_MEMBER: Fault = { rule: 'unknown_member', detail: 'has no column; leave it out' };
+const UNKNOWN_MEMBER: Fault = { rule: 'unknown_member', detail: 'has no column; leave it out' };
 const NOT_NESTED: Fault = { rule: 'not_an_object', detail: 'must be a JSON object or array, or null' };
 const AMBIGUOUS: Fault = { rule: 'name_collision', detail: 'fits the same column as another member; send only one' };
+
+/** The fault of a member that is not wanted under its name. */
+export function unknownMember({ wanted }: Table, name: string): Fault {
+  const meant = wanted.resembling(name);
+  if (meant === undefined) return UNKNOWN_MEMBER;
+  return { ...UNKNOWN_MEMBER, detail: `has no column; rename it to ${JSON.stringify(meant)}, or leave it out` };
+}
 
 type Visit<Value> = (name: string, value: Value) => void;
 
@@ -113,7 +120,7 @@ export class MemberFinder<Value> {
         const meaning = this.meaningOf(scope, name);
         const { wanted, rank } = meaning;
         const found = { name, value, place: tree.placeOf(value, visited++), outer, rank };
-        if (!wanted) return mayDrop ? undefined : refuse(found, UNKNOWN_MEMBER);
+        if (!wanted) return mayDrop ? undefined : refuse(found, outer ? UNKNOWN_MEMBER : unknownMember(table, name));
         for (const column of wanted.columns) offer(column, found, mayDrop);
         if (wanted.innerColumns.length === 0) return;
         if (tree.kindOf(value) !== 'nested') deadEnds.push([found, wanted]);

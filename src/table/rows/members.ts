@@ -6,7 +6,7 @@ import type { FedColumn, Table } from '../catalog/table.js';
 import type { Wanted } from '../catalog/wanted-members.js';
 import type { Cells } from './cells.js';
 import type { Fault } from './faults.js';
-import { MemberFinder, pathOf, treeOfObjects, treeOfText, UNKNOWN_MEMBER } from './member-finder.js';
+import { MemberFinder, pathOf, treeOfObjects, treeOfText, unknownMember } from './member-finder.js';
 
 type Blame = (position: number, fault: Fault) => void;
 
@@ -46,7 +46,9 @@ abstract class Members<Value> {
   }
 
   protected judgeExtra(position: number, place: number, name: string): void {
-    if (this.table.plan.extraMembers === 'refuse') this.blame(position, { ...UNKNOWN_MEMBER, path: [name], place });
+    const { table } = this;
+    if (table.plan.extraMembers === 'refuse')
+      this.blame(position, { ...unknownMember(table, name), path: [name], place });
   }
 }
 

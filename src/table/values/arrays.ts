@@ -4,7 +4,7 @@ import type { JsonValue } from '../../json/exact-number.js';
 import { type Converter, Misfit } from './converter.js';
 import { textsOfItems } from './json-text.js';
 
-const NOT_AN_ARRAY = new Misfit('column_array', 'takes an array, whose inner arrays are all of one length');
+const NOT_AN_ARRAY = new Misfit('column_array', 'takes a JSON array, with any inner arrays all of one length');
 const MAX_DIMENSIONS = 6;
 
 /** An array inside an array is a further dimension, unless `itemsTakeArrays`. Then it is an item like any other. */

@@ -1,5 +1,6 @@
 // The column types that `tableTarget` knows, and what it does with the values of each. To add a type, add an entry to `TYPES`.
 // A type without an entry, such as an enum or `inet`, takes any string, number or boolean as text, which the database judges.
+import { alsoAsLiteral } from './array-literal.js';
 import { arrayOf } from './arrays.js';
 import type { BinaryType } from './binary.js';
 import { boolean } from './booleans.js';
@@ -129,8 +130,8 @@ export function rulesOf(type: ColumnType, reading: Reading): TypeRules {
   const convert = arrayOf(rules.convert, rules.takesArrays);
   return {
     ...rules,
-    // The numbers of a string have not been held to the batch's limit on exponents, and `jsonb` would write them out.
-    convert: rules.convert === json ? convert : alsoAsText(convert),
+    // An array of JSON takes no string, since numbers such as `1e1000` inside one would escape the batch's limit on exponents.
+    convert: rules.convert === json ? convert : alsoAsLiteral(alsoAsText(convert)),
     plainForm: NOTHING_PLAIN,
     binaryType: undefined,
   };

@@ -20,9 +20,6 @@ export class Misfit {
 export const outOfRange = (detail: string): Misfit => new Misfit('column_range', detail);
 export const rounded = (detail: string): Misfit => new Misfit('column_precision', detail);
 
-/** Prints a count with its noun, such as `1 digit` or `12 digits`. */
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
-
 /** A column's type, as the catalog describes it. */
 export interface ColumnType {
   /** The type as it was declared, in SQL, such as `numeric(12,2)` or the name of a domain. */

@@ -1,6 +1,7 @@
 // The converters for the types of pgvector and hstore. Each leaves a string to the database, which reads it as the type's own text.
 import { isJsonNumber, isJsonObject } from '../../json/exact-number.js';
-import { type Converter, counted, Misfit } from './converter.js';
+import { counted } from '../../problems/details.js';
+import { type Converter, Misfit } from './converter.js';
 import { alsoAsText, textsOfMembers } from './json-text.js';
 
 /** `dimensions` is -1 if the column takes any number of them. */

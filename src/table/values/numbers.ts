@@ -2,7 +2,8 @@
 // cheaper test, which passes the common JavaScript numbers without reading their digits.
 import { type Decimal, parseDecimal, sameDecimal, toFixed, wholeDigits } from '../../json/decimal.js';
 import { isJsonNumber } from '../../json/exact-number.js';
-import { type Converter, counted, Misfit, outOfRange, precisionAndScale, type Reading, rounded } from './converter.js';
+import { counted } from '../../problems/details.js';
+import { type Converter, Misfit, outOfRange, precisionAndScale, type Reading, rounded } from './converter.js';
 
 const NOT_A_NUMBER = new Misfit(
   'column_number',

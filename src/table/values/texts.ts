@@ -1,7 +1,8 @@
 // The converters for text, and for the other types whose values have one simple spelling.
 import { isJsonNumber } from '../../json/exact-number.js';
 import { stringify } from '../../json/stringify.js';
-import { type Converter, counted, Misfit } from './converter.js';
+import { counted } from '../../problems/details.js';
+import { type Converter, Misfit } from './converter.js';
 
 const NOT_TEXT = new Misfit('column_text', 'takes text, and no object or array');
 const NOT_A_UUID = new Misfit('column_uuid', 'takes a UUID, which has 32 hex digits');

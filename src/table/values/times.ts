@@ -2,7 +2,8 @@
 // DateStyle, IntervalStyle and TimeZone. Each has one pattern for what it takes, and further ones only to say what is wrong.
 //
 // The patterns are for ISO 8601. A value that does not match one is first rewritten by time-spellings.ts, and then tried again.
-import { type Converter, counted, Misfit, type Reading, rounded } from './converter.js';
+import { counted } from '../../problems/details.js';
+import { type Converter, Misfit, type Reading, rounded } from './converter.js';
 import { skippedTimesOf } from './skipped-times.js';
 import { isoClockOf, isoOf } from './time-spellings.js';
 
