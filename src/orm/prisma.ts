@@ -5,6 +5,7 @@ import { TargetFailureError } from '../store/errors.js';
 import { oneByOne } from './core/one-by-one.js';
 import { type CallbackArgument, type OrmStoreOptions, ormStore } from './core/store.js';
 import type { Body } from './core/transaction.js';
+import { tellingOrigin } from './prisma/error-origin.js';
 import type { PrismaInternals } from './prisma/internals.js';
 import { exactNumberFitter } from './prisma/numbers.js';
 
@@ -99,7 +100,7 @@ export function prismaStore<Client extends PrismaClientLike>(
         tx.$queryRawUnsafe(`${OWN_MARK} ${text}`, ...values);
       // The adapter's schema holds only for models, so `tableTarget` would write to another table of the same name.
       if (modelSchema) await query(PUT_SCHEMA_FIRST, [modelSchema]);
-      await body({ tx: tx as PrismaTx<Client>, send: oneByOne(query) });
+      await body({ tx: tx as PrismaTx<Client>, send: oneByOne(tellingOrigin(query)) });
       // Prisma 6 never gives back a connection whose COMMIT has failed, so it is left only an empty transaction to end.
       if (isVersion6(client)) await query('COMMIT AND CHAIN', []);
     }, SETTINGS);

@@ -45,9 +45,7 @@ function fromPrisma(kept: Record<string, unknown>, cause: unknown): DatabaseErro
   const constraint = (kept.constraint as { index?: string } | undefined)?.index;
   const message = String(kept.originalMessage);
   const dataType = /^domain (.+) does not allow null/.exec(message)?.[1];
-  // The routine is lost too. It tells PostgreSQL's errors from a pooler's, and so does a hint, which no pooler gives.
-  const routine = kept.hint === undefined ? undefined : 'unknown';
-  const facts = { code: kept.originalCode as string, severity: 'ERROR', constraint, dataType, routine };
+  const facts = { code: kept.originalCode as string, severity: 'ERROR', constraint, dataType };
   return Object.assign(new Error(message, { cause }), facts);
 }
 

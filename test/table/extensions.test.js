@@ -205,7 +205,7 @@ describe.runIf(engines.includes('postgres'))('PostGIS', () => {
     const good = { id: 'a', v: 'POINT(1 2)' };
     expect([await write([good]), await write([good])]).toEqual(['1 0 0', '0 0 1']);
     for (const [path, key] of [['/process'], ['/process', newKey()], ['/jobs', newKey()]]) {
-      for (const v of ['POINT(1', ''])
+      for (const v of ['POINT(1', '', '0101'])
         expect(errorsOf(await post(path, [good, { id: 'b', v }], { key }))).toBe('/1/v column_type');
     }
   });
