@@ -1,4 +1,4 @@
-// npm run bench -- [http] [calls] [dirty] [deletes] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--shrink N] [--brief]
+// npm run bench -- [http] [calls] [dirty] [deletes] [orms] [parse] [jobs] [backlog] [scale] [memory] [loader] [snapshot] [--rounds N] [--seconds N] [--sizes 1,100] [--workloads json,upsert] [--shrink N] [--snapshot-sizes 100000,1000000] [--brief]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
@@ -15,6 +15,7 @@ import { benchMemory } from './memory.js';
 import { benchOrms } from './orms.js';
 import { benchParse } from './parse.js';
 import { benchScale } from './scale.js';
+import { benchSnapshot } from './snapshot.js';
 import { workloads } from './workloads.js';
 
 const parts = {
@@ -29,6 +30,7 @@ const parts = {
   memory: benchMemory,
   scale: benchScale,
   loader: benchLoader,
+  snapshot: benchSnapshot,
 };
 const text = (value) => ({ type: 'string', default: value });
 const { values, positionals } = parseArgs({
@@ -40,6 +42,7 @@ const { values, positionals } = parseArgs({
     workloads: text(Object.keys(workloads).join()),
     // The parts jobs, backlog and scale divide their numbers of jobs and keys by this.
     shrink: text('1'),
+    'snapshot-sizes': { type: 'string' },
     brief: { type: 'boolean' },
   },
 });
@@ -69,6 +72,7 @@ try {
     sizes,
     workloads: values.workloads.split(','),
     shrink: Number(values.shrink),
+    snapshotSizes: values['snapshot-sizes']?.split(',').map(Number),
     isBrief: values.brief,
   };
   for (const name of chosen) await parts[name](setting);
