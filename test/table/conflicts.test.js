@@ -348,3 +348,26 @@ describe.runIf(hasPostgres)('rivals on PostgreSQL', () => {
     expect(answers.reduce((sum, { json }) => sum + json.result.inserted, 0)).toBe(await db.count(table));
   });
 });
+
+describe('with a principalColumn, values that only the database can judge', () => {
+  const db = useDatabase();
+  test.each([
+    ['a column', 'v inet', 'CREATE UNIQUE INDEX ON % (tenant, id)', ['id'], '10.0.0.1', '/1/v'],
+    ['a key', 'v text', 'CREATE UNIQUE INDEX ON % (tenant, (v::int))', ['v'], '1', '/1'],
+  ])('are judged in %s', async (_, column, after, key, v, pointer) => {
+    const options = {
+      columns: ['id', 'v'],
+      principalColumn: 'tenant',
+      onConflict: upsertBy(['tenant', ...key]),
+      after,
+    };
+    const server = await serveTable(db, `tenant text, id text, ${column}`, options);
+    expect(
+      await server.write([
+        { id: 'a', v },
+        { id: 'b', v: 'x' },
+      ]),
+    ).toBe(`${pointer} column_type`);
+    await server.submit([{ id: 'a', v }]);
+  });
+});

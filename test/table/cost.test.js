@@ -37,6 +37,28 @@ describe.runIf(hasPostgres)('the cost on PostgreSQL', () => {
     expect(trips[2]).toBe(trips[1]);
   });
 
+  test("a new principal's rows are found by their key, and not by another index that starts with the principal", async () => {
+    const after = [
+      'CREATE INDEX ON % (tenant, v)',
+      'ALTER TABLE % SET (autovacuum_enabled = false)',
+      `INSERT INTO % SELECT 'other', n, n FROM generate_series(1, 1000) n`,
+      'ANALYZE %',
+    ];
+    const options = { columns: ['id', 'v'], principalColumn: 'tenant', onConflict: upsertBy(['tenant', 'id']), after };
+    let scanned;
+    async function around({ tx }, run) {
+      await run();
+      [scanned] = (
+        await tx.query(`SELECT pg_stat_get_xact_numscans('${table}_tenant_v_idx'::regclass)::int AS n`)
+      ).rows;
+    }
+    const definition = 'tenant text, id text, v int NOT NULL, PRIMARY KEY (tenant, id)';
+    const { write, table } = await serveTable(db, definition, options, { around });
+    await write(times(500, (v) => ({ id: `r${v}`, v })));
+    expect(await write(times(500, (n) => ({ id: `r${n}` })))).toBe('0 0 500');
+    expect(scanned).toEqual({ n: 0 });
+  });
+
   test('a search waits for a rival that does not wait for it, in one attempt', async () => {
     const { api, table } = await serveTable(db, TREE, { columns, onConflict: upsertBy('id'), after: LINK });
     const rival = await db.client.connect();

@@ -93,6 +93,8 @@ export class Source {
     if (principalColumn) {
       const principal = this.parameter(({ input }) => input.principal);
       this.principal = valueOfText(principalColumn, principal);
+      // PostgreSQL refuses a statement with a parameter that it does not mention, as a probe of another column would be.
+      typed.push(`${principal} AS etl_principal`);
       const test = principalTest(principalColumn, principal);
       if (test) tests.push(assertion(`(${test}) IS NOT FALSE`, 'the principal is misspelt'));
     }
@@ -154,7 +156,24 @@ export class Source {
   /** A condition that finds the row of the table which has the same key as these values. */
   finds(values: Values): string {
     const inPartitions = this.prunedBy.map(({ name }, at) => `${quote(name)} = ANY ($${this.binders.length + 1 + at})`);
-    return [`(${conflictsWith(this.table, values)})`, ...inPartitions, this.byIndex].filter(Boolean).join(' AND ');
+    return [`(${conflictsWith(this.table, this.hidingPrincipal(values))})`, ...inPartitions, this.byIndex]
+      .filter(Boolean)
+      .join(' AND ');
+  }
+
+  /**
+   * The planner takes a principal that its statistics do not know for one without rows. It may then choose any index on that
+   * column, and read all the principal's rows for each record. In a subquery, the principal counts as an average one.
+   */
+  private hidingPrincipal(values: Values): Values {
+    const { plan, facts } = this.table;
+    const indexes = facts.constraints.filter(
+      ({ kind, columns }) => (kind === 'u' || kind === 'i') && columns.some((name) => name === plan.principalColumn),
+    );
+    // A partitioned table needs the constant, to leave out the other partitions.
+    if (indexes.length < 2 || facts.kind !== 'r') return values;
+    return (name) =>
+      name === plan.principalColumn && values(name) === this.proposed(name) ? `(SELECT ${values(name)})` : values(name);
   }
 
   private cellsOf(column: FedColumn): string {
