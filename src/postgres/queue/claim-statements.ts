@@ -13,10 +13,10 @@ export function startFirstGroup(holder: Holder): Statement {
   const queue = '$2::text, $3::text::text[], $4::text::boolean';
   if (jobId) {
     const pick = `${schema}.pick_named_job(${queue}, $5::text::uuid, $6::text::boolean)`;
-    return start(holder, pick, [...values, jobId, String(isAlone)]);
+    return start(holder, pick, [...values, jobId, String(isAlone)], false);
   }
   const pick = `${schema}.pick_jobs(${queue}, $5::text::timestamptz, $6::text::integer, $7::text::integer)`;
-  return start(holder, pick, [...values, ...searchLimits(holder.request)]);
+  return start(holder, pick, [...values, ...searchLimits(holder.request)], true);
 }
 
 /** Makes the jobs SUCCEEDED. With `claimStart`, it also starts the claim's next group, if one may follow. */
@@ -32,13 +32,21 @@ export function finishGroup(
     THEN ${db.schema}.continue_claim($4::text, decode($5::text, 'hex'), $6::text::timestamptz, $7::text::timestamptz,
       $8::text::boolean, $9::text::timestamptz, $10::text::integer, $11::text::integer) END`;
   const next = [request.api, line, createdAt, claimStart, String(request.isOrdered), ...searchLimits(request)];
-  return start(holder, finish, [idsOf(jobs), JSON.stringify(results), ...next]);
+  return start(holder, finish, [idsOf(jobs), JSON.stringify(results), ...next], false);
 }
 
-/** `pick` is SQL that returns the ids of the jobs to start. The claim's token is $1, and `values` follow it. */
-function start({ db, token }: Holder, pick: string, values: readonly (string | undefined)[]): Statement {
+/**
+ * `pick` is SQL that returns the ids of the jobs to start. The claim's token is $1, and `values` follow it. Looking ahead
+ * spares a job with none behind it a round trip. To do it for each job of a long line would cost more than it saves.
+ */
+function start(
+  { db, token }: Holder,
+  pick: string,
+  values: readonly (string | undefined)[],
+  looksAhead: boolean,
+): Statement {
   return {
-    text: `SELECT * FROM ${db.schema}.start_jobs($1::text::uuid, ${pick})`,
+    text: `SELECT * FROM ${db.schema}.start_jobs($1::text::uuid, ${pick}, ${looksAhead})`,
     values: [token, ...values],
     isHot: true,
   };

@@ -54,7 +54,7 @@ class PostgresClaim<Tx> implements Claim<Tx> {
   constructor(
     private readonly holder: Holder<Tx>,
     private readonly group: HeldGroup,
-    /** When the claim's first group was started. */
+    /** When the claim's first group was started. It is `undefined` if no job waited that the claim could go on to. */
     private readonly claimStart = group.jobs.at(-1)?.startedAt,
   ) {
     this.jobs = group.jobs;
@@ -90,7 +90,7 @@ class PostgresClaim<Tx> implements Claim<Tx> {
   /** Returns `false` if a job of the group was cancelled or taken over. */
   private async runAndCommit(work: Work<Tx>, deadline: Deadline, { results, wantsNext }: Completion): Promise<boolean> {
     const result = await this.holder.connection.run(work, deadline);
-    this.hasAskedForNext = Boolean(this.jobs.at(-1)?.startedAt) && wantsNext?.() === true;
+    this.hasAskedForNext = this.claimStart !== undefined && wantsNext?.() === true;
     const claimStart = this.hasAskedForNext ? this.claimStart : undefined;
     const finish = finishGroup(this.holder, this.jobs, results ?? [result], claimStart);
     const open = { db: this.holder.db, connection: this.holder.connection, role: this.group.role, hasSavepoint: true };

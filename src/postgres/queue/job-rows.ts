@@ -42,7 +42,7 @@ export interface StartedJob extends ClaimedJob {
   /** This is its `owner`, in hex. */
   readonly line: string;
   readonly createdAt: string;
-  /** Only the last job of a group has this, and only if another job of its principal waits behind it. */
+  /** Only the last job of a claim's first group has this, and only if another job of its principal waits behind it. */
   readonly startedAt: string | undefined;
 }
 

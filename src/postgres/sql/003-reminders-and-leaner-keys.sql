@@ -367,12 +367,12 @@ BEGIN
   RETURN ARRAY[job_id];
 END $etl$;
 
-CREATE FUNCTION @schema@.start_jobs(token uuid, ids uuid[]) RETURNS TABLE (facts text, small_payload text)
+CREATE FUNCTION @schema@.start_jobs(token uuid, ids uuid[], looks_ahead boolean) RETURNS TABLE (facts text, small_payload text)
 LANGUAGE plpgsql STRICT SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 SET plan_cache_mode = force_generic_plan SET enable_sort = off AS $etl$
 -- Makes the jobs RUNNING with a lease of 5 seconds, and returns them. The ids come from pick_jobs, pick_named_job or
 -- continue_claim. If there are none or all were cancelled meanwhile, it returns a row of nulls, which means "try again".
--- The last of the facts is the time, but only for the group's last job, and only if another job waits behind it.
+-- With looks_ahead, the facts of the last job end with the time if another job waits behind it.
 -- A payload over 64 KiB is left out and read after the commit, so that if it kills the worker, the crash is counted.
 BEGIN
   RETURN QUERY
@@ -382,7 +382,7 @@ BEGIN
   RETURNING json_build_array(
       id, attempts, record_count, correlation_id, principal, context, skips_invalid, result, failures,
       1000 * date_part('epoch', now() - failing_since), array_position(ids, id), encode(owner, 'hex'), created_at,
-      CASE WHEN id = ids[cardinality(ids)] THEN (
+      CASE WHEN looks_ahead AND id = ids[cardinality(ids)] THEN (
         SELECT now() FROM @schema@.jobs
         WHERE owner = job.owner AND status = 'PENDING' AND created_at >= job.created_at AND id <> job.id
         ORDER BY created_at LIMIT 1) END)::text,
