@@ -80,6 +80,7 @@ test.for([
   ['a wrong --encoding', Buffer.from('id\n\x81\n', 'latin1'), /not valid shift_jis/, '--encoding', 'sjis'],
   ['a wrong --json-columns', csv(), /line 1: the header has no "qty"/, '--json-columns', 'id,qty'],
   ['a wrong --skip-lines', csv(), /--skip-lines leaves no header/, '--skip-lines', 9],
+  ['a header that starts as JSON does', '[id],[n]\na,b\n', /line 1: .*If the file is CSV, give --delimiter/],
   ['JSON under a comment', '// Stock\n{"id":"a"}\n', /line 2: this is JSON\. Remove the title/],
   ['JSON', '{"id":"a"}\n', /line 1: this is JSON/, '--json-columns', 'id'],
 ])('%s is refused, also with --rejects, and nothing is sent', async ([, content, message, ...flags]) => {

@@ -72,6 +72,7 @@ const cases = {
     [v.pipe(v.array(v.number()), v.length(2)), [], 'takes exactly 2 items'],
     [v.pipe(v.number(), v.minValue(5)), 1, 'must be at least 5'],
     [v.picklist(['a', 'b']), 'x', 'takes "a" or "b"'],
+    [v.variant('kind', [v.object({ kind: v.literal('a') })]), 'x', 'takes an object'],
     [v.pipe(v.string(), v.email()), 'x', 'must have the format "email"'],
     [v.union([v.string(), v.number()]), true, 'takes a string, or takes a number'],
     [v.custom(() => false), 1, 'does not fit the schema'],

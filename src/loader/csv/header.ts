@@ -83,8 +83,8 @@ function checkIsText(header: Buffer, line: number): void {
 }
 
 /**
- * Returns the delimiter that the header has most often outside quotes. If it has none, it may be a title. Then this
- * returns all of them, so that the rows below do not pass for single cells.
+ * Returns the delimiter that the header has most often outside quotes. A line without any delimiter may be a title, so for
+ * that it returns all four. The rows below a title then have too many cells, and the user is told of --skip-lines.
  */
 function delimitersOf(header: string, line: number): string {
   const bare = header.replace(/"[^"]*"/g, '');

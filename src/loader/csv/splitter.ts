@@ -96,7 +96,8 @@ export class CsvSplitter implements Splitter {
     this.hasFittingRow ||= !misfit;
     if (!misfit) return undefined;
 
-    // The lines of a title mostly have one cell each, so they fit one another.
+    // A header with a single name may be the first line of a title. The title's other lines would fit it, so a row that
+    // fits proves nothing then.
     const hasOneName = layout.columns.length - layout.nameless.length === 1 && !this.options.delimiter;
     if (this.hasFittingRow && !hasOneName) return misfit;
     const fault = `${misfit}. ${titleAdvice(layout.line)}. If it is the header, see --delimiter`;

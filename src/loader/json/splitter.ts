@@ -17,7 +17,7 @@ const expectations = {
   firstElement: 'a record or "]"',
   element: 'a record after the comma',
   comma: '"," or "]" after a record',
-  nothing: 'nothing after the "]" that ends the array',
+  nothing: 'nothing after the "]" that ends the array. If the file is CSV, give --delimiter',
 };
 
 const NULL = Buffer.from('null');

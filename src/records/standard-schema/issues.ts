@@ -120,6 +120,7 @@ const valibotWords: Words = (issue) => {
   const { kind, expected, requirement } = issue;
   const type = String(issue.type);
   if (type === 'union') return unionWords(issue, valibotWords);
+  if (type === 'variant' && expected === 'Object') return keywordDetail('type', 'object');
   if (/^(picklist|enum|literal|variant)$/.test(type)) return takes(String(expected).replace(/^\((.*)\)$/s, '$1'));
   if (expected === 'never') return keywordDetail('additionalProperties');
   if (kind === 'schema')

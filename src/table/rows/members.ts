@@ -130,7 +130,7 @@ export class ObjectMembers extends Members<unknown> {
     return lists;
   }
 
-  /** Gives `false` at the first member that is nested or in another case. The finder would agree with all that came before it. */
+  /** Gives `false` at the first member that is nested or in another case. What it has listed until then is still right. */
   private listFlat(lists: readonly unknown[][]): boolean {
     const { table, objects } = this;
     // Most records have the same names in the same order as the one before, so the columns of those are kept.

@@ -133,7 +133,7 @@ function faultFor(sqlState: string, otherwise: string): Fault {
   return { rule: 'column_type', detail: otherwise };
 }
 
-/** The labels of the enum inside any domains and arrays. The stamp does not cover them, so they are read for each refusal. */
+/** The labels of the enum inside any domains and arrays. Nothing tells us when one is added, so each refusal reads them anew. */
 const LABELS = `
 WITH RECURSIVE inside (oid) AS (
   SELECT $1::text::regtype::oid
