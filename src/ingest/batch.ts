@@ -117,8 +117,8 @@ export async function acceptJob(
 
 /** Answers a repeat from the request that it repeats. Any other request waits for a slot, and goes on with it. */
 async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<Intake> {
-  const { settings, requests, runningKeys } = call.engine;
-  const { identity, keyHash, body } = request;
+  const { requests, runningKeys } = call.engine;
+  const { identity, keyHash } = request;
 
   // If the first request fails, one of its repeats becomes the first, and the others wait for that one.
   let first = runningKeys.get(keyHash);
@@ -136,8 +136,7 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
   let slot: Slot | undefined;
   let intake: Intake | undefined;
   try {
-    const bytes = body.decode ? settings.maxPayloadBytes : body.bytes.length;
-    slot = await requests.take(identity.principal, call.deadline, requests.amountFor(bytes));
+    slot = await takeSlot(call, request);
     intake = await checkAndCommit(call, request, mark, slot, running);
     return intake;
   } finally {
@@ -145,6 +144,15 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
     if (running) runningKeys.delete(keyHash);
     running?.answerRepeats(intake);
   }
+}
+
+/** Waits until the API has room for the request. A compressed body counts as if it were as large as the limit. */
+export function takeSlot(
+  { engine: { settings, requests }, deadline }: Call,
+  { identity, body }: BatchRequest,
+): Slot | Promise<Slot> {
+  const bytes = body.decode ? settings.maxPayloadBytes : body.bytes.length;
+  return requests.take(identity.principal, deadline, requests.amountFor(bytes));
 }
 
 /**
@@ -196,7 +204,7 @@ async function checkAndCommit(
   return outcome === 'in_progress' ? outcome : committed(outcome);
 }
 
-async function findKey(
+export async function findKey(
   { engine, deadline }: Call,
   { keyHash, identity }: BatchRequest,
 ): Promise<StoredKey | undefined> {
@@ -228,21 +236,14 @@ function commit(
   }
 
   function newJob(attempt: number): NewJob<unknown> {
-    const principal = requirePrincipal(request.identity);
     const { records, rejected } = delivery.left;
     const check = delivery.check(attempt);
     // A built-in target stores the same for a Date as for its text, so only a hand-written one needs type notes.
     const typeNotes = records.form === 'objects' && writer.takesObjects ? noteTypes(records.objects) : undefined;
     return {
-      id: key.response,
-      key,
-      owner: hashPrincipal(settings.name, principal),
-      principal,
-      correlationId: request.correlationId,
-      context: request.identity.contextJson,
+      ...jobOrigin(request, key),
       payload: records.bytes,
       recordCount,
-      skipsInvalid: request.onInvalid === 'skip',
       result: printResult({ receipt: undefined, rejected }, typeNotes),
       check: check && watched(check),
     };
@@ -251,4 +252,15 @@ function commit(
   return useStore(settings, request.identity.principal, deadline, async (attempt) =>
     retryIfStillHeld(await delivery.untilAccepted(() => runTransaction(attempt)), attempt),
   );
+}
+
+/** Gives the members of a new job that do not depend on its records. The key's `response` is the job's id. */
+export function jobOrigin(
+  { identity, correlationId, onInvalid }: BatchRequest,
+  key: NewKey,
+): Omit<NewJob<unknown>, 'payload' | 'recordCount' | 'result'> {
+  const principal = requirePrincipal(identity);
+  const owner = hashPrincipal(key.api, principal);
+  const skipsInvalid = onInvalid === 'skip';
+  return { id: key.response, key, owner, principal, correlationId, context: identity.contextJson, skipsInvalid };
 }

@@ -18,6 +18,7 @@ import { jobRouteCatalog, loadCatalog, type ProblemDefinition, problemCatalog } 
 import { aSchema, keptDepthOf } from '../records/schema.js';
 import type { AnyContext, RecordId, Transform } from '../records/types.js';
 import type { JobStore } from '../store/job-store.js';
+import type { LoadStore } from '../store/load-store.js';
 import { aStore, type Store } from '../store/store.js';
 import type { Around, Target } from '../store/target.js';
 import type { Writer } from '../store/writer.js';
@@ -230,4 +231,9 @@ export function resolveSettings(options: EtlApiOptions): Settings {
 export function jobStoreOf({ store }: Settings, caller: string): JobStore {
   if (!store.jobs) throw new TypeError(`${caller}: the store of this API has no jobs`);
   return store.jobs;
+}
+
+export function loadStoreOf({ store }: Settings): LoadStore {
+  if (!store.jobs?.loads) throw new TypeError('The store of this API has no loads');
+  return store.jobs.loads;
 }

@@ -13,7 +13,7 @@ import { TextRecords } from '../records/forms.js';
 import type { Claim, ClaimedJob } from '../store/job-queue.js';
 import type { Work } from '../store/key-store.js';
 import type { Writer } from '../store/writer.js';
-import { loadWork } from './loads/load-work.js';
+import { deliverLoad } from './loads/deliver-load.js';
 import { isLoad } from './loads/plan.js';
 
 type Results = (string | undefined)[];
@@ -28,7 +28,7 @@ export function deliver(
   const { writer } = settings;
   const { jobs } = claim;
   const first = jobs[0] as ClaimedJob;
-  if (isLoad(first)) return claim.complete(loadWork(settings, first, originOf(first)), deadline);
+  if (isLoad(first)) return deliverLoad(settings, claim, originOf(first), deadline);
   if (jobs.length === 1) {
     const delivery = new Delivery(batchOf(first), originOf(first), writer);
     return delivery.untilAccepted(() => claim.complete(delivery.work(first.attemptCount), deadline, { wantsNext }));

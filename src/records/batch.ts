@@ -68,8 +68,7 @@ export const mayHaveSideEffects = ({ schemaStep, isSchemaPlain, transform }: Rec
 
 /** Reads a body, and applies the contract's rules and the host's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  const reading = readArray(body, rules.maxBatchRecords);
-  checkGrowth(reading.growth, rules);
+  const reading = readWithinLimits(body, rules);
   const { text: sent, containers } = reading;
   const needsObjects = reshapesRecords(rules) || rules.checkSchema || typeof rules.recordId === 'function';
   const objects = needsObjects ? (sent.toValues() as JsonObject[]) : undefined;
@@ -98,6 +97,13 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
     }
     return { sent, records, rejected, computedIds, weight };
   });
+}
+
+/** Reads a body, and refuses it if it is no JSON array or too large. It judges no record. */
+export function readWithinLimits(body: Uint8Array, rules: RecordRules): Reading {
+  const reading = readArray(body, rules.maxBatchRecords);
+  checkGrowth(reading.growth, rules);
+  return reading;
 }
 
 /** PostgreSQL prints `1e1000` with every digit, so a small batch could make rows too large to read back or dump. */

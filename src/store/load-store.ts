@@ -31,7 +31,7 @@ export interface LoadLimits {
   readonly maxIdleMs: number;
 }
 
-/** This is what a sender submits. A part may be listed several times. */
+/** This is what a client submits. A part may be listed several times. */
 export interface LoadContents {
   readonly partIds: readonly string[];
   readonly isSnapshot: boolean;
@@ -47,7 +47,7 @@ export type ReadPart = (position: number, deadline: Deadline) => Promise<Part | 
 export interface LoadStore<Tx = unknown> {
   /**
    * Stores a part, unless the load has it already or the key has its job. Past `maxBytes` it throws the `EtlProblem`
-   * `etl_load_too_large`, and that limit must hold for calls that run at the same time.
+   * `etl_load_too_large` and changes nothing. That limit must hold for calls that run at the same time.
    */
   addPart(part: NewPart, limits: LoadLimits, deadline: Deadline): Promise<void>;
   /**

@@ -15,11 +15,12 @@ interface Upload {
   lastPartAt: number;
 }
 
+/** An attempt at a snapshot. */
 interface Snapshot {
   readonly entry: Entry;
-  /** This was the entry's `job` when the snapshot was opened. */
+  /** The entry's `job` when the attempt began. Any change of the job replaces that object, and so ends the attempt. */
   readonly held: Job;
-  /** This is when the newest of the snapshots that had succeeded by then was submitted. */
+  /** The `createdAt` of the principal's newest snapshot that had succeeded before this attempt, or 0. */
   readonly newestSuccess: number;
 }
 

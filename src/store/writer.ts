@@ -28,7 +28,7 @@ export interface LoadBatch {
   readonly offset: number;
 }
 
-/** All the records that a principal has. They have passed every rule, and the writer's `check`. */
+/** All the records of a load. They have passed every rule, and the writer's `check`. */
 export interface SnapshotInput {
   /**
    * Each loop reads the parts again, one at a time, and gives the job its full time limit anew. It reads them through the
@@ -52,6 +52,11 @@ export interface Writer {
   readonly check: WriterCall | undefined;
   /** Set where the target takes snapshots. */
   readonly snapshot?: SnapshotCall | undefined;
+  /**
+   * Refuses the records of a plain load that break a deferred constraint, with pointers that count in the whole load. It runs
+   * after the load's commit has failed, in a transaction that is rolled back.
+   */
+  readonly findLoadFaults?: ((load: SnapshotInput, context: TargetContext<unknown>) => Promise<unknown>) | undefined;
   /** This runs for each record that a schema or a transform has made. */
   readonly checkMade?: MadeCheck | undefined;
   /** Whether the host's own code gets the records, as objects. */

@@ -10,6 +10,7 @@ import type { TargetContext } from '../store/target.js';
 import type { BuiltInTarget, LoadBatch, WriterInput } from '../store/writer.js';
 import { planTable, type TableTargetOptions } from './options.js';
 import { markCheckOf } from './rows/deletes.js';
+import { findLoadFaults } from './snapshot/load-faults.js';
 import { type SnapshotCounts, SnapshotWriter } from './snapshot/snapshot.js';
 import { TableWriter } from './table-writer.js';
 import type { TableCounts } from './write/counts.js';
@@ -74,6 +75,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     write: (input, { tx }) => table.write(input, tx, true),
     snapshot: snapshots && ((input, context) => snapshots.write(input, context, true)),
     check: check && ((input, { tx }) => table.check(input, tx)),
+    findLoadFaults: (load, { tx, principal }) => findLoadFaults(table, load, tx, principal as string),
     checkMade: plan.deleteWhen && markCheckOf(plan.deleteWhen),
     takesObjects: false,
     mayOverwriteNewer: plan.onConflict !== undefined && plan.newerBy.length === 0,

@@ -147,6 +147,14 @@ export const loadChecks: readonly StoreCheck[] = [
     assert.deepEqual(await kept.run([0]), [PART]);
   }),
 
+  loadCheck('load.refused-part', 'a part that is refused does not put off the expiry of its load', async (probe) => {
+    const load = new Load(probe);
+    const id = await load.add();
+    await sleep(100);
+    await assert.rejects(load.add({ maxBytes: 10 }), TOO_LARGE);
+    await assert.rejects(load.submit([id], false, { ...LIMITS, maxIdleMs: 90 }), NOT_FOUND);
+  }),
+
   loadCheck(
     'load.superseded',
     'a snapshot supersedes earlier ones of its principal, also once it is pruned',

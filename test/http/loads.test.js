@@ -35,7 +35,7 @@ test('the routes are off by default, and need a store that has loads', async () 
   expect(() => createEtlApi({ ...options, loads: true })).toThrow('option "loads" needs a store');
 });
 
-test('a sender can start again from the top, and nothing is transformed or applied twice', async () => {
+test('a client can start again from the top, and nothing is transformed or applied twice', async () => {
   const transform = vi.fn((record) => record);
   const server = await serve({ loads: true, transform, maxLoadBytes: 30, maxBatchRecords: 1 });
   const key = newKey();

@@ -9,6 +9,7 @@ import { administer, hasPostgres, uniqueName, useDatabase } from '../support/dat
 import { collect, useJobServers } from '../support/jobs.js';
 import { batchesOf, sendLoad, sendParts } from '../support/loads.js';
 import { gate, newKey, serve } from '../support/serve.js';
+import { errorsOf, serveTable } from '../support/tables.js';
 
 const statusOf = async ({ get }, id) => (await get(`/jobs/${id}?receipt=true`)).json;
 const refusalAt = (pointer) => new EtlProblem('etl_invalid_record', { errors: [{ pointer, rule: 'own' }] });
@@ -137,7 +138,7 @@ describe.each(storeKinds)('a hand-written snapshot on %s', (kind) => {
     expect(statuses.map(({ result }) => result.maxMissing)).toEqual(['default', 0, 7]);
   });
 
-  test('tells the sender and the host how many rows were missing', async () => {
+  test('tells the client and the host how many rows were missing', async () => {
     const tooMany = new EtlProblem('etl_snapshot_too_many_missing', { extensions: { missing: 42 } });
     const server = await serveSnapshots(() => Promise.reject(tooMany));
     const id = await sendLoad(server, batchesOf('a'), { snapshot: {} });
@@ -223,6 +224,43 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     const bad = await sendLoad(server, [[{ id: 'c' }], [{ id: 'd', other: 'x' }]]);
     expect(await drainJobs(server.api)).toMatchObject({ succeeded: 1, failed: 1 });
     expect((await statusOf(server, bad)).errors).toMatchObject([{ pointer: '/1/other' }]);
+  });
+
+  test.each([
+    ['a missing parent', { parent: 'x' }, '/3/parent constraint_foreign_key'],
+    ['a unique value of an earlier part', { place: 1 }, '/3/place constraint_unique'],
+  ])('a deferred constraint within the table names only the record with %s', async (_, fault, named) => {
+    const server = await serveTable(
+      db,
+      'id text PRIMARY KEY, parent text, place int UNIQUE INITIALLY DEFERRED',
+      {
+        columns: ['id', 'parent', 'place'],
+        after: 'ALTER TABLE % ADD FOREIGN KEY (parent) REFERENCES % INITIALLY DEFERRED',
+      },
+      { loads: true, around: (_, run) => run() },
+    );
+    const parts = [
+      [{ id: 'a', parent: 'e', place: 1 }, { id: 'b' }],
+      [{ id: 'c' }, { id: 'd', ...fault }],
+      [{ id: 'e', parent: 'a' }],
+    ];
+    const answerTo = async (id) => drainJobs(server.api).then(() => server.get(`/jobs/${id}?receipt=true`));
+    const answer = await answerTo(await sendLoad(server, parts));
+    expect([answer.json.failureCode, errorsOf(answer), await server.stored()]).toEqual([
+      'etl_invalid_record',
+      named,
+      [],
+    ]);
+  });
+
+  test('the search for the record that failed a commit stores nothing, even if it finds none', async () => {
+    const other = await db.createTable('v int UNIQUE INITIALLY DEFERRED');
+    // Two parts make this fail, and the search calls it only once.
+    const around = ({ tx, jobId }, run) => (jobId ? tx.query(`INSERT INTO ${other} VALUES (1)`).then(run) : run());
+    const server = await serveTable(db, 'id text', { columns: ['id'] }, { loads: true, around });
+    const id = await sendLoad(server, batchesOf('a', 'b'));
+    await drainJobs(server.api);
+    expect([(await statusOf(server, id)).failureCode, await server.stored()]).toEqual(['etl_target_failure', []]);
   });
 
   test("a host's own snapshot on a tableTarget gets the dates that the transform made", async () => {

@@ -98,6 +98,26 @@ describe('the same command again', () => {
     },
   );
 
+  test('lists the same parts where their numbers are too large when written out', async () => {
+    const { load, rows } = await start({ maxPayloadBytes: 400 });
+    const text = RECORDS.slice(0, 6)
+      .map(({ id }) => `{"id":"${id}","n":1e500}\n`)
+      .join('');
+    expect([(await load(text, '--atomic')).code, (await load(text, '--atomic')).code, rows.length]).toEqual([0, 0, 6]);
+  });
+
+  test('is advised after a requeue, since a new label would apply the records twice', async () => {
+    let isMended = false;
+    const { load, rows, server } = await start({ target: (...args) => (isMended ? target(...args) : null.bug) });
+    const { stdout, stderr } = await load(RECORDS, ...ATOMIC);
+    expect(stdout).toMatch(
+      /If they requeue it, run the same command again.* If not, run again with --label first-try2/,
+    );
+    isMended = true;
+    await server.api.requeueJob(/job (\S+) failed/.exec(stderr)[1]);
+    expect([(await load(RECORDS, ...ATOMIC)).code, rows]).toEqual([0, RECORDS]);
+  });
+
   test('with other cuts applies nothing, and warns that the first load may have been applied', async () => {
     const { load, rows } = await start();
     await load(RECORDS, ...ATOMIC);
@@ -153,6 +173,12 @@ describe('a bad record', () => {
     const unadvised = await load(RECORDS, ...ATOMIC);
     expect([unadvised.code, advisedIn(unadvised)]).toEqual([1, advisedIn(failed)]);
     expect([(await load(RECORDS, ...ATOMIC, ...advisedIn(failed))).code, rows]).toEqual([0, RECORDS]);
+  });
+
+  test('that fails the job of a server without extendedProblems is not named, and the message says why', async () => {
+    const { load } = await start({ extendedProblems: false });
+    const { stderr } = await load(spoil({ bad: true }, 20), ...ATOMIC);
+    expect(stderr).toMatch(/\(etl_invalid_record\)\. .* extendedProblems/);
   });
 
   test('that the loader finds is not sent off to --rejects', async () => {
@@ -212,6 +238,16 @@ test.each([
   expect([code, rows, stderr]).toEqual([1, [], expect.stringMatching(message)]);
   expect(stdout).toContain('this run stored nothing');
   expect(requests.length).toBeLessThan(9);
+});
+
+test('does not take an empty snapshot as submitted to a server without loads', async () => {
+  const { load } = await start({ loads: false });
+  expect((await load('', '--snapshot')).stdout).toContain('this run stored nothing');
+});
+
+test('says that the parts of a load that is too large keep their room', async () => {
+  const { load } = await start({ maxLoadBytes: 100 });
+  expect((await load(RECORDS, ...ATOMIC)).stdout).toMatch(/count toward .*maxLoadBytes for 24 hours.* same --label/);
 });
 
 test('stops as soon as it is plain that the parts would be too many', async () => {

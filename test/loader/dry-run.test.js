@@ -34,13 +34,14 @@ test('--dry-run goes on with smaller batches after a 413, and writes the rejects
   const { load, rows } = await startLoading({ dryRun: true, schema, maxBatchRecords: 3 });
   const rejects = save('');
   const { stdout } = await load(withBad(7), '--dry-run', '--rejects', rejects);
-  expect([stdout.split('\n')[0], rows]).toEqual(['Dry run of 10 records: 9 stored, 1 rejected.', []]);
+  expect([stdout.split('\n')[0], rows]).toEqual(['Dry run of 10 records: 9 accepted, 1 rejected.', []]);
   expect(readFileSync(rejects, 'utf8')).toBe('{"id":"r7","qty":"x"}\n');
 });
 
 test('--dry-run stops at a server without the route', async () => {
   const { load, rows, requests } = await startLoading();
-  const { code, stderr } = await load(numbered(3), '--dry-run');
+  const { code, stderr, stdout } = await load(numbered(3), '--dry-run');
+  expect(stdout).toBe('No record was judged, and nothing was stored.\n');
   expect([code, rows, requests.length, stderr]).toEqual([1, [], 1, expect.stringContaining('needs the option dryRun')]);
 });
 

@@ -9,6 +9,9 @@ const DRY_RUN =
   'Nothing was stored. Each batch was judged against the table as it stands, without the batches before it.';
 const TOO_MANY_REJECTS =
   'To resume, raise --max-rejects. Rejections are final for this label, so if you mend their cause, give a new --label.';
+const NO_ROOM =
+  "The parts that it has sent count toward the server's maxLoadBytes for 24 hours. When there is room, run it again " +
+  'under the same --label, so that they count only once.';
 const AGAIN = 'To store them again, give a new --label.';
 
 /** `error` is there if the server or the network has stopped the load. */
@@ -21,7 +24,8 @@ export function summarise({ total, progress }: FileLoad, flags: Flags, error: Et
   const { accepted, alreadyStored, rejectedCount } = progress;
   const left = total - progress.total;
   const rest = [rejectedCount > 0 && `${rejectedCount} rejected`, left > 0 && `${left} left`];
-  if (flags.dryRun) return [`Dry run of ${records}: ${list(countsOf(progress), ...rest)}.`, DRY_RUN];
+  if (flags.dryRun && left === total) return ['No record was judged, and nothing was stored.'];
+  if (flags.dryRun) return [`Dry run of ${records}: ${list(countsOf(progress, 'accepted'), ...rest)}.`, DRY_RUN];
 
   const summary = `${records}: ${list(countsOf(progress), `${alreadyStored} already stored`, ...rest)}.`;
   if (rejectedCount > (flags.maxRejects ?? Infinity)) return [`${summary} ${TOO_MANY_REJECTS}`];
@@ -31,13 +35,13 @@ export function summarise({ total, progress }: FileLoad, flags: Flags, error: Et
 
 const list = (...items: (string | false)[]): string => items.filter(Boolean).join(', ');
 
-function countsOf({ accepted, inserted, updated, unchanged, deleted, missing }: LoadProgress): string {
-  // Without a receipt that divides them up, accepted records count as "stored".
+/** `word` is for the accepted records that no receipt divides up. */
+function countsOf({ accepted, inserted, updated, unchanged, deleted, missing }: LoadProgress, word = 'stored'): string {
   const stored = accepted - inserted - updated - unchanged - (deleted ?? 0);
   return list(
     stored < accepted && `${inserted} inserted, ${updated} updated, ${unchanged} unchanged`,
     deleted !== undefined && `${deleted} deleted`,
-    (stored > 0 || accepted === 0) && `${stored} stored`,
+    (stored > 0 || accepted === 0) && `${stored} ${word}`,
     missing !== undefined && `${missing} missing`,
   );
 }
@@ -46,13 +50,14 @@ function atomicOutcome(progress: LoadProgress, total: number, flags: Flags, erro
   const { job, uploaded = 0 } = progress;
   const newLabel = `--label ${quoted(nextLabel(flags.label ?? ''))}`;
   if (job?.jobStatus === 'FAILED' || job?.jobStatus === 'CANCELLED') {
-    return `nothing has changed. ${remedyFor(job, newLabel)}, and run again with ${newLabel}`;
+    return `nothing has changed. ${remedyFor(job, newLabel)} run again with ${newLabel}`;
   }
   if (error?.errorCode === 'etl_job_submission_key_reused')
     return `this run stored nothing. If the earlier load failed or had other records, run again with ${newLabel}`;
   // A submission that got no answer may still have made a job.
-  const mayGoOn = error && (job || (uploaded === total && error.action !== 'fix'));
+  const mayGoOn = error && (job || (uploaded === total && error.action !== 'fix' && error.action !== 'never'));
   if (mayGoOn) return 'the load may have been submitted. Run the same command again to learn how it ends.';
+  if (error?.errorCode === 'etl_load_too_large') return `this run stored nothing. ${NO_ROOM}`;
   if (!job) return 'this run stored nothing. Mend the cause, and run the same command again.';
 
   const { result = {} } = job;
@@ -62,15 +67,18 @@ function atomicOutcome(progress: LoadProgress, total: number, flags: Flags, erro
   return `${total} already stored. The earlier run counted ${earlier}. ${AGAIN}`;
 }
 
+/** Gives the words that lead up to "run again with" a new label. */
 function remedyFor({ missing, errors = [], failureCode }: Partial<JobWithReceipt>, newLabel: string): string {
+  if (!failureCode) return 'To load the file after all,';
   if (missing !== undefined) {
-    return `If the file is complete, run again with --max-missing ${missing} ${newLabel}. If it is not, export it again`;
+    return `If the file is complete, run again with --max-missing ${missing} ${newLabel}. If it is not, export it again, and`;
   }
-  if (errors[0]?.rule === 'missing_row_in_use') return 'Put that row back into the file, or remove what depends on it';
+  if (errors[0]?.rule === 'missing_row_in_use')
+    return 'Put that row back into the file, or remove what depends on it, and';
   if (errors.length > 0 || failureCode === 'etl_invalid_record') {
-    return 'Mend the bad records, which a run with --dry-run alone helps to find';
+    return 'Mend the bad records, which a run with --dry-run alone helps to find, and';
   }
-  return "Have the server's operator look at the job";
+  return "Have the server's operator look at the job. If they requeue it, run the same command again to wait for it. If not,";
 }
 
 /** Gives `a-try2` for `a`, and `a-try3` for that. */

@@ -15,7 +15,7 @@ import type { PendingRecords } from './pending.js';
 import { addCommit, type LoadProgress, noProgress } from './progress.js';
 import { outcomeOf, type Stop } from './uploader.js';
 
-/** A small load is over by then, which spares it the longer wait that the server asks for between two looks. */
+/** The first look at the job comes early, since a small load is done long before the server's `Retry-After` has passed. */
 const FIRST_LOOK_MS = 100;
 
 const LABEL_TAKEN =
@@ -80,16 +80,18 @@ export async function loadAtomically(
   return progress;
 }
 
-function failureOf({ jobRecordId, failureCode, errors = [], missing }: JobWithReceipt): Failure {
+function failureOf({ jobRecordId, failureCode, errors, missing }: JobWithReceipt): Failure {
   const job = `The job ${jobRecordId}`;
   if (!failureCode) return { errorCode: 'job_cancelled', action: 'never', message: `${job} was cancelled.` };
-  const [first] = errors;
+  const first = errors?.[0];
   let why = `${job} failed (${failureCode}).`;
+  if (!errors && failureCode === 'etl_invalid_record')
+    why += ' The server would name the records with extendedProblems on.';
   if (first?.pointer === '' && first.detail) why = `The load ${first.detail} (${first.rule}).`;
   if (missing !== undefined) {
     why = `The snapshot would remove ${missing} ${missing === 1 ? 'row' : 'rows'}, which is more than it may (${failureCode}).`;
   }
   // Sending the load again only finds the same failed job, so `backoff` would be wrong advice.
   const action = findDefinition(failureCode)?.retry === 'fix' ? 'fix' : 'operator';
-  return { errorCode: failureCode, action, errors, message: why };
+  return { errorCode: failureCode, action, errors: errors ?? [], message: why };
 }

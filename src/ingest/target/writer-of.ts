@@ -32,6 +32,7 @@ export function writerOf(
     write: wrap(write),
     check: check && wrap(check),
     snapshot: snapshot && wrap(snapshot),
+    findLoadFaults: builtIn?.findLoadFaults && wrap(builtIn.findLoadFaults),
     checkMade: builtIn?.checkMade,
     takesObjects: !builtIn,
     snapshotTakesObjects,

@@ -1,9 +1,9 @@
 // Keeps the parts of loads from piling up. The store enforces the limits as parts arrive, and the workers remove the parts
-// of senders that never came back.
-import type { Settings } from '../../ingest/settings.js';
+// of clients that never came back.
+import { loadStoreOf, type Settings } from '../../ingest/settings.js';
 import type { Deadline } from '../../internal/deadline.js';
 import type { Swept } from '../../store/key-store.js';
-import type { LoadLimits, LoadStore } from '../../store/load-store.js';
+import type { LoadLimits } from '../../store/load-store.js';
 
 const MAX_IDLE_MS = 86_400_000;
 
@@ -11,11 +11,6 @@ export const limitsOf = (settings: Settings): LoadLimits => ({
   maxBytes: settings.maxLoadBytes,
   maxIdleMs: MAX_IDLE_MS,
 });
-
-export function loadStoreOf({ store }: Settings): LoadStore {
-  if (!store.jobs?.loads) throw new TypeError('The store of this API has no loads');
-  return store.jobs.loads;
-}
 
 /** Runs one step under a time limit of its own, or gives `undefined` if no further step is wanted. */
 type RunStep = (step: (deadline: Deadline) => Promise<Swept>) => Promise<Swept> | undefined;

@@ -1,52 +1,49 @@
 // Takes in the two requests of a load: a part, and the list of parts that makes the job. Both have passed steps 1 and 2 of
-// ingest/batch.ts, and keep to the same limits as any batch.
+// ingest/batch.ts. They then go their own way, because a part takes no key and the list has no records.
 import { randomUUID } from 'node:crypto';
 import { digestPayload, hashPrincipal } from '../../idempotency/digest.js';
-import { acceptJob, type SubmittedJob } from '../../ingest/batch.js';
+import { acceptJob, findKey, jobOrigin, type SubmittedJob, takeSlot } from '../../ingest/batch.js';
 import type { Call } from '../../ingest/call.js';
 import { callerOf, requirePrincipal } from '../../ingest/principal.js';
 import type { BatchRequest } from '../../ingest/request.js';
+import { loadStoreOf } from '../../ingest/settings.js';
 import { Delivery } from '../../ingest/target/delivery.js';
 import { newMark, retryIfStillHeld, useStore } from '../../ingest/use-store.js';
+import type { Slot } from '../../internal/limiter.js';
 import { TransientError } from '../../internal/transient-error.js';
-import { readArray } from '../../json/reader.js';
 import { EtlProblem } from '../../problems/problem.js';
-import { checkBatch } from '../../records/batch.js';
+import { checkBatch, readWithinLimits } from '../../records/batch.js';
 import { noteTypes } from '../../records/type-notes.js';
 import { CommitInDoubtError } from '../../store/errors.js';
-import type { NewJob } from '../../store/job-store.js';
 import type { KeyOutcome, StoredKey } from '../../store/key-store.js';
-import { limitsOf, loadStoreOf } from './expiry.js';
+import { limitsOf } from './expiry.js';
 import { isPartId, readPlan } from './plan.js';
 
-/** A request of a load whose text has been read, with the way to the store. */
+/** A request of a load whose text has been read. */
 interface Arrival {
   readonly text: Uint8Array;
   readonly digest: string;
-  readonly keyHash: string;
-  readonly principal: string;
   /** This is set if the key has its job already. That outranks every fault of the text. */
   readonly stored: StoredKey | undefined;
-  use<T>(operation: (attempt: number) => Promise<T>): Promise<T>;
-  /** Tells the limiter how much memory the request takes. */
-  weigh(bytes: number): void;
+  readonly slot: Slot;
 }
 
 /** Checks and transforms a part as a job's batch, stores it, and gives its id. */
 export function addPart(call: Call, request: BatchRequest): Promise<string> {
   const { engine, deadline } = call;
-  const { settings } = engine;
-  return receive(call, request, async ({ text, digest: id, keyHash, principal, stored, use, weigh }) => {
+  const { settings, recordRules, requests } = engine;
+  const principal = requirePrincipal(request.identity);
+  return receive(call, request, async ({ text, digest: id, stored, slot }) => {
     if (stored) {
-      // A sender that starts again must cut its parts as it did before, and it learns where from the 413s.
-      readArray(text, settings.maxBatchRecords);
+      // A client that starts again must get the same 413s as before, or it would cut its records into other parts.
+      readWithinLimits(text, recordRules);
       return id;
     }
     const caller = () => callerOf(request.identity);
-    const batch = await checkBatch(text, engine.recordRules, { onInvalid: 'refuse', deadline, caller });
+    const batch = await checkBatch(text, recordRules, { onInvalid: 'refuse', deadline, caller });
     const { records } = batch;
     call.recordCount = records.count;
-    weigh(batch.weight);
+    slot.resize(requests.amountFor(batch.weight));
 
     const delivery = new Delivery(batch, request, settings.writer);
     const needsTypes = settings.writer.takesObjects || settings.writer.snapshotTakesObjects;
@@ -54,13 +51,13 @@ export function addPart(call: Call, request: BatchRequest): Promise<string> {
     const part = {
       api: settings.name,
       owner: hashPrincipal(settings.name, principal),
-      keyHash,
+      keyHash: request.keyHash as string,
       id,
       payload: records.bytes,
       recordCount: records.count,
       notes: notes && JSON.stringify(notes),
     };
-    await use(async (attempt) => {
+    await useStore(settings, principal, deadline, async (attempt) => {
       const check = delivery.check(attempt);
       if (check) await settings.store.transact(check, deadline).catch(retryIfInDoubt);
       await loadStoreOf(settings).addPart(part, limitsOf(settings), deadline);
@@ -78,27 +75,17 @@ function retryIfInDoubt(error: unknown): never {
 export async function submitLoad(call: Call, request: BatchRequest): Promise<SubmittedJob> {
   const { settings } = call.engine;
   const mark = newMark();
-  return receive(call, request, async ({ text, digest, keyHash, principal, stored, use }) => {
+  return receive(call, request, async ({ text, digest, stored }) => {
     function submit(): Promise<KeyOutcome> {
       const plan = readPlan(text);
       if (plan.snapshot && !settings.writer.snapshot) throw new EtlProblem('etl_snapshot_not_offered');
       if (!plan.parts.every(isPartId)) throw new EtlProblem('etl_load_part_not_found');
-      const id = randomUUID();
-      const job: NewJob<unknown> = {
-        id,
-        key: { api: settings.name, hash: keyHash, digest, mark, response: id },
-        owner: hashPrincipal(settings.name, principal),
-        principal,
-        correlationId: request.correlationId,
-        context: request.identity.contextJson,
-        payload: Buffer.from(JSON.stringify(plan)),
-        recordCount: 0,
-        skipsInvalid: false,
-        result: undefined,
-      };
+      const key = { api: settings.name, hash: request.keyHash as string, digest, mark, response: randomUUID() };
+      const payload = Buffer.from(JSON.stringify(plan));
+      const job = { ...jobOrigin(request, key), payload, recordCount: 0, result: undefined };
       const contents = { partIds: plan.parts, isSnapshot: plan.snapshot !== undefined };
       const loads = loadStoreOf(settings);
-      return use(async (attempt) =>
+      return useStore(settings, job.principal, call.deadline, async (attempt) =>
         retryIfStillHeld(await loads.submitLoad(job, contents, limitsOf(settings), call.deadline), attempt),
       );
     }
@@ -111,22 +98,15 @@ export async function submitLoad(call: Call, request: BatchRequest): Promise<Sub
 
 /** Waits for a slot, decodes the body, looks for the key, and keeps the slot while `handle` runs. */
 async function receive<T>(call: Call, request: BatchRequest, handle: (arrival: Arrival) => Promise<T>): Promise<T> {
-  const { engine, deadline } = call;
-  const { settings, requests } = engine;
   const { body } = request;
   // In a snapshot, a skipped record would pass as a missing one.
   if (request.onInvalid === 'skip') throw new EtlProblem('etl_invalid_load');
-  const [principal, keyHash] = [requirePrincipal(request.identity), request.keyHash as string];
-  const use: Arrival['use'] = (operation) => useStore(settings, principal, deadline, operation);
-
-  const size = body.decode ? settings.maxPayloadBytes : body.bytes.length;
-  const slot = await requests.take(principal, deadline, requests.amountFor(size));
+  const slot = await takeSlot(call, request);
   try {
     const text = body.decode ? await body.decode() : body.bytes;
-    const stored = await use(() => settings.store.findKey(keyHash, deadline));
+    const stored = await findKey(call, request);
     if (body.fault && !stored) throw body.fault;
-    const weigh = (bytes: number): void => slot.resize(requests.amountFor(bytes));
-    return await handle({ text, digest: digestPayload(text), keyHash, principal, stored, use, weigh });
+    return await handle({ text, digest: digestPayload(text), stored, slot });
   } finally {
     slot.release();
   }

@@ -8,7 +8,7 @@ import type { ClaimedJob } from '../../store/job-queue.js';
 
 export const MAX_PARTS = 10_000;
 
-/** The longest list has two thirds of this, and must fit however low `maxPayloadBytes` is. */
+/** The body has this limit in place of `maxPayloadBytes`, which may be too low for the 670 kB of 10,000 ids. */
 export const MAX_PLAN_BYTES = 1_048_576;
 
 export interface LoadPlan {

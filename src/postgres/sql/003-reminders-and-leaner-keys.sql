@@ -690,16 +690,17 @@ DECLARE
 BEGIN
   PERFORM @schema@.lock_uploads(line, expired_until);
   IF EXISTS (SELECT FROM @schema@.keys WHERE hash = load_key) THEN RETURN true; END IF;
-  -- This also locks the load's row, so that it cannot expire from here on.
-  UPDATE @schema@.loads SET last_part_at = now() WHERE key_hash = load_key;
-  IF EXISTS (SELECT FROM @schema@.load_parts WHERE key_hash = load_key AND id = part_id) THEN RETURN true; END IF;
+  -- A part that is sent again only puts off the expiry of its load.
+  UPDATE @schema@.loads SET last_part_at = now()
+  WHERE key_hash = load_key AND EXISTS (SELECT FROM @schema@.load_parts WHERE key_hash = load_key AND id = part_id);
+  IF FOUND THEN RETURN true; END IF;
 
   SELECT coalesce(sum(bytes), 0) INTO held FROM @schema@.loads
   WHERE owner = line AND (job_id IS NULL OR (SELECT status FROM @schema@.jobs WHERE id = job_id) <> 'FAILED');
   IF held + octet_length(part_payload) > max_bytes THEN RETURN false; END IF;
 
   INSERT INTO @schema@.loads AS known (key_hash, api, owner, bytes) VALUES (load_key, load_api, line, octet_length(part_payload))
-  ON CONFLICT (key_hash) DO UPDATE SET bytes = known.bytes + excluded.bytes;
+  ON CONFLICT (key_hash) DO UPDATE SET bytes = known.bytes + excluded.bytes, last_part_at = now();
   INSERT INTO @schema@.load_parts (key_hash, id, payload, record_count, notes)
   VALUES (load_key, part_id, part_payload, part_record_count, part_notes);
   RETURN true;
@@ -753,7 +754,7 @@ BEGIN
   FROM @schema@.loads WHERE key_hash = job.key_hash AND is_snapshot;
   IF (SELECT is_superseded FROM @schema@.loads WHERE key_hash = job.key_hash) THEN RETURN false; END IF;
 
-  -- With a join in place of the subqueries, PostgreSQL would keep the rows that were fetched, and not make them again.
+  -- These are subqueries because, for a join, a SCROLL cursor would keep a copy of every part that it has fetched.
   OPEN parts SCROLL FOR
   SELECT @schema@.is_running(load_job, job.claim_token)::text AS is_running,
     (SELECT payload FROM @schema@.load_parts WHERE key_hash = job.key_hash AND id = part_id),

@@ -17,15 +17,15 @@ import { type IndexedRecords, MAX_BATCH_RECORDS, type WaitingRecords } from './w
 /** Where each of n records takes a unique value from the next, n passes would take n² steps. */
 const MAX_PASSES = 100;
 
-/** Writes all the waiting records, or refuses those that the table never takes. */
+/** Writes all the waiting records, or refuses those that the table never takes. Only a snapshot has `missing`. */
 export async function writeInPasses(
   parts: AsyncIterable<LoadBatch>,
   waiting: WaitingRecords,
   writer: RecordWriter,
-  missing: MissingRows,
+  missing?: MissingRows,
 ): Promise<void> {
   for (let pass = 1; waiting.count > 0; pass++) {
-    await missing.remove().catch((error) => isRefusal(error) || Promise.reject(error));
+    await missing?.remove().catch((error) => isRefusal(error) || Promise.reject(error));
     const waitedBefore = waiting.count;
     const errors: InputError[] = [];
     let cause: unknown;
@@ -50,7 +50,7 @@ export async function writeInPasses(
     if (waiting.count === waitedBefore && errors.length === 0)
       throw new UsageError('tableTarget: the batches of a snapshot must be the same each time they are read');
     if (waiting.count === 0 || (waiting.count < waitedBefore && pass < MAX_PASSES)) continue;
-    if (missing.removed === undefined) {
+    if (missing && missing.removed === undefined) {
       await missing.refusePointingRows((index) => waiting.has(index), MAX_BATCH_RECORDS);
       const firsts = onlyBatch && pass < MAX_PASSES && waiting.choose(onlyBatch, (at) => !waiting.isBehindAnother(at));
       if (firsts && (await writeWithRemoval(firsts, writer, missing))) {
