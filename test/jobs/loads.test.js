@@ -88,6 +88,13 @@ describe.each(storeKinds)('a load on %s', (kind) => {
   );
 });
 
+test('a load fails as soon as the sum of its receipts is too large', async () => {
+  const target = vi.fn(([{ id }]) => receipt({ [id.repeat(600_000)]: 1 }));
+  const server = await serve({ loads: true, target });
+  await sendLoad(server, batchesOf(...'abcd'));
+  expect([(await drainJobs(server.api)).failed, target.mock.calls.length]).toEqual([1, 2]);
+});
+
 test.each(['load', 'other job'])('a crashed %s does not make others wait for a load', async (crashed) => {
   const { opened, open } = gate();
   const server = await serve({ loads: true, target: (_, { principal }) => principal === 'tenant-a' && opened });

@@ -63,17 +63,18 @@ export async function deliverLoad(
 
   async function writeParts(batches: Batches, tx: unknown, deadline: Deadline): Promise<string | undefined> {
     const partOrigin = { ...origin, hasOtherParts: parts.length > 1 };
-    let total: JsonObject | undefined;
+    let total: string | undefined;
     for await (const { records, offset } of batches) {
       const work = new Delivery({ records, rejected: [] }, partOrigin, writer).work(job.attemptCount);
       try {
         const receipt = parseValue(await work(tx, deadline));
-        if (receipt) total = addReceipt(total, receipt as JsonObject);
+        // Printing the sum after each part stops a load whose sum has passed the limit of a receipt.
+        if (receipt) total = printReceipt(addReceipt(parseValue(total), receipt as JsonObject));
       } catch (error) {
         throw isRefusal(error) ? pointIntoLoad(error, offset) : error;
       }
     }
-    return total && printReceipt(total);
+    return total;
   }
 
   async function writeSnapshot(...run: Parameters<LoadWork>): Promise<string | undefined> {
