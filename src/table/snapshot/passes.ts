@@ -47,9 +47,11 @@ export async function writeInPasses(
         }
       }
     }
-    if (waiting.count === waitedBefore && errors.length === 0)
+    if (waiting.count === waitedBefore && errors.length === 0) {
       throw new UsageError('tableTarget: the batches of a snapshot must be the same each time they are read');
+    }
     if (waiting.count === 0 || (waiting.count < waitedBefore && pass < MAX_PASSES)) continue;
+    // No further pass will help. What is left may still go in together with the removal.
     if (missing && missing.removed === undefined) {
       await missing.refusePointingRows((index) => waiting.has(index), MAX_BATCH_RECORDS);
       const firsts = onlyBatch && pass < MAX_PASSES && waiting.choose(onlyBatch, (at) => !waiting.isBehindAnother(at));
