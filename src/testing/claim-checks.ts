@@ -8,9 +8,10 @@ export const claimChecks: readonly StoreCheck[] = [
     const jobs = [probe.newJob(), probe.newJob({ context: undefined })];
     for (const job of jobs) await probe.submit(job);
     assert.equal(await probe.tryClaim({ api: `${probe.api}-2` }), undefined);
-    assert.deepEqual(await probe.poll(), { due: true, crashedJobId: undefined, recovered: [] });
+    const { bookmark, ...state } = await probe.poll();
+    assert.deepEqual(state, { due: true, crashedJobId: undefined, recovered: [] });
     for (const { id, principal, context, payload, recordCount, correlationId } of jobs) {
-      const claim = await probe.claim();
+      const claim = await probe.claim({ bookmark });
       const isDone = await claim.complete(probe.insert(), probe.deadline);
       const progress = { attemptCount: 1, failures: 0, failingForMs: 0, skipsInvalid: false, result: undefined };
       const input = { principal, context, payload: Buffer.from(payload).toString() };

@@ -2,7 +2,7 @@
 
 import type { ClaimedJob, ClaimRequest, Verdict } from '../../store/job-queue.js';
 import type { Statement } from '../driver/driver.js';
-import type { Holder } from './hold.js';
+import type { HeldGroup, Holder } from './hold.js';
 import { arrayOf, idsOf, type StartedJob } from './job-rows.js';
 
 /** Starts the job that the request names, or else the next group of the line that has waited longest. */
@@ -22,12 +22,12 @@ export function startFirstGroup(holder: Holder): Statement {
 /** Makes the jobs SUCCEEDED. With `claimStart`, it also starts the claim's next group, if one may follow. */
 export function finishGroup(
   holder: Holder,
-  jobs: readonly StartedJob[],
+  { jobs, last }: HeldGroup,
   results: readonly (string | undefined)[],
   claimStart: string | undefined,
 ): Statement {
   const { db, request } = holder;
-  const { line, createdAt } = jobs.at(-1) as StartedJob;
+  const { line, createdAt } = last as StartedJob;
   const finish = `CASE WHEN ${db.schema}.finish_jobs($1::text::uuid, $2::text::uuid[], $3::text::jsonb)
     THEN ${db.schema}.continue_claim($4::text, decode($5::text, 'hex'), $6::text::timestamptz, $7::text::timestamptz,
       $8::text::boolean, $9::text::timestamptz, $10::text::integer, $11::text::integer) END`;

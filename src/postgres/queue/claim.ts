@@ -10,7 +10,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
-import type { Claim, ClaimRequest, Completion, Verdict } from '../../store/job-queue.js';
+import type { Claim, ClaimedJob, ClaimRequest, Completion, Verdict } from '../../store/job-queue.js';
 import type { Work } from '../../store/key-store.js';
 import type { Statement } from '../driver/driver.js';
 import { CLAIM_LOST } from '../sql/codes.js';
@@ -19,7 +19,6 @@ import { BEGIN, COMMIT, Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 import { finishGroup, handBackSuccessor, recordVerdict, startFirstGroup } from './claim-statements.js';
 import { type HeldGroup, type Holder, holdAnew, startAndHold } from './hold.js';
-import type { StartedJob } from './job-rows.js';
 
 /** The connection is taken first, so that no claimed job ever waits for one. */
 export async function claimJobs<Tx>(
@@ -45,7 +44,7 @@ export async function claimJobs<Tx>(
 
 /** A claim's hold on one group. It keeps the connection until it is completed or released, or passes it to its successor. */
 class PostgresClaim<Tx> implements Claim<Tx> {
-  readonly jobs: readonly StartedJob[];
+  readonly jobs: readonly ClaimedJob[];
   successor: Claim<Tx> | undefined;
 
   private hasRun = false;
@@ -55,7 +54,7 @@ class PostgresClaim<Tx> implements Claim<Tx> {
     private readonly holder: Holder<Tx>,
     private readonly group: HeldGroup,
     /** When the claim's first group was started. It is `undefined` if no job waited that the claim could go on to. */
-    private readonly claimStart = group.jobs.at(-1)?.startedAt,
+    private readonly claimStart = group.last?.startedAt,
   ) {
     this.jobs = group.jobs;
   }
@@ -92,7 +91,7 @@ class PostgresClaim<Tx> implements Claim<Tx> {
     const result = await this.holder.connection.run(work, deadline);
     this.hasAskedForNext = this.claimStart !== undefined && wantsNext?.() === true;
     const claimStart = this.hasAskedForNext ? this.claimStart : undefined;
-    const finish = finishGroup(this.holder, this.jobs, results ?? [result], claimStart);
+    const finish = finishGroup(this.holder, this.group, results ?? [result], claimStart);
     const open = { db: this.holder.db, connection: this.holder.connection, role: this.group.role, hasSavepoint: true };
     try {
       await afterWork(open, deadline, (first) => this.commit([...first, finish], deadline));

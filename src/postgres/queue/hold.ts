@@ -27,7 +27,9 @@ export interface Holder<Tx = unknown> {
 /** A group of RUNNING jobs whose transaction is open. */
 export interface HeldGroup {
   /** It is empty if no job has started although another try may start one. */
-  readonly jobs: readonly StartedJob[];
+  readonly jobs: readonly ClaimedJob[];
+  /** The last job that was started, from which the claim goes on. */
+  readonly last: StartedJob | undefined;
   /** The database role of the transaction before the target ran. */
   readonly role: TextRow;
 }
@@ -45,14 +47,19 @@ export async function startAndHold(
   const { rows, role, isLocked } = await commitAndLock(holder, statements, deadline);
   if (rows.length === 0 || !isLocked) return undefined;
 
-  const jobs = rows
+  const started = rows
     .filter(([facts]) => facts !== null)
     .map(toStartedJob)
     .sort((a, b) => a.place - b.place);
+  const jobs = started.map(({ job }) => job);
   // If the round trip stalled between the commit and the lock, the lease may have ended and the jobs may be gone.
   const hasStalled = performance.now() - sentAt > LEASE_MS / 4;
   const lacksPayload = jobs.some((job) => !job.payload);
-  return { jobs: hasStalled || lacksPayload ? await readAgain(holder, jobs, deadline) : jobs, role };
+  return {
+    jobs: hasStalled || lacksPayload ? await readAgain(holder, jobs, deadline) : jobs,
+    last: started.at(-1),
+    role,
+  };
 }
 
 /**
@@ -96,9 +103,9 @@ async function commitAndLock(
 /** Returns those of the jobs that the claim still has, with their payloads. */
 async function readAgain(
   { db, connection, token }: Holder,
-  jobs: readonly StartedJob[],
+  jobs: readonly ClaimedJob[],
   deadline: Deadline,
-): Promise<StartedJob[]> {
+): Promise<ClaimedJob[]> {
   const text = `SELECT id::text, payload FROM ${db.schema}.jobs
     WHERE claim_token = $1::text::uuid AND id = ANY ($2::text::uuid[])`;
   const [held] = await connection.send([{ text, values: [token, idsOf(jobs)] }], deadline);

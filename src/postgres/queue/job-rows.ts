@@ -36,7 +36,8 @@ export function toJob(row: TextRow): Job {
 }
 
 /** A job as `start_jobs` gives it. Its times are in ISO 8601, and are only ever sent back to PostgreSQL. */
-export interface StartedJob extends ClaimedJob {
+export interface StartedJob {
+  readonly job: ClaimedJob;
   /** This is its position in its group. */
   readonly place: number;
   /** This is its `owner`, in hex. */
@@ -51,7 +52,7 @@ export function toStartedJob([facts, payload]: TextRow): StartedJob {
   const all = JSON.parse(facts as string);
   const [id, attemptCount, recordCount, correlationId, principal, context, skipsInvalid, result, ...rest] = all;
   const [failures, failingForMs, place, line, createdAt, startedAt] = rest;
-  return {
+  const job = {
     id,
     attemptCount,
     recordCount,
@@ -63,11 +64,8 @@ export function toStartedJob([facts, payload]: TextRow): StartedJob {
     result: result ?? undefined,
     failures,
     failingForMs: failingForMs ?? 0,
-    place,
-    line,
-    createdAt,
-    startedAt: startedAt ?? undefined,
   };
+  return { job, place, line, createdAt, startedAt: startedAt ?? undefined };
 }
 
 /** Prints a PostgreSQL array of ids, hashes or statuses, none of which needs quotes. */
