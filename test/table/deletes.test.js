@@ -1,6 +1,6 @@
 import { runJob } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { makeFeed } from '../support/change-feed.js';
 import { engines, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
@@ -279,6 +279,36 @@ describe.each(engines)('deletes on %s', (engine) => {
       );
     });
 
+    test('a blank never comes to life', async () => {
+      const columns = 'id text PRIMARY KEY, v int, n int NOT NULL, email text NOT NULL UNIQUE, gone boolean';
+      const { write, stored } = await start(columns, { ...VERSIONED, columns: ['id', 'v', 'n', 'email'] });
+      await write([{ id: 'b', v: 1, n: 5, email: 'b@c' }, del('a', { v: 2 }), del('b', { v: 2 })]);
+      expect(await write([{ id: 'a', v: 2 }])).toBe('0 0 0 1');
+      expect(await write([{ id: 'a', v: 3, email: 'a@c' }])).toBe('/0/n column_not_null');
+      expect(await write([{ id: 'a', v: 3, n: 1 }])).toBe('/0/email column_not_null');
+      const whole = { id: 'a', v: 3, n: 0, email: 'a@c' };
+      expect(await write([whole, { id: 'a', v: 4 }, { id: 'b', v: 3 }])).toBe('0 3 0 0');
+      expect(await stored()).toEqual(['(a,4,0,a@c,f)', '(b,3,5,b@c,f)']);
+    });
+
+    test("a remembered delete is not in the way of another row's unique value", async () => {
+      const text = await start('id text PRIMARY KEY, v int, n text NOT NULL UNIQUE, gone boolean', VERSIONED);
+      const [one, other] = ['x', 'y'].map((n) => ({ v: 1, n }));
+      expect(await text.write([{ id: 'a', ...one }, del('b', one), del('c', other), { id: 'd', ...other }])).toBe(
+        '2 0 0 2',
+      );
+      const numbers = 'id text PRIMARY KEY, v int, n int NOT NULL, gone boolean';
+      const deletes = ['a', 'b'].map((id) => del(id, { v: 1 }));
+      for (const [index, answer] of [
+        ['(n)', '/0/n column_not_null,/1/n column_not_null'],
+        ['(n, id)', '0 0 0 2'],
+        ['(n) WHERE gone IS NOT TRUE', '0 0 0 2'],
+      ]) {
+        const { write } = await start(numbers, { ...VERSIONED, after: `CREATE UNIQUE INDEX ON % ${index}` });
+        expect(await write(deletes)).toBe(answer);
+      }
+    });
+
     test('where a domain refuses the blank, only a delete that finds no row needs the member', async () => {
       await db.query(`CREATE DOMAIN address AS text CHECK (VALUE LIKE '%@%')`);
       const { skip, stored } = await start('id text PRIMARY KEY, v int, n address NOT NULL, gone boolean', VERSIONED);
@@ -378,7 +408,7 @@ describe.each(engines)('deletes on %s', (engine) => {
   });
 });
 
-describe.runIf(hasPostgres)('senders at the same time', () => {
+describe.runIf(hasPostgres)('deletes on a server', () => {
   const db = useDatabase('postgres');
   const deadlocks = async (pool) => {
     await Promise.all(times(4, () => pool.query('SELECT pg_stat_force_next_flush(), pg_sleep(0.02)')));
@@ -398,11 +428,11 @@ describe.runIf(hasPostgres)('senders at the same time', () => {
     const { api } = await serve({ store: postgresStore(pool), target });
     const random = seededRandom(1);
     const change = (id, v) => (random(3) ? { id: `r${id}`, v, n: v } : del(`r${id}`, { v }));
-    async function send(_, sender) {
+    async function send(_, client) {
       for (let round = 0; round < 12; round++) {
         // Every third batch repeats keys, and is written in parts.
         const records = times(200, (at) => change(round % 3 ? at : random(200), round));
-        await api.process(records, { principal: `p${sender}`, key: newKey() });
+        await api.process(records, { principal: `p${client}`, key: newKey() });
       }
     }
     await Promise.all(times(4, () => 0).map(send));
@@ -425,24 +455,50 @@ describe.runIf(hasPostgres)('senders at the same time', () => {
     expect([await deleting, await stored()]).toEqual(['0 0 1 0', rows]);
   });
 
-  test('a prepared statement finds its rows by index, though the table was empty when it was planned', async () => {
+  test.each([
+    ['deletes', (n) => [del(`r${n - 1}`), { id: `r${n}`, n }], '1 0 1 0'],
+    ['partial records', (n) => [{ id: `r${n - 1}` }, { id: `r${n}`, n }], '1 0 0 1'],
+  ])('a statement with %s is prepared, and uses the index of a table that was empty', async (_, batch, counts) => {
     const pool = db.newPool({ max: 1 });
-    const after = ['VACUUM ANALYZE %', ...trigger('BEFORE INSERT', `ASSERT current_setting('enable_seqscan') = 'on'`)];
-    const { write, table } = await serveTable(
-      db,
-      'id text PRIMARY KEY, n int',
-      { ...HARD, after },
-      { store: postgresStore(pool) },
-    );
-    const swap = (n) => write([del(`r${n - 1}`), { id: `r${n}` }]);
+    // Triggers must get the settings that the host has made.
+    await pool.query('SET jit = off');
+    const hasOwnSettings = `ASSERT current_setting('enable_seqscan') = 'on' AND current_setting('jit') = 'off'`;
+    const after = [
+      'VACUUM ANALYZE %',
+      `INSERT INTO % VALUES ('r0', 0)`,
+      ...['ROW', 'STATEMENT'].flatMap((level) =>
+        trigger('BEFORE INSERT OR DELETE', `${hasOwnSettings}; IF TG_OP = 'DELETE' THEN RETURN OLD; END IF`, level),
+      ),
+    ];
+    const options = { ...HARD, after };
+    const { write, table } = await serveTable(db, 'id text PRIMARY KEY, n int NOT NULL', options, {
+      store: postgresStore(pool),
+    });
     async function countScans() {
       await pool.query('SELECT pg_stat_force_next_flush()');
       return (await pool.query('SELECT pg_stat_get_numscans($1::regclass) AS scans', [table])).rows[0].scans;
     }
-    await swap(0);
+    await write(batch(1));
     const before = await countScans();
-    for (let n = 1; n < 9; n++) expect(await swap(n)).toBe('1 0 1 0');
+    for (let n = 2; n < 10; n++) expect(await write(batch(n))).toBe(counts);
     expect(await countScans()).toBe(before);
+    const runs = 'SELECT (generic_plans + custom_plans)::int AS runs FROM pg_prepared_statements WHERE statement ~ $1';
+    expect((await pool.query(runs, [table])).rows).toEqual([{ runs: 8 }]);
+  });
+
+  test('a delete that no policy allows fails, and is not counted as unchanged', async () => {
+    const role = uniqueName('etl_role');
+    onTestFinished(() => db.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`));
+    const after = [
+      `CREATE ROLE ${role}; GRANT ALL ON % TO ${role}; ALTER TABLE % ENABLE ROW LEVEL SECURITY`,
+      `CREATE POLICY own ON % USING (id <> 'hidden'); CREATE POLICY few ON % AS RESTRICTIVE FOR DELETE USING (id = 'a')`,
+      `INSERT INTO % VALUES ('a'), ('b'), ('hidden')`,
+    ];
+    const around = ({ tx }, run) => tx.query(`SET LOCAL ROLE ${role}`).then(run);
+    const { write, skip, reports } = await serveTable(db, 'id text PRIMARY KEY, n int', { ...HARD, after }, { around });
+    expect(await write([del('a'), del('hidden'), del('x')])).toBe('0 0 1 2');
+    expect(await skip([del('b')])).toBe('etl_target_failure');
+    expect(reports.at(-1).cause.message).toContain('no policy');
   });
 
   test('a shuffled change feed, sent partly twice, leaves the live rows equal to its source', async () => {

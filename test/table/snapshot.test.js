@@ -33,8 +33,8 @@ function servePeople(database, { reference = '', ...options } = {}, apiOptions =
   return serveSnapshots(database, definition, all, apiOptions);
 }
 
-/** Two nights that take every way through a snapshot, for a principal whose id must stay text in SQL. */
-async function expectTwoNights(server) {
+/** Nights that take every way through a snapshot, for a principal whose id must stay text in SQL. */
+async function expectNights(server) {
   const more = { tenant: String.raw`o'b\ $1 ? :x`, maxMissing: 2 };
   await server.write([person('gone', 'x')], { tenant: 'other' });
   const first = [[person('kept', 'k', 'old')], [person('old', 'e'), person('gone', 'g')]];
@@ -42,6 +42,7 @@ async function expectTwoNights(server) {
   expect(await server.snapshot([[person('kept', 'k', 'new')], [person('new', 'e')]], more)).toBe('1 1 0 2');
   expect(await server.snapshot([[person('new', 'e')]], more)).toBe('0 0 1 1');
   expect(await server.stored()).toEqual([expect.stringContaining(',new,e,)'), '(other,gone,x,)']);
+  expect(await server.snapshot([[person('late', 'e')], [person('new', 'f')]], more)).toBe('1 1 0 0');
 }
 
 describe('a snapshot', () => {
@@ -104,6 +105,13 @@ describe('a snapshot', () => {
     expect(await server.stored()).toEqual(['(tenant-a,1,)']);
   });
 
+  test("gives triggers the host's settings", async () => {
+    const after = trigger('BEFORE DELETE', `ASSERT current_setting('enable_nestloop') = 'on'`, 'STATEMENT');
+    const server = await serveItems({ after });
+    await server.write(ids(1, 2));
+    expect(await server.snapshot([ids(1)])).toBe('0 0 1 1');
+  });
+
   test('can be written by a target of the host, into two tables', async () => {
     const tables = [await db.createTable('id text PRIMARY KEY'), await db.createTable('id text PRIMARY KEY')];
     const targets = tables.map((table) =>
@@ -152,6 +160,15 @@ describe('the order of the writes', () => {
     expect(await server.snapshot([[person('c', '1')], [person('a', '2')], [person('b', '3')]])).toBe('1 2 0 0');
     const swap = [[person('c', '1'), person('a', '3')], [person('b', '2')]];
     expect(await server.snapshot(swap)).toBe('/1/email constraint_unique,/2/email constraint_unique');
+  });
+
+  test('passes unique values down a long chain, and refuses at once a chain that runs to and fro', async () => {
+    const server = await servePeople(db);
+    const shifted = (by) => times(300, (n) => person(`p${n}`, `${n + by}`));
+    await server.write(shifted(0));
+    expect(await server.snapshot([shifted(1).slice(0, 100), shifted(1).slice(100)])).toBe('0 300 0 0');
+    const [even, odd] = [0, 1].map((rest) => shifted(2).filter((_, n) => n % 2 === rest));
+    expect(await server.snapshot([even, odd])).toMatch(/^\/0\/email constraint_unique,\/1\/email/);
   });
 
   test('keeps the order of a repeated key whose first record must wait', async () => {
@@ -281,19 +298,19 @@ describe('it works', () => {
       );
     }
     const stored = async () => (await db.query(`SELECT t::text AS row FROM ${table} t`)).map(({ row }) => row).sort();
-    await expectTwoNights({ ...(await servePeople(db, { table })), stored });
+    await expectNights({ ...(await servePeople(db, { table })), stored });
   });
 
   test('through a view', async () => {
     const view = uniqueName('v');
     const after = ['ALTER TABLE % ADD FOREIGN KEY (tenant, boss) REFERENCES %', `CREATE VIEW ${view} AS TABLE %`];
-    await expectTwoNights(await servePeople(db, { table: view, after }));
+    await expectNights(await servePeople(db, { table: view, after }));
   });
 
   test.runIf(hasPostgres && findProgram('pgbouncer'))('behind PgBouncer', async () => {
     const bouncer = await startPgBouncer(db.url);
     onTestFinished(bouncer.remove);
-    await expectTwoNights(
+    await expectNights(
       await servePeople(db, {}, { store: postgresStore(db.newPool({ connectionString: bouncer.url })) }),
     );
   });
@@ -301,12 +318,12 @@ describe('it works', () => {
   test.runIf(hasPostgres).each(Object.keys(orms))('on %s', async (name) => {
     const client = await orms[name].open(db.url, 4);
     onTestFinished(() => orms[name].close(client));
-    await expectTwoNights(await servePeople(db, {}, { store: orms[name].storeOn(client) }));
+    await expectNights(await servePeople(db, {}, { store: orms[name].storeOn(client) }));
   });
 
   describe.runIf(engines.length > 1)('on PGlite', () => {
     const pglite = useDatabase('pglite');
-    test('too', async () => expectTwoNights(await servePeople(pglite, { reference: 'ON DELETE RESTRICT' })));
+    test('too', async () => expectNights(await servePeople(pglite, { reference: 'ON DELETE RESTRICT' })));
   });
 });
 

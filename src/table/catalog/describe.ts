@@ -116,8 +116,9 @@ SELECT json_build_object(
 FROM pg_constraint own
 WHERE confrelid = ${TABLE} AND conrelid <> confrelid AND condeferred AND has_schema_privilege(connamespace, 'USAGE')`;
 
-/** The bits of `tgtype` for FOR EACH ROW, BEFORE and INSERT. */
-const BEFORE_INSERT = 0b111;
+/** The bits of `tgtype` for FOR EACH ROW, BEFORE and INSERT or DELETE. */
+const BEFORE_INSERT = 0b0111;
+const BEFORE_DELETE = 0b1011;
 
 /** Up to this number of partitions, it costs little that a statement which reads the table locks them all. */
 const FEW_PARTITIONS = 16;
@@ -135,6 +136,7 @@ SELECT json_build_object(
   'hasTriggers', EXISTS (SELECT FROM triggers)
     OR EXISTS (SELECT FROM pg_constraint WHERE confrelid = ${TABLE} AND confupdtype IN ('n', 'd')),
   'hasInsertTrigger', EXISTS (SELECT FROM triggers WHERE tgtype & ${BEFORE_INSERT} = ${BEFORE_INSERT}),
+  'hasDeleteTrigger', EXISTS (SELECT FROM triggers WHERE tgtype & ${BEFORE_DELETE} = ${BEFORE_DELETE}),
   'mayHaveChunks', EXISTS (SELECT FROM pg_extension WHERE extname = 'timescaledb'),
   'manyPartitionsBy', ARRAY(
     SELECT DISTINCT attname FROM family JOIN pg_partitioned_table ON partrelid = member

@@ -14,6 +14,8 @@ export interface TableFacts {
   readonly hasTriggers: boolean;
   /** Whether a trigger may change or drop a row before it is inserted. */
   readonly hasInsertTrigger: boolean;
+  /** Whether a trigger may keep a row from being deleted. */
+  readonly hasDeleteTrigger: boolean;
   /** Whether it may be a hypertable of TimescaleDB, which keeps all its rows in tables that inherit from it. */
   readonly mayHaveChunks: boolean;
   /** The columns by which it is partitioned. This is empty unless it has many partitions. */

@@ -1,4 +1,4 @@
-// Finds and removes the rows that no record of a snapshot names. Each statement here reads all the principal's rows once.
+// Finds and removes the rows that no record of a snapshot names. Each statement here reads all the principal's rows.
 import { UsageError } from '../../internal/usage-error.js';
 import type { Statement } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
@@ -9,7 +9,10 @@ import type { TextRow } from '../../store/tx-lookup.js';
 import type { Table } from '../catalog/table.js';
 import { refusalOf } from '../rows/faults.js';
 import type { Savepoints } from '../savepoints.js';
+import { deleteRows } from '../statement/deletes.js';
 import { storedRows } from '../statement/expressions.js';
+import { restore, turnOff } from '../statement/planner.js';
+import { type NamedQuery, selectAfter } from '../statement/with.js';
 import { valueOfText } from '../values/casts.js';
 import { type Keys, MISSING, NAMED } from './keys.js';
 
@@ -18,14 +21,13 @@ export type UseDb = <T>(use: (db: Savepoints) => Promise<T>) => Promise<T>;
 
 /**
  * PostgreSQL's statistics know nothing of the rows that the snapshot has just written. If it took them for a few and chose a
- * nested loop, a statement would run for hours. So nested loops are off while a statement is planned, and `AS_BEFORE` turns
- * them on again when it starts to run, before any trigger does.
+ * nested loop, a statement would run for hours.
  */
-const PLAN_FOR_MANY = `SELECT set_config('etl_contract.nestloop', current_setting('enable_nestloop'), true) AS kept,
-  set_config('enable_nestloop', 'off', true) AS changed`;
-const AS_BEFORE = `(SELECT set_config('enable_nestloop', current_setting('etl_contract.nestloop'), true)) IS NOT NULL`;
+const NESTED_LOOPS = ['enable_nestloop'];
 
-export const REMOVED = '"etl.removed"';
+const REMOVED = '"etl.removed"';
+/** SQL for the number of rows that `removal` has removed. */
+export const COUNT_REMOVED = `(SELECT count(*) FROM ${REMOVED})`;
 const INTEGRITY_VIOLATION = '23';
 
 /** No record is at fault, so the pointer leads to the whole load. */
@@ -41,7 +43,7 @@ export class MissingRows {
   removed: number | undefined;
   private readonly stored: string;
   private readonly isOwn: string;
-  /** Whether a row is missing unless a record names it. */
+  /** SQL for whether a row would be missing if no record named it. */
   private readonly isAtStake: string;
 
   constructor(
@@ -59,7 +61,7 @@ export class MissingRows {
   }
 
   countRowsAtStake(): Promise<number> {
-    return this.ask(`SELECT count(*)::text AS found FROM ${this.stored} WHERE ${this.isAtStake}`);
+    return this.countOf(`SELECT FROM ${this.stored} WHERE ${this.isAtStake}`);
   }
 
   /** Fills `MISSING`. Every record's key must be in `NAMED` by now. */
@@ -74,7 +76,8 @@ export class MissingRows {
 
   /**
    * Refuses the rows that stay and still point to a missing row, through a foreign key that records feed. Removing the missing
-   * row would fail, or would cascade to them. It spares those whose record `isWaiting`, of which there may be `maxWaiting`.
+   * row would fail, or would cascade to them. A row whose record `isWaiting` may still change, and is not refused. `maxWaiting`
+   * is how many such rows to expect at most.
    */
   async refusePointingRows(isWaiting: (index: number) => boolean = () => false, maxWaiting = 0): Promise<void> {
     const { table, keys } = this;
@@ -98,13 +101,12 @@ export class MissingRows {
     }
   }
 
-  /** The statement that removes or marks them, with a row of result for each. Send it with `run`. */
-  get removal(): string {
-    const { softDelete } = this.table;
-    const change = softDelete
-      ? `UPDATE ${this.stored} SET ${quote(softDelete.column.name)} = ${softDelete.deleted}`
-      : `DELETE FROM ${this.stored}`;
-    return `${change} WHERE ${AS_BEFORE} AND ${this.isMissing} RETURNING 1`;
+  /** The queries that remove or mark them, for the start of a WITH. Send that statement with `run`. */
+  get removal(): NamedQuery[] {
+    return [
+      { name: '"etl.planned"', query: restore(NESTED_LOOPS) },
+      { name: REMOVED, query: `${deleteRows(this.table)} WHERE ${this.isMissing} RETURNING 1` },
+    ];
   }
 
   /** Removes them unless that is done, or throws a refusal. They go in one statement, since they may point to each other. */
@@ -112,21 +114,17 @@ export class MissingRows {
     if (this.removed !== undefined) return;
     await this.refusePointingRows();
     try {
-      this.removed = await this.ask(
-        `WITH ${REMOVED} AS (${this.removal}) SELECT count(*)::text AS found FROM ${REMOVED}`,
-      );
+      this.removed = await this.ask(selectAfter(this.removal, `${COUNT_REMOVED}::text AS found`));
     } catch (error) {
       throw sqlStateOf(error)?.startsWith(INTEGRITY_VIOLATION) ? stillInUse(error) : error;
     }
   }
 
-  /** Fails the snapshot if the table has quietly done something else than it was told. */
+  /** Fails the snapshot if a policy has kept a missing row, or if the row of a record is gone. */
   async checkRemoval(): Promise<void> {
     const { table, keys } = this;
-    const exists = (query: string): Promise<number> =>
-      this.ask(`SELECT count(*)::text AS found FROM (${query}) AS found`);
     const mayBeForbidden = table.facts.hasRowSecurity && this.removed !== this.count;
-    if (mayBeForbidden && (await exists(`SELECT FROM ${this.stored} WHERE ${this.isMissing}`))) {
+    if (mayBeForbidden && (await this.countOf(`SELECT FROM ${this.stored} WHERE ${this.isMissing}`))) {
       throw new UsageError(`tableTarget: no policy of ${table.plan.table} lets a snapshot remove its missing rows`);
     }
     // If a trigger has changed a record's key, its row has passed as missing.
@@ -134,7 +132,7 @@ export class MissingRows {
     const recordsWithoutRow = `SELECT FROM ${NAMED}
       WHERE NOT EXISTS (SELECT FROM ${this.stored} WHERE ${this.isOwn} AND ${keys.hasSameKey})
       GROUP BY ${keys.columns} HAVING NOT bool_or(etl_deletes) AND num_nulls(${keys.columns}) = 0`;
-    if (await exists(recordsWithoutRow)) {
+    if (await this.countOf(recordsWithoutRow)) {
       throw new UsageError(
         `tableTarget: after a snapshot, ${table.plan.table} has no row with the key of one of the records. A trigger has ` +
           'changed the key or dropped the record, or a foreign key has cascaded to its row. Tidy keys in a transform instead.',
@@ -144,12 +142,16 @@ export class MissingRows {
 
   /** Runs a statement that joins all the principal's rows to a list. */
   async run(text: string, values: Statement['values'] = []): Promise<readonly TextRow[]> {
-    const statements = [{ text: PLAN_FOR_MANY }, { text, values }, { text: `SELECT (${AS_BEFORE})::text AS restored` }];
+    const statements = [{ text: turnOff(NESTED_LOOPS) }, { text, values }, { text: restore(NESTED_LOOPS) }];
     return (await this.useDb((db) => db.run([...statements, ...this.checks])))[1]?.rows ?? [];
   }
 
   private async ask(text: string): Promise<number> {
     return Number((await this.run(text))[0]?.[0]);
+  }
+
+  private countOf(query: string): Promise<number> {
+    return this.ask(`SELECT count(*)::text AS found FROM (${query}) AS found`);
   }
 
   private get isMissing(): string {

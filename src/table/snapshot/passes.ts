@@ -1,6 +1,9 @@
 // Writes the records of a snapshot that depend on other records or on missing rows. Each pass reads the load again, writes the
 // waiting records that the table now takes, and leaves the others waiting. The missing rows go before the first pass at which
 // nothing points to them any more. Records with the same key keep their order.
+//
+// Every second pass goes backwards. So a sorted chain of records, each of which waits for the next, takes two passes and not one
+// for each record.
 import { isRefusal, splitPointer } from '../../ingest/target/pointers.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { EtlProblem, type InputError, MAX_INPUT_ERRORS } from '../../problems/problem.js';
@@ -10,12 +13,16 @@ import { countingWrite } from '../statement/insert.js';
 import { canShareInsert, shapeOf } from '../statement/shape.js';
 import { Source } from '../statement/source.js';
 import { countsOf } from '../write/counts.js';
-import { type MissingRows, REMOVED } from './missing-rows.js';
+import { backwards } from './backwards.js';
+import { COUNT_REMOVED, type MissingRows } from './missing-rows.js';
 import { orderFaultsOf, type RecordWriter } from './record-writer.js';
 import { type IndexedRecords, MAX_BATCH_RECORDS, type WaitingRecords } from './waiting-records.js';
 
-/** Where each of n records takes a unique value from the next, n passes would take n² steps. */
-const MAX_PASSES = 100;
+/**
+ * A pass is slow if it writes less than 1% of the waiting records, as it does for a long chain in no order. Going on to the end
+ * would take n² steps for n records.
+ */
+const MAX_SLOW_PASSES = 20;
 
 /** Writes all the waiting records, or refuses those that the table never takes. Only a snapshot has `missing`. */
 export async function writeInPasses(
@@ -24,37 +31,31 @@ export async function writeInPasses(
   writer: RecordWriter,
   missing?: MissingRows,
 ): Promise<void> {
-  for (let pass = 1; waiting.count > 0; pass++) {
+  let slowPasses = 0;
+  async function run(batches: AsyncIterable<IndexedRecords>): Promise<Pass> {
     await missing?.remove().catch((error) => isRefusal(error) || Promise.reject(error));
     const waitedBefore = waiting.count;
-    const errors: InputError[] = [];
-    let cause: unknown;
-    let onlyBatch: IndexedRecords | undefined;
-    for await (const batch of waiting.read(parts)) {
-      if (batch.indexes.length === waitedBefore) onlyBatch = batch;
-      let ready = waiting.choose(batch, () => true);
-      while (ready.indexes.length > 0) {
-        try {
-          await writer.write(writer.judge(ready, 'skip'));
-          waiting.noteWritten(ready);
-          break;
-        } catch (error) {
-          const faults = orderFaultsOf(error);
-          errors.push(...faults.slice(0, Math.max(MAX_INPUT_ERRORS + 1 - errors.length, 0)));
-          cause ??= (error as Error).cause;
-          const refused = new Set(faults.map(indexOf));
-          ready = waiting.choose(ready, (index) => !refused.has(index));
-        }
-      }
+    const pass = await writePass(batches, waiting, writer);
+    if (waitedBefore - waiting.count < waitedBefore / 100) slowPasses++;
+    return pass;
+  }
+
+  while (waiting.count > 0) {
+    const waitedBefore = waiting.count;
+    const { errors, cause, onlyBatch } = await run(waiting.read(parts));
+    if (waiting.count === 0) return;
+    const isStuck = waiting.count === waitedBefore;
+    if (!isStuck && slowPasses < MAX_SLOW_PASSES) {
+      await run(backwards(waiting.read(parts), writer.useDb));
+      continue;
     }
-    if (waiting.count === waitedBefore && errors.length === 0) {
+    if (isStuck && errors.length === 0) {
       throw new UsageError('tableTarget: the batches of a snapshot must be the same each time they are read');
     }
-    if (waiting.count === 0 || (waiting.count < waitedBefore && pass < MAX_PASSES)) continue;
     // No further pass will help. What is left may still go in together with the removal.
     if (missing && missing.removed === undefined) {
       await missing.refusePointingRows((index) => waiting.has(index), MAX_BATCH_RECORDS);
-      const firsts = onlyBatch && pass < MAX_PASSES && waiting.choose(onlyBatch, (at) => !waiting.isBehindAnother(at));
+      const firsts = onlyBatch && isStuck && waiting.choose(onlyBatch, (at) => !waiting.isBehindAnother(at));
       if (firsts && (await writeWithRemoval(firsts, writer, missing))) {
         waiting.noteWritten(firsts);
         continue;
@@ -62,6 +63,42 @@ export async function writeInPasses(
     }
     throw new EtlProblem('etl_invalid_record', { errors: errors.sort((a, b) => indexOf(a) - indexOf(b)), cause });
   }
+}
+
+interface Pass {
+  /** The errors of the first records that still wait, and the cause of the very first. */
+  readonly errors: InputError[];
+  cause?: unknown;
+  /** Set if all the waiting records were in one batch. */
+  onlyBatch?: IndexedRecords;
+}
+
+/** Writes those records of each batch that the table now takes. */
+async function writePass(
+  batches: AsyncIterable<IndexedRecords>,
+  waiting: WaitingRecords,
+  writer: RecordWriter,
+): Promise<Pass> {
+  const waitedBefore = waiting.count;
+  const pass: Pass = { errors: [] };
+  for await (const batch of batches) {
+    if (batch.indexes.length === waitedBefore) pass.onlyBatch = batch;
+    let ready = waiting.choose(batch, () => true);
+    while (ready.indexes.length > 0) {
+      try {
+        await writer.write(writer.judge(ready, 'skip'));
+        waiting.noteWritten(ready);
+        break;
+      } catch (error) {
+        const faults = orderFaultsOf(error);
+        pass.errors.push(...faults.slice(0, Math.max(MAX_INPUT_ERRORS + 1 - pass.errors.length, 0)));
+        pass.cause ??= (error as Error).cause;
+        const refused = new Set(faults.map(indexOf));
+        ready = waiting.choose(ready, (index) => !refused.has(index));
+      }
+    }
+  }
+  return pass;
 }
 
 const indexOf = ({ pointer }: InputError): number => splitPointer(pointer)?.[0] as number;
@@ -75,8 +112,8 @@ async function writeWithRemoval(batch: IndexedRecords, writer: RecordWriter, mis
   const positions = rows.goodPositions();
   if (!canShareInsert(rows, positions)) return false;
   const source = new Source(rows.table, shapeOf(rows, positions));
-  const counts = `json_build_array(inserted, updated, deleted, (SELECT count(*) FROM ${REMOVED}))::text AS counts`;
-  const write = countingWrite(source, counts, { name: REMOVED, query: missing.removal });
+  const counts = `json_build_array(inserted, updated, deleted, ${COUNT_REMOVED})::text AS counts`;
+  const write = countingWrite(source, counts, missing.removal);
   try {
     const [reply] = await missing.run(write, source.bind(rows, positions));
     const [inserted, updated, deleted, removed] = JSON.parse(reply?.[0] as string);

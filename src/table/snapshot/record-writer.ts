@@ -38,7 +38,7 @@ export class RecordWriter {
 
   constructor(
     private readonly writer: TableWriter,
-    private readonly useDb: UseDb,
+    readonly useDb: UseDb,
     private readonly writing: Writing,
   ) {
     this.counts = countsOf(writing.table.plan, 0);

@@ -5,19 +5,28 @@
 import { quote } from '../../postgres/identifier.js';
 import type { UniqueIndex } from '../catalog/facts.js';
 import { assertion } from '../catalog/stamp.js';
+import type { Table } from '../catalog/table.js';
 import { isOneHeap, keyOrder, storedRows, type Values } from './expressions.js';
 import { IS_DELETE, type Source } from './source.js';
+import type { NamedQuery } from './with.js';
 
-/** The queries of a WITH, for a statement whose deletes are no upserts. */
+const LOCKED = '"etl.locked"';
+const DELETED = '"etl.deleted"';
+
+/** The pieces of a statement with deletes, where there is no `newerBy`. */
 interface DeleteQueries {
-  /** Gives the records of `sorted`, and locks the row of each delete as it comes to it. */
-  readonly locking: string;
-  /** Deletes those rows, and gives a row for each. It reads the records from the query `locking`. */
-  readonly deleting: string;
+  /** Gives all the records, and locks the row of each delete as it comes to it. */
+  readonly locking: NamedQuery;
+  /** A query for the records that are not deletes. The INSERT reads it, and so drives `locking`. */
+  readonly others: string;
+  /** Deletes the locked rows. */
+  readonly deleting: NamedQuery;
+  /** SQL for the number of deleted rows. */
+  readonly count: string;
 }
 
-/** `sorted` is a query for the records in the order of their keys, and `lockingName` is what the WITH calls `locking`. */
-export function deleteQueries(source: Source, sorted: string, lockingName: string): DeleteQueries {
+/** `sorted` is a query for the records in the order of their keys. */
+export function deleteQueries(source: Source, sorted: string): DeleteQueries {
   const { table } = source;
   const { softDelete } = table;
   const index = table.keyIndexes[0] as UniqueIndex;
@@ -25,11 +34,11 @@ export function deleteQueries(source: Source, sorted: string, lockingName: strin
   const lookUp = (locking: string): string => `LEFT JOIN LATERAL (
     SELECT ${isOneHeap(table) ? 'ctid' : 'true'} AS etl_found FROM ${storedRows(table)} AS stored
     WHERE ${IS_DELETE} AND ${findsByKey(source, index, source.proposed)} LIMIT 1 ${locking}) AS old ON true`;
-  const locked = `${lockingName} AS sent`;
+  const locked = `${LOCKED} AS sent`;
   const hasRow = `${IS_DELETE} AND sent.etl_found IS NOT NULL`;
 
-  // The planner may turn a join into a scan, so a row is found by its place where that is possible. If another transaction has
-  // just updated it, the statement sees it in one place and has locked it in another, and must be given both.
+  // The planner may turn a join into a scan, so a row is found by its `ctid` where that is possible. If another transaction has
+  // just updated the row, the version that the statement sees is not the one that it has locked, and the DELETE needs both.
   const places = `SELECT unnest(ARRAY[sent.etl_found, old.etl_found]) FROM ${locked} ${lookUp('')} WHERE ${hasRow}`;
   const aliasOf: Values = (name) => `"etl.${index.columns.indexOf(name)}"`;
   const keys = [...new Set(index.columns)].map((name) => `${source.proposed(name)} AS ${aliasOf(name)}`);
@@ -37,24 +46,41 @@ export function deleteQueries(source: Source, sorted: string, lockingName: strin
     ? `stored.ctid = ANY (ARRAY(${places}))`
     : `EXISTS (SELECT FROM (SELECT ${keys} FROM ${locked} WHERE ${hasRow} OFFSET 0) AS gone WHERE ${findsByKey(source, index, aliasOf)})`;
 
-  const change = softDelete
-    ? `UPDATE ${storedRows(table)} AS stored SET ${quote(softDelete.column.name)} = ${softDelete.deleted}
-      WHERE NOT ${softDelete.isDeleted('stored')} AND`
-    : `DELETE FROM ${storedRows(table)} AS stored WHERE`;
+  const isLive = softDelete ? `AND NOT ${softDelete.isDeleted('stored')}` : '';
+  const locking = `SELECT sent.*, old.etl_found FROM ${withDistinctKeys(source, index, sorted)} AS sent ${lookUp(lock)}`;
+
+  // A DELETE passes over the rows that no policy lets it delete, and their deletes would be counted as `unchanged`.
+  const count = `(SELECT count(*) FROM ${DELETED})`;
+  const isAllowed = assertion(
+    `${count} = (SELECT count(*) FROM ${locked} WHERE ${hasRow})`,
+    'no policy allows a delete',
+  );
+  const mayBeForbidden = table.facts.hasRowSecurity && !softDelete && !table.facts.hasDeleteTrigger;
   return {
-    locking: `SELECT sent.*, old.etl_found FROM ${withDistinctKeys(source, index, sorted)} AS sent ${lookUp(lock)}`,
-    deleting: `${change} ${which} RETURNING true`,
+    locking: { name: LOCKED, query: locking },
+    others: `SELECT * FROM ${locked} WHERE NOT ${IS_DELETE}`,
+    deleting: { name: DELETED, query: `${deleteRows(table)} WHERE ${which} ${isLive} RETURNING true` },
+    count: mayBeForbidden ? `CASE WHEN ${isAllowed} THEN ${count} END` : count,
   };
 }
 
-/** Finds the row with this key. A delete has nothing but its key, so a partial index's condition is asked of the row alone. */
+/** The start of a statement that deletes rows, or marks them under `softDelete`. It names the table `stored`. */
+export function deleteRows(table: Table): string {
+  const { softDelete } = table;
+  const stored = `${storedRows(table)} AS stored`;
+  return softDelete
+    ? `UPDATE ${stored} SET ${quote(softDelete.column.name)} = ${softDelete.deleted}`
+    : `DELETE FROM ${stored}`;
+}
+
+/** Finds the row with this key. A delete has nothing but its key, so only the row must meet a partial index's condition. */
 function findsByKey(source: Source, index: UniqueIndex, key: Values): string {
   return source.finds((name) => (index.columns.includes(name) ? key(name) : `stored.${quote(name)}`));
 }
 
 /**
  * Fails the statement if two records have the same key, since its DELETE and its INSERT do not see each other's work. The
- * batch is then written in parts. Keys that are spelt alike have been found before.
+ * batch is then written in parts. This catches two spellings of one key, which `repeatsKey` cannot see.
  */
 function withDistinctKeys(source: Source, index: UniqueIndex, sorted: string): string {
   if (source.shape.isSingle) return `(${sorted})`;

@@ -6,11 +6,13 @@ import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import { deletedValue } from './deleted-row.js';
 import { deleteQueries } from './deletes.js';
-import { columnsOf, keyOrder } from './expressions.js';
+import { columnsOf, isOneHeap, keyOrder } from './expressions.js';
 import { generatedKeyTest, generatedVersionTest, NOTE_MEMBERS, onConflict } from './on-conflict.js';
+import { planByIndex } from './planner.js';
 import { loosened, type Shape, shapeOf } from './shape.js';
 import { IS_DELETE, Source } from './source.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
+import { type NamedQuery, selectAfter } from './with.js';
 
 /**
  * Each prepared statement takes memory in every session. So a table's first 12 shapes get a statement each, further ones
@@ -44,9 +46,7 @@ export function insertStatement(rows: Rows, positions: readonly number[], store?
   if (!insert) {
     const shape = built.size < MAX_EXACT_SHAPES ? exact : loosened(table, exact);
     const hasRoom = built.size < MAX_SHAPES;
-    insert =
-      built.get(nameOf(shape)) ??
-      buildInsert(new Source(table, shape, { storeSchema: store?.schema }), keyHash && store?.schema, hasRoom);
+    insert = built.get(nameOf(shape)) ?? buildInsert(table, shape, store, hasRoom);
     if (hasRoom) builtInserts.set(table, built.set(nameOf(shape), insert));
   }
   const values = insert.source.bind(rows, positions);
@@ -57,22 +57,20 @@ export function insertStatement(rows: Rows, positions: readonly number[], store?
 /** Whether a statement that succeeds has surely inserted every record, so that it need not count them. */
 export const insertsAll = ({ plan, isPlain }: Table): boolean => !plan.onConflict && isPlain;
 
-/** With `savingSchema`, the statement saves its counts with the key whose hash is its last parameter. */
-function buildInsert(source: Source, savingSchema: string | undefined, mayPrepare: boolean): Insert {
-  const { table, shape } = source;
+/** If `store` has a key, the statement saves its counts with that key, whose hash is its last parameter. */
+function buildInsert(table: Table, shape: Shape, store: ShortcutStore | undefined, mayPrepare: boolean): Insert {
+  const source = new Source(table, shape, { storeSchema: store?.schema });
   if (insertsAll(table)) return { source, text: plainInsert(source), isHot: mayPrepare };
   const names = ['inserted', 'updated', ...(table.plan.deleteWhen ? ['deleted'] : [])];
   const pattern = `{${names.map((name) => `"${name}":%s`)},"unchanged":%s}`;
   const counts = `format('${pattern}', ${names}, ${source.count} - ${names.join(' - ')})`;
-  const saved = savingSchema ? `${savingSchema}.save_result($${source.binders.length + 1}::text, ${counts})` : counts;
-  // A statement that reads the table is not prepared: a plan from when the table was small would scan it for each record.
+  const saved = store?.keyHash ? `${store.schema}.save_result($${source.binders.length + 1}::text, ${counts})` : counts;
+  // A statement that reads the table is prepared only with `planByIndex`, which needs a function of the store.
   const readsTable =
     shape.hasDeletes || keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
-  return {
-    source,
-    text: countingWrite(source, `${saved} AS counts`),
-    isHot: mayPrepare && (!readsTable || source.byIndex !== undefined),
-  };
+  const byIndex = readsTable && store && isOneHeap(table) ? planByIndex(table, store.schema) : undefined;
+  const text = countingWrite(source, `${saved} AS counts`, byIndex && [byIndex]);
+  return { source, text, isHot: mayPrepare && (!readsTable || byIndex !== undefined) };
 }
 
 /** A query for the records in the order of their keys. Every write takes its rows so, and no two can wait for each other. */
@@ -112,33 +110,31 @@ export function plainInsert(source: Source, records = sortedRecords(source)): st
     ${join} ${notesMembers ? NOTE_MEMBERS : ''} ${index ? onConflict(source, index) : ''}`;
 }
 
-/** A WITH hides a table of the same name. No target's table has one of these, since the dot would stand for a schema. */
-const [LOCKED, WRITTEN, DELETED] = ['"etl.locked"', '"etl.written"', '"etl.deleted"'];
+const WRITTEN = '"etl.written"';
 
 /**
- * The whole write, as a query that selects `results` from its counts, which are `inserted`, `updated` and `deleted`. `first`
- * is another statement for its WITH, which runs to its end before the write begins.
+ * The whole write, as a query that selects `results` from its counts, which are `inserted`, `updated` and `deleted`. The
+ * queries of `first` run to their end, one after another, before the write begins.
  */
-export function countingWrite(source: Source, results: string, first?: { name: string; query: string }): string {
+export function countingWrite(source: Source, results: string, first: readonly NamedQuery[] = []): string {
   const { table, shape } = source;
-  const deletes = shape.hasDeletes && !table.remembersDeletes && deleteQueries(source, sortedRecords(source), LOCKED);
-  const insert = plainInsert(source, deletes ? `SELECT * FROM ${LOCKED} AS sent WHERE NOT ${IS_DELETE}` : undefined);
+  const deletes = shape.hasDeletes && !table.remembersDeletes && deleteQueries(source, sortedRecords(source));
+  const insert = plainInsert(source, deletes ? deletes.others : undefined);
   const isDeleted = shape.hasDeletes && table.remembersDeletes && table.softDelete?.isDeleted('stored');
   const { returned, judged } = findNewRows(source);
-  const written = `${WRITTEN} AS (${insert} RETURNING ${returned}, ${isDeleted || 'false'} AS etl_is_deleted)`;
-  const queries = deletes
-    ? [`${LOCKED} AS (${deletes.locking})`, written, `${DELETED} AS (${deletes.deleting})`]
-    : [written];
-  if (first) queries.unshift(`${first.name} AS (${first.query})`);
+  const written = {
+    name: WRITTEN,
+    query: `${insert} RETURNING ${returned}, ${isDeleted || 'false'} AS etl_is_deleted`,
+  };
+  const queries = deletes ? [deletes.locking, written, deletes.deleting] : [written];
 
   // PostgreSQL runs the subquery only after it has counted all that the INSERT gives, so the rows are locked by then.
-  const deleted = deletes
-    ? `(SELECT count(*) FROM ${DELETED})`
-    : 'count(*) FILTER (WHERE NOT is_new AND etl_is_deleted)';
-  return `WITH ${queries.join(', ')} SELECT ${results} FROM (
+  const deleted = deletes ? deletes.count : 'count(*) FILTER (WHERE NOT is_new AND etl_is_deleted)';
+  const counts = `(
     SELECT count(*) FILTER (WHERE is_new AND NOT etl_is_deleted) AS inserted,
       count(*) FILTER (WHERE NOT is_new AND NOT etl_is_deleted) AS updated, ${deleted} AS deleted
-    FROM ${judged}) AS counts ${first ? `WHERE (SELECT count(*) FROM ${first.name}) >= 0` : ''}`;
+    FROM ${judged}) AS counts`;
+  return selectAfter(first, `${results} FROM ${counts}`, queries);
 }
 
 /** Gives what the INSERT must return, and SQL for the rows that it has written, each with a column `is_new`. */

@@ -3,6 +3,7 @@
 import { quote } from '../../postgres/identifier.js';
 import type { ColumnFacts, UniqueIndex } from '../catalog/facts.js';
 import { assertion } from '../catalog/stamp.js';
+import { keptValue, mayHaveBlank } from './blanks.js';
 import { columnsOf, isNewer, type Values } from './expressions.js';
 import { IS_DELETE, type Source } from './source.js';
 import { merged } from './stored-row.js';
@@ -26,7 +27,7 @@ export function onConflict(source: Source, index: UniqueIndex): string {
   const predicates = table.keyIndexes.flatMap(({ predicate }) => (predicate ? `(${predicate})` : []));
   const parts = index.parts.map(({ expression }) => `(${expression})`);
   const target = `ON CONFLICT (${parts.join(', ')})${predicates.length > 0 ? ` WHERE ${predicates.join(' AND ')}` : ''}`;
-  const changed = table.updated.filter((column) => source.isGiven(column));
+  const changed = table.updated.filter((column) => source.isGiven(column) || mayHaveBlank(table, column));
   if (changed.length === 0) {
     // A later step of a script may change the row. An update that never happens locks it now, in the order of the keys.
     const any = source.isStep && table.updated.find(({ isAlwaysGenerated }) => !isAlwaysGenerated);
@@ -86,11 +87,12 @@ function sentOrStored({ table, shape, marked }: Source, column: ColumnFacts, bit
   if (column === table.jsonColumn) return `${merged(column, stored(name), excluded(name))}::${column.declared}`;
   const fed = table.fedColumn(name);
   if (!fed) return excluded(name);
+  const kept = keptValue(table, column);
   return {
     all: excluded(name),
-    none: stored(name),
-    not_null: `coalesce(${excluded(name)}, ${stored(name)})`,
-    marked: `CASE get_bit(${bits}, ${marked.indexOf(fed)}) WHEN 1 THEN ${excluded(name)} ELSE ${stored(name)} END`,
+    none: kept,
+    not_null: `coalesce(${excluded(name)}, ${kept})`,
+    marked: `CASE get_bit(${bits}, ${marked.indexOf(fed)}) WHEN 1 THEN ${excluded(name)} ELSE ${kept} END`,
   }[shape.presence[fed.at] ?? 'all'];
 }
 

@@ -12,8 +12,7 @@ import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import { losslessTest, valueOfText } from '../values/casts.js';
 import { isDomain } from '../values/converter.js';
-import { ALLOW_SCANS, forbidScans } from './by-index.js';
-import { collated, conflictsWith, defaultOf, evaluate, isOneHeap, type Values } from './expressions.js';
+import { collated, conflictsWith, defaultOf, evaluate, type Values } from './expressions.js';
 import type { Shape } from './shape.js';
 import { noSnapshotTest } from './snapshot-lock.js';
 
@@ -47,8 +46,6 @@ export class Source {
   /** `finds` names the partitions to read by these columns. For each, `executeWithNewPlan` adds a parameter with its values. */
   readonly prunedBy: readonly ColumnFacts[];
   readonly isStep: boolean;
-  /** It is set where a prepared statement must read the table. See by-index.ts. */
-  readonly byIndex: string | undefined;
   /** SQL for the principal's id. */
   private readonly principal: string | undefined;
 
@@ -102,8 +99,6 @@ export class Source {
       const principal = this.parameter(({ input }) => input.principal);
       tests.push(noSnapshotTest(table.plan, principal));
     }
-    this.byIndex = storeSchema && shape.hasDeletes && isOneHeap(table) ? forbidScans(table, storeSchema) : undefined;
-    if (this.byIndex) tests.push(ALLOW_SCANS);
     if (!isStep) tests.unshift(stampTest(table, (value) => this.parameter(() => value), storeSchema));
     this.sql = `(SELECT ${typed.join(', ')} FROM (SELECT ${lists.join(', ')} ${shape.isSingle ? '' : this.layout()}) AS texts
       WHERE ${tests.join(' AND ') || 'true'})`;
@@ -156,9 +151,7 @@ export class Source {
   /** A condition that finds the row of the table which has the same key as these values. */
   finds(values: Values): string {
     const inPartitions = this.prunedBy.map(({ name }, at) => `${quote(name)} = ANY ($${this.binders.length + 1 + at})`);
-    return [`(${conflictsWith(this.table, this.hidingPrincipal(values))})`, ...inPartitions, this.byIndex]
-      .filter(Boolean)
-      .join(' AND ');
+    return [`(${conflictsWith(this.table, this.hidingPrincipal(values))})`, ...inPartitions].join(' AND ');
   }
 
   /**
