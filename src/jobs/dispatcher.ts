@@ -6,7 +6,7 @@ import type { Runner } from './runner.js';
  * Runs loops that claim and run jobs, at most `concurrency` of them. Each claim that finds a job starts another loop, and a
  * loop ends when it finds none. So an idle queue has no loop, and a backlog soon has all of them.
  *
- * A load may run for hours, so its loop makes room for another, and ends with the load. Up to `concurrency` loads do that.
+ * A load may run for hours, so its loop makes room for another, and ends with the load. The runner limits their number.
  */
 export class Dispatcher {
   private readonly loops = new Set<Promise<void>>();
@@ -70,8 +70,8 @@ export class Dispatcher {
     const run = (leave: () => void): Promise<unknown> => {
       const onLoad = (): void => {
         leave();
-        state.hasMadeRoom = this.loadCount < this.concurrency;
-        if (state.hasMadeRoom) this.loadCount++;
+        state.hasMadeRoom = true;
+        this.loadCount++;
         this.addLoop();
       };
       return runner.run({ isAlone: false }, { onClaim, onRoom, onLoad });

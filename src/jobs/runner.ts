@@ -24,6 +24,11 @@ import { Shutdown } from './shutdown.js';
 
 export type Outcome = Exclude<JobEvent['outcome'], 'crashed'>;
 
+interface Ending {
+  readonly outcome: Outcome;
+  readonly errorCode?: string | undefined;
+}
+
 export interface RunHooks {
   /** Is called when a claim has found a job, before that job runs. */
   onClaim?(): void;
@@ -45,6 +50,7 @@ export class Runner {
   private readonly jobs: JobStore;
   private readonly queue: Pick<ClaimRequest, 'api' | 'isOrdered'>;
   private bookmark: string | undefined;
+  private loadCount = 0;
 
   constructor(
     private readonly settings: Settings,
@@ -97,7 +103,16 @@ export class Runner {
       // All other jobs of the process wait for one that runs alone, so it must not wait for its principal's share.
       const leftOut = wanted.isAlone ? [] : slot.fullPrincipals;
       const exceptOwners = leftOut.map((principal) => hashPrincipal(settings.name, principal));
-      const request = { ...queue, ...wanted, bookmark, group, exceptOwners, timeoutMs: options.jobTimeoutMs };
+      const exceptLoads = !this.hasRoomForLoad;
+      const request = {
+        ...queue,
+        ...wanted,
+        bookmark,
+        group,
+        exceptOwners,
+        exceptLoads,
+        timeoutMs: options.jobTimeoutMs,
+      };
       const claim = await this.ask((jobs, deadline) => jobs.claimJobs(request, deadline));
       if (!claim) {
         for (const principal of leftOut) void connections.waitForRoom(principal).then(hooks.onRoom);
@@ -114,11 +129,12 @@ export class Runner {
   private async runClaim(first: Claim<unknown>, mayGoOn: boolean, hooks: RunHooks): Promise<Outcome> {
     const claimedAt = performance.now();
     for (let claim = first, groupCount = 1; ; claim = claim.successor, groupCount++) {
-      if (isLoad(firstJobOf(claim))) hooks.onLoad?.();
       const startedAt = performance.now();
       const wantsNext = (): boolean =>
         mayGoOn && !this.shutdown.hasBegun && mayClaimGoOn(groupCount, performance.now() - claimedAt);
-      const { outcome, errorCode } = await this.runGroup(claim, wantsNext);
+      const { outcome, errorCode } = await (isLoad(firstJobOf(claim))
+        ? this.runLoad(claim, !mayGoOn, hooks)
+        : this.runGroup(claim, wantsNext));
 
       const facts = { outcome, errorCode, durationMs: performance.now() - startedAt };
       for (const job of claim.jobs) publishOutcome(this.settings, job, facts);
@@ -127,10 +143,26 @@ export class Runner {
     }
   }
 
-  private async runGroup(
-    claim: Claim<unknown>,
-    wantsNext: () => boolean,
-  ): Promise<{ outcome: Outcome; errorCode?: string | undefined }> {
+  private get hasRoomForLoad(): boolean {
+    return this.loadCount < this.options.concurrency && connectionsOf(this.settings.store).hasRoomForLoad;
+  }
+
+  private async runLoad(claim: Claim<unknown>, isNamed: boolean, hooks: RunHooks): Promise<Ending> {
+    // Another claim may have taken the last room meanwhile, or this one may have gone on from a job before the load.
+    if (!isNamed && !this.hasRoomForLoad) return { outcome: await this.release(claim, HAND_BACK) };
+    const connections = connectionsOf(this.settings.store);
+    this.loadCount++;
+    connections.loadCount++;
+    try {
+      hooks.onLoad?.();
+      return await this.runGroup(claim, () => false);
+    } finally {
+      this.loadCount--;
+      connections.loadCount--;
+    }
+  }
+
+  private async runGroup(claim: Claim<unknown>, wantsNext: () => boolean): Promise<Ending> {
     const { settings, options, shutdown } = this;
     const isSingle = claim.jobs.length === 1;
     if (shutdown.hasBegun) return { outcome: await this.release(claim, HAND_BACK) };
@@ -148,10 +180,7 @@ export class Runner {
     return { outcome: await this.release(claim, HAND_BACK) };
   }
 
-  private async fail(
-    claim: Claim<unknown>,
-    error: unknown,
-  ): Promise<{ outcome: Outcome; errorCode: string | undefined }> {
+  private async fail(claim: Claim<unknown>, error: unknown): Promise<Ending> {
     const [job, problem] = [firstJobOf(claim), toProblem(error)];
     reportFailure(this.settings, job, problem);
     const outcome = await this.release(claim, verdictFor(job, problem, this.options));

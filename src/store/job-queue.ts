@@ -59,6 +59,8 @@ export interface ClaimRequest extends QueueRequest {
   readonly jobId?: string | undefined;
   /** Take no job whose `owner` is one of these. Their principals already have their full share of the connections. */
   readonly exceptOwners?: readonly string[] | undefined;
+  /** Take no load, unless `jobId` names it. The worker already runs as many as it may. */
+  readonly exceptLoads?: boolean | undefined;
   /** Says that no other job runs in the worker's process. Take a job that has crashed only then, and only by its id. */
   readonly isAlone: boolean;
   /** This is the `bookmark` of the worker's latest poll. It may only help to find a job sooner, and never hide one. */

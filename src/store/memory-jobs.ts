@@ -110,8 +110,10 @@ export class MemoryJobs {
     return { due: this.nextDue(api, isOrdered, false) !== undefined, crashedJobId, recovered };
   }
 
-  claim({ api, isOrdered, jobId, exceptOwners = [], isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
-    const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false, exceptOwners);
+  claim({ api, isOrdered, jobId, exceptOwners = [], exceptLoads, isAlone, timeoutMs }: ClaimRequest): Hold | undefined {
+    const isLeftOut = ({ principalHash, load }: Entry): boolean =>
+      exceptOwners.includes(principalHash) || (exceptLoads === true && load !== undefined);
+    const entry = jobId ? this.find({ api, id: jobId }) : this.nextDue(api, isOrdered, false, isLeftOut);
     if (entry?.job.status !== 'PENDING' || (entry.job.crashCount > 0 && !isAlone)) return undefined;
     if (exceptOwners.includes(entry.principalHash)) return undefined;
     if (isOrdered && this.lines.first(entry.principalHash) !== entry) return undefined;
@@ -215,11 +217,11 @@ export class MemoryJobs {
     api: string,
     isOrdered: boolean,
     hasCrashed: boolean,
-    except: readonly string[] = [],
+    isLeftOut?: (entry: Entry) => boolean,
   ): Entry | undefined {
     const now = this.now();
-    const fits = ({ job, dueAt, principalHash }: Entry): boolean =>
-      dueAt <= now && hasCrashed === job.crashCount > 0 && !except.includes(principalHash);
+    const fits = (entry: Entry): boolean =>
+      entry.dueAt <= now && hasCrashed === entry.job.crashCount > 0 && !isLeftOut?.(entry);
     return this.lines.next(api, isOrdered, fits);
   }
 

@@ -71,6 +71,25 @@ function loadCheck(
 }
 
 export const loadChecks: readonly StoreCheck[] = [
+  loadCheck(
+    'load.except',
+    'a claim with exceptLoads passes a load, which stays due for other claims',
+    async (probe) => {
+      const load = await new Load(probe, randomHash()).submit([]);
+      const other = await probe.submit();
+      for (const [exceptLoads, expected] of [
+        [true, other],
+        [true, undefined],
+        [false, load.job.id],
+      ] as const) {
+        assert.equal((await probe.poll()).due, true);
+        const claim = await probe.tryClaim({ exceptLoads });
+        await claim?.complete(probe.insert(), probe.deadline);
+        assert.equal(claim?.jobs[0]?.id, expected);
+      }
+    },
+  ),
+
   loadCheck('load.parts', 'a job reads its parts as they were stored, in the listed order and again', async (probe) => {
     const load = new Load(probe);
     const large = { payload: JSON.stringify([{ a: '😀'.repeat(50_000) }, {}]), recordCount: 2, notes: '["ß"]' };

@@ -6,7 +6,7 @@ import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { storeKinds, useStores } from '../support/any-store.js';
 import { administer, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
-import { collect, useJobServers } from '../support/jobs.js';
+import { collect, NO_POLLING, useJobServers } from '../support/jobs.js';
 import { batchesOf, sendLoad, sendParts } from '../support/loads.js';
 import { gate, newKey, serve } from '../support/serve.js';
 import { errorsOf, serveTable } from '../support/tables.js';
@@ -72,6 +72,37 @@ describe.each(storeKinds)('a load on %s', (kind) => {
     await sendLoad(server, batchesOf('a', 'b', 'c'));
     await drainJobs(server.api);
     expect([after.mock.calls.length, await server.stored(), server.reports]).toEqual([1, [], []]);
+  });
+
+  // A pool of 10 gives jobs 8 connections, and so loads 4, whatever the concurrency. The memory store has no pool.
+  test.runIf(hasSessions).each([
+    ['principal', 4],
+    ['none', kind === 'memory' ? 4 : 8],
+  ])('waits while four others run, and lets other jobs pass (jobOrder: %s)', async (jobOrder, concurrency) => {
+    const { opened, open } = gate();
+    const server = await serveLoads(([{ id }]) => id === 'l' && opened, { jobOrder });
+    const claims = vi.spyOn(server.api.settings.store.jobs, 'claimJobs');
+    onTestFinished(() => claims.mockRestore());
+    // The last load is reached by a claim that goes on from the job before it.
+    const loads = [];
+    for (let n = 0; n < 9; n++) {
+      if (n === 8) await server.submit([{ id: 'x' }], { tenant: `tenant-${n}` });
+      loads.push(await sendLoad(server, batchesOf('l'), { tenant: `tenant-${n}` }));
+    }
+    server.startWorker({ ...NO_POLLING, concurrency });
+    try {
+      await expect.poll(server.api.queueStats, { timeout: 5000 }).toMatchObject({ running: 4, pending: 5 });
+      await server.submit([{ id: 'y' }], { tenant: 'other' });
+      await expect.poll(server.stored, { timeout: 5000 }).toEqual(['x', 'y']);
+      claims.mockClear();
+      await sleep(300);
+      expect(claims.mock.calls.length).toBeLessThan(10);
+    } finally {
+      open();
+    }
+    await expect
+      .poll(() => Promise.all(loads.map((id) => server.api.getJob(id))), { timeout: 5000 })
+      .toMatchObject(loads.map(() => ({ jobStatus: 'SUCCEEDED', attemptCount: 1 })));
   });
 
   test.runIf(hasSessions)(

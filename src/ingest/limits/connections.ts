@@ -23,11 +23,18 @@ export interface JobSlot {
 }
 
 export class ConnectionLimiter extends Limiter {
+  /** How many of the slots run a load. Workers keep this count. */
+  loadCount = 0;
   /** The principal of each slot that runs jobs. */
   private readonly jobPrincipals: string[] = [];
   private readonly roomWaits = new Map<string, Promise<void>>();
   /** The slots that `waitForRoom` has got, each with its principal. */
   private readonly keptSlots = new Map<Slot, string>();
+
+  /** Loads may run for hours, so together they get only half of the connections that jobs may have. */
+  get hasRoomForLoad(): boolean {
+    return this.loadCount < Math.max(Math.floor(this.largestShare / 2), 1);
+  }
 
   async takeForJob(deadline: Deadline): Promise<JobSlot> {
     const [[kept, keptFor] = []] = this.jobSlotCount < this.largestShare ? this.keptSlots : [];

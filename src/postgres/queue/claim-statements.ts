@@ -7,7 +7,7 @@ import { arrayOf, idsOf, type StartedJob } from './job-rows.js';
 
 /** Starts the job that the request names, or else the next group of the line that has waited longest. */
 export function startFirstGroup(holder: Holder): Statement {
-  const { api, isOrdered, jobId, isAlone, exceptOwners = [] } = holder.request;
+  const { api, isOrdered, jobId, isAlone, exceptOwners = [], exceptLoads = false } = holder.request;
   const { schema } = holder.db;
   const values = [api, arrayOf(exceptOwners), String(isOrdered)];
   const queue = '$2::text, $3::text::text[], $4::text::boolean';
@@ -15,8 +15,8 @@ export function startFirstGroup(holder: Holder): Statement {
     const pick = `${schema}.pick_named_job(${queue}, $5::text::uuid, $6::text::boolean)`;
     return start(holder, pick, [...values, jobId, String(isAlone)], false);
   }
-  const pick = `${schema}.pick_jobs(${queue}, $5::text::timestamptz, $6::text::integer, $7::text::integer)`;
-  return start(holder, pick, [...values, ...searchLimits(holder.request)], true);
+  const pick = `${schema}.pick_jobs(${queue}, $5::text::boolean, $6::text::timestamptz, $7::text::integer, $8::text::integer)`;
+  return start(holder, pick, [...values, String(exceptLoads), ...searchLimits(holder.request)], true);
 }
 
 /** Makes the jobs SUCCEEDED. With `claimStart`, it also starts the claim's next group, if one may follow. */

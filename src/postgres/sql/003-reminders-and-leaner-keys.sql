@@ -292,21 +292,27 @@ BEGIN
   RETURN (SELECT due_at FROM @schema@.jobs WHERE owner = line AND status = 'PENDING' AND crashes = 0 ORDER BY due_at LIMIT 1);
 END $etl$;
 
-CREATE FUNCTION @schema@.pick_jobs(job_api text, except_lines text[], in_order boolean, bookmark timestamptz,
-  max_jobs integer, max_records integer) RETURNS uuid[] LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+CREATE FUNCTION @schema@.pick_jobs(job_api text, except_lines text[], in_order boolean, except_loads boolean,
+  bookmark timestamptz, max_jobs integer, max_records integer) RETURNS uuid[]
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
 SET enable_sort = off AS $etl$
 -- Begins a claim: returns the next group of the line that has waited longest, or null if no job may start.
 -- To bound its locks and its time, it stops after 50 lines in which no job could start. It then returns an empty array,
 -- which asks the worker to try again.
 DECLARE
-  -- The reminders before the bookmark from poll_queue come last, because nearly all of them have been removed.
+  -- Lines that wait for a worker with room for a load come first. The reminders before the bookmark from poll_queue come
+  -- last, because nearly all of them have been removed.
   due_reminders CURSOR FOR
-    (SELECT owner AS line FROM @schema@.reminders WHERE api = job_api AND due_at BETWEEN bookmark AND now() ORDER BY due_at)
+    (SELECT owner AS line FROM @schema@.reminders WHERE api = job_api AND due_at >= 'infinity' AND NOT except_loads
+    ORDER BY due_at)
+    UNION ALL
+    (SELECT owner FROM @schema@.reminders WHERE api = job_api AND due_at BETWEEN bookmark AND now() ORDER BY due_at)
     UNION ALL
     (SELECT owner FROM @schema@.reminders WHERE api = job_api AND due_at < least(bookmark, now()) ORDER BY due_at);
   had_reminder boolean;
   is_running boolean;
+  awaits_room boolean;
   ids uuid[];
   next_at timestamptz;
   idle_lines integer := 0;
@@ -326,9 +332,14 @@ BEGIN
     IF NOT is_running THEN
       ids := @schema@.next_group(due.line, in_order, '-infinity', 'infinity', max_jobs, max_records);
     END IF;
+    IF except_loads THEN
+      SELECT is_load INTO awaits_room FROM @schema@.jobs WHERE id = ids[1];
+      IF awaits_room THEN ids := NULL; END IF;
+    END IF;
 
     next_at := CASE
       WHEN NOT had_reminder THEN NULL
+      WHEN awaits_room THEN 'infinity'
       -- The end of the claim that has the line will leave a reminder.
       WHEN in_order AND (is_running OR ids IS NOT NULL) THEN NULL
       -- Without order, another worker may start the line's next job at once.
@@ -446,7 +457,8 @@ SET enable_sort = off SET lock_timeout = '5s' AS $etl$
 -- comes before the reminders that are about to be committed.
 BEGIN
   SELECT due_at INTO bookmark FROM @schema@.reminders WHERE api = job_api AND due_at <= now() ORDER BY due_at LIMIT 1;
-  due := FOUND;
+  due := FOUND OR (
+    SELECT true FROM @schema@.reminders WHERE api = job_api AND due_at >= 'infinity' ORDER BY due_at LIMIT 1) IS NOT NULL;
   bookmark := least(bookmark, now() - interval '1 s');
   SELECT id INTO crashed_id FROM @schema@.jobs job
   WHERE api = job_api AND status = 'PENDING' AND crashes > 0 AND due_at <= now()
@@ -604,6 +616,8 @@ An extra reminder is harmless, but a missing one would strand its line. So trigg
 let a job start, whoever makes it.
 Like deleted_successes and recovery_lease, it is touched only under SECURITY DEFINER functions, and so needs no grants.
 None of those functions may return a payload or a principal.';
+COMMENT ON COLUMN @schema@.reminders.due_at IS
+'It is infinity if the line''s next job is a load for which a worker had no room. Only claims with such room then read it.';
 COMMENT ON COLUMN @schema@.reminders.is_newcomer IS
 'Whether the line was empty before. While such a reminder waits, every claim of the API ends after its current group.';
 
