@@ -36,8 +36,8 @@ export interface Batch {
   readonly weight: number;
 }
 
-/** Throws if the record that a schema or transform has `made` has lost something of the one at `index` in `sent`. */
-export type MadeCheck = (made: OutputObject, sent: ArrayText, index: number) => void;
+/** Throws if a record that a schema or transform has `made` has lost something. `indexes` has its place in `sent`. */
+export type MadeCheck = (made: readonly OutputObject[], sent: ArrayText, indexes: readonly number[]) => void;
 
 export interface RecordRules {
   readonly maxPayloadBytes: number;
@@ -93,7 +93,7 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
     if (rules.checkMade) {
       const leftOut = new Set(rejected.map(({ index }) => index));
       const indexes = good.filter((index) => !leftOut.has(index));
-      for (const [at, record] of made.entries()) rules.checkMade(record, sent, indexes[at] as number);
+      rules.checkMade(made, sent, indexes);
     }
     return { sent, records, rejected, computedIds, weight };
   });

@@ -57,7 +57,7 @@ export interface Writer {
    * after the load's commit has failed, in a transaction that is rolled back.
    */
   readonly findLoadFaults?: ((load: SnapshotInput, context: TargetContext<unknown>) => Promise<unknown>) | undefined;
-  /** This runs for each record that a schema or a transform has made. */
+  /** This runs for the records that a schema or a transform has made. */
   readonly checkMade?: MadeCheck | undefined;
   /** Whether the host's own code gets the records, as objects. */
   readonly takesObjects: boolean;

@@ -38,7 +38,7 @@ interface CommonOptions {
 }
 
 export interface DeleteWhen {
-  /** The member that marks a delete. It needs no column. A record without it is no delete. */
+  /** The member that marks a delete. It needs no column. A record without it is not a delete. */
   readonly member: string;
   /** The member's value in a delete, or a function that tells. `true` and `false` match what a boolean column takes. */
   readonly is: string | number | boolean | null | ((value: JsonValue) => boolean);

@@ -316,6 +316,19 @@ describe.each(engines)('deletes on %s', (engine) => {
       expect([await skip(records), await stored()]).toEqual(['/0/n constraint_check', ['(b,2,b@c,t)']]);
     });
 
+    test.each(['int CHECK (n IS NOT NULL)', 'int DEFAULT 0 UNIQUE', 'inet NOT NULL'])(
+      'a delete is not asked for a member that would not help, in a column of %s',
+      async (type) => {
+        const { post } = await start(`id text PRIMARY KEY, v int, n ${type}, gone boolean`, VERSIONED);
+        const { json } = await post(
+          '/process',
+          ['a', 'b'].map((id) => del(id, { v: 1 })),
+        );
+        const detail = 'is a delete, but the table refuses the deleted row that it would leave';
+        expect(json.errors.at(-1)).toMatchObject({ pointer: '/1', detail });
+      },
+    );
+
     test('where no blank will do, a delete before its insert needs the member', async () => {
       const parents = await db.createTable('n int PRIMARY KEY');
       await db.query(`INSERT INTO ${parents} VALUES (0), (1)`);
@@ -376,6 +389,7 @@ describe.each(engines)('deletes on %s', (engine) => {
 
     test.each([
       ['a union', { schema: z.union([z.object({ id: z.string(), op: z.literal('d') }), row]) }, del('a', { n: 'x' })],
+      ['a transform to another case', { transform: ({ id, op }) => ({ id, OP: op, ...(!op && { n: 2 }) }) }, del('a')],
       ['a transform', { transform: ({ id, n, type }) => ({ id, n, op: type }) }, { id: 'a', n: 'x', type: 'd' }],
     ])('%s gives the delete, for a request and a job', async (_, apiOptions, record) => {
       const { write, api } = await start(definition, options, apiOptions);
@@ -390,8 +404,10 @@ describe.each(engines)('deletes on %s', (engine) => {
       ['a transform', { transform: ({ id, n }) => ({ id, n }), around: (_, run) => run() }],
     ])('%s that drops the mark does not turn a delete into an upsert', async (_, apiOptions) => {
       const { api, write, stored } = await start(definition, options, apiOptions);
-      const failure = await api.process([del('a', { n: 2 })], { principal: 'p' }).catch((error) => error);
-      expect(failure.cause.message).toMatch(/dropped the member "op"/);
+      for (const mark of ['op', 'OP']) {
+        const failure = await api.process([{ id: 'a', n: 2, [mark]: 'd' }], { principal: 'p' }).catch((error) => error);
+        expect(failure.cause?.message).toMatch(/dropped the member "op"/);
+      }
       expect([await write([{ id: 'b', n: 2, op: 'c' }]), await stored()]).toEqual(['1 0 0 0', ['(a,1)', '(b,2)']]);
     });
   });

@@ -1,6 +1,5 @@
 // Tells the deletes of a batch from its other records, by the option `deleteWhen`.
 import { UsageError } from '../../internal/usage-error.js';
-import type { ArrayText } from '../../json/array-text.js';
 import { isJsonNumber, type JsonValue } from '../../json/exact-number.js';
 import type { MadeCheck } from '../../records/batch.js';
 import { isThenable } from '../../records/reshape.js';
@@ -15,8 +14,8 @@ export const MISSING_VERSION: Fault = {
 };
 
 /**
- * Whether a record is a delete, by its `mark`, which is its value for the member of `deleteWhen`. Where that must be a
- * boolean and is none, nobody can tell, and this gives the reason.
+ * Whether a record is a delete. `mark` is its value for the member of `deleteWhen`. If the mark should be a boolean and is not
+ * one, this gives the fault instead.
  */
 export function marksDelete({ is }: DeleteWhen, mark: JsonValue | undefined): boolean | Misfit {
   if (mark === undefined) return false;
@@ -39,20 +38,31 @@ export function marksDelete({ is }: DeleteWhen, mark: JsonValue | undefined): bo
  */
 export function markCheckOf(deleteWhen: DeleteWhen): MadeCheck {
   const { member } = deleteWhen;
-  const path = member.split('.');
-  const follow = (start: unknown, names: string[]) =>
-    names.reduce((value, name) => (value as Record<string, unknown> | undefined)?.[name], start);
-  function sentValue(sent: ArrayText, index: number, name: string): JsonValue | undefined {
-    const found = sent.findMember(index, sent.names.indexOf(name));
-    return found < 0 ? undefined : sent.valueAt(index, found);
-  }
-  return (made, sent, index) => {
-    if (made[member] !== undefined || follow(made, path) !== undefined) return;
-    const flat = sentValue(sent, index, member);
-    const mark = flat === undefined ? follow(sentValue(sent, index, path[0] as string), path.slice(1)) : flat;
-    if (marksDelete(deleteWhen, mark as JsonValue | undefined) !== true) return;
-    throw new UsageError(
-      `tableTarget: the schema or transform has dropped the member "${member}", which marks a delete`,
-    );
+  const wanted = member.toUpperCase();
+  return (made, sent, indexes) => {
+    const mayHoldMark = sent.names.map((name) => `${wanted}.`.startsWith(`${name.toUpperCase()}.`));
+    for (const [at, record] of made.entries()) {
+      if (record[member] !== undefined) continue;
+      const index = indexes[at] as number;
+      for (let each = sent.firstMember(index); each < sent.endMember(index); each++) {
+        if (!mayHoldMark[sent.nameOf(each)]) continue;
+        const mark = findValue({ [sent.names[sent.nameOf(each)] as string]: sent.valueAt(index, each) }, wanted);
+        if (findValue(record, wanted) !== undefined || marksDelete(deleteWhen, mark) !== true) continue;
+        throw new UsageError(
+          `tableTarget: the schema or transform has dropped the member "${member}", which marks a delete`,
+        );
+      }
+    }
   };
+}
+
+/** Finds a member, which may be nested, whatever the case of its name. `path` is in upper case. */
+function findValue(parent: unknown, path: string): JsonValue | undefined {
+  for (const [name, value] of typeof parent === 'object' && parent ? Object.entries(parent) : []) {
+    const start = name.toUpperCase();
+    if (start === path) return value;
+    const found = path.startsWith(`${start}.`) ? findValue(value, path.slice(start.length + 1)) : undefined;
+    if (found !== undefined) return found;
+  }
+  return undefined;
 }

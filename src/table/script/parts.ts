@@ -32,7 +32,7 @@ export function partsOf(rows: Rows, positions: Part, keys: KeyRanks): Part[] {
   return [...rounds.flatMap((round) => cutInOrder(rows, round, defaultsOf)), ...remaining.map((each) => [each])];
 }
 
-/** Whether a delete may remove or change the rows of other records, so that its place among those matters. */
+/** Whether a delete may remove or change the rows of other records, so that the order of the whole batch matters. */
 export const mayCascade = ({ table, hasDeletes }: Rows): boolean =>
   hasDeletes && !table.softDelete && table.mayPointToItself;
 

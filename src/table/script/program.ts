@@ -23,6 +23,9 @@ export const mayBeRecordError = (error: unknown): boolean =>
 const RECORD_ERRORS = `cardinality_violation OR data_exception OR integrity_constraint_violation OR syntax_error
   OR program_limit_exceeded OR internal_error`;
 
+/** The SQLSTATE of every broken constraint starts with this. */
+export const INTEGRITY_VIOLATION = '23';
+
 /** A step puts this in the first line of its statement, to tell the statement's errors from those inside a trigger. */
 export const OWN_STATEMENT = '/* etl-contract */';
 

@@ -7,6 +7,7 @@ import type { Table } from '../catalog/table.js';
 import type { Fault } from '../rows/faults.js';
 import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
+import { INTEGRITY_VIOLATION } from '../script/program.js';
 import type { StepError } from '../script/script.js';
 import { checkWords } from './check-words.js';
 import { faultOfDelete } from './delete-faults.js';
@@ -21,7 +22,6 @@ const RULE_BY_SQLSTATE = new Map([
   ['23P01', 'constraint_exclusion'],
 ]);
 const DATA_EXCEPTION = '22';
-const INTEGRITY_VIOLATION = '23';
 const PROGRAM_LIMIT_EXCEEDED = '54000';
 
 /** Adds a fault to `rows` for each of these errors, which are by position. Throws an error that is no record's fault. */

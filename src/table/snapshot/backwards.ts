@@ -1,7 +1,7 @@
 // A load can be read only from its start. To go through its waiting records from the end, without holding them all in memory,
 // they are put into a temporary table and taken out again in the opposite order.
 import { TextRecords } from '../../records/forms.js';
-import type { UseDb } from './missing-rows.js';
+import type { UseDb } from './use-db.js';
 import type { IndexedRecords } from './waiting-records.js';
 
 const STACK = 'pg_temp."etl.stack"';

@@ -10,7 +10,7 @@ import { collated, evaluate, storedRows } from '../statement/expressions.js';
 import { narrowShape } from '../statement/shape.js';
 import { Source } from '../statement/source.js';
 
-/** A temporary table hides a table of the same name. No target's table has these, since a dot would stand for a schema. */
+/** A temporary table would hide the target's table if it had the same name. The dot makes that most unlikely. */
 export const NAMED = 'pg_temp."etl.named"';
 export const MISSING = 'pg_temp."etl.missing"';
 
@@ -36,13 +36,13 @@ export class Keys {
     return [...this.values.map((value, at) => `${value} AS ${this.columns[at]}`), ...flags].join(', ');
   }
 
-  /** Whether a record could name the row. It cannot if the row is outside the index, or has a NULL that equals nothing. */
+  /** Whether a record could name the row. It cannot if the row is outside the index, or has a NULL in its key. */
   get canBeNamed(): string {
     const hasKey = this.index.matchesNulls ? 'true' : `num_nulls(${this.values.join(', ')}) = 0`;
     return `${hasKey} AND (${this.predicates.join(' OR ') || 'true'})`;
   }
 
-  /** Whether the row has the key of a list's entry. PostgreSQL can hash or sort by this condition, so it has no OR. */
+  /** Whether the row has the key of a list's entry. The condition has no OR, so that PostgreSQL can join by hash. */
   get hasSameKey(): string {
     const tests = this.index.parts.map(({ equals }, at) => {
       const [value, column] = [this.values[at], this.columns[at]];

@@ -1,12 +1,10 @@
 // A plain load of several parts leaves the deferred constraints within its table to the commit, whose error names no record.
 // To find the records at fault, the load is written again in the passes of a snapshot, and each write checks those constraints.
-import { withStatements } from '../../store/tx-lookup.js';
 import type { SnapshotInput } from '../../store/writer.js';
-import { Savepoints } from '../savepoints.js';
 import type { TableWriter } from '../table-writer.js';
-import type { UseDb } from './missing-rows.js';
 import { writeInPasses } from './passes.js';
 import { RecordWriter } from './record-writer.js';
+import { dbOfLoad } from './use-db.js';
 import { WaitingRecords } from './waiting-records.js';
 
 /** Refuses the records that the table never takes. It does not keep the order of records, so its writes must not commit. */
@@ -16,10 +14,7 @@ export async function findLoadFaults(
   tx: unknown,
   principal: string,
 ): Promise<void> {
-  const useDb: UseDb = (use) => {
-    load.noteProgress();
-    return withStatements(tx, (run) => use(new Savepoints(run)));
-  };
+  const useDb = dbOfLoad(load, tx);
   const table = await useDb((db) => writer.tables.read(db, principal));
   const writing = { table, principal, takesBinary: false, checksDeferred: true, hasOtherParts: false };
   const waiting = new WaitingRecords(0, load.recordCount, new Map());

@@ -8,16 +8,14 @@ import { sqlStateOf } from '../../store/error-facts.js';
 import type { TextRow } from '../../store/tx-lookup.js';
 import type { Table } from '../catalog/table.js';
 import { refusalOf } from '../rows/faults.js';
-import type { Savepoints } from '../savepoints.js';
+import { INTEGRITY_VIOLATION } from '../script/program.js';
 import { deleteRows } from '../statement/deletes.js';
 import { storedRows } from '../statement/expressions.js';
 import { restore, turnOff } from '../statement/planner.js';
 import { type NamedQuery, selectAfter } from '../statement/with.js';
 import { valueOfText } from '../values/casts.js';
 import { type Keys, MISSING, NAMED } from './keys.js';
-
-/** Sends statements in the snapshot's transaction. */
-export type UseDb = <T>(use: (db: Savepoints) => Promise<T>) => Promise<T>;
+import type { UseDb } from './use-db.js';
 
 /**
  * PostgreSQL's statistics know nothing of the rows that the snapshot has just written. If it took them for a few and chose a
@@ -28,7 +26,6 @@ const NESTED_LOOPS = ['enable_nestloop'];
 const REMOVED = '"etl.removed"';
 /** SQL for the number of rows that `removal` has removed. */
 export const COUNT_REMOVED = `(SELECT count(*) FROM ${REMOVED})`;
-const INTEGRITY_VIOLATION = '23';
 
 /** No record is at fault, so the pointer leads to the whole load. */
 function stillInUse(cause?: unknown): EtlProblem {

@@ -7,13 +7,13 @@ import { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import type { TableWriter } from '../table-writer.js';
 import { countsOf, type TableCounts } from '../write/counts.js';
-import type { UseDb } from './missing-rows.js';
+import type { UseDb } from './use-db.js';
 import type { IndexedRecords } from './waiting-records.js';
 
 /** The rules that a record may break only because of when it comes. */
 const ORDER_RULES = ['constraint_unique', 'constraint_exclusion', 'constraint_foreign_key'];
 
-/** Gives the errors of a refusal that a later try may avoid. It throws the refusal if there are none, and any other error. */
+/** Gives the errors of a refusal that a later try may avoid. If `error` has none, or is no refusal, this throws it. */
 export function orderFaultsOf(error: unknown): InputError[] {
   const faults = isRefusal(error) ? error.errors.filter(({ rule }) => ORDER_RULES.includes(rule)) : [];
   if (faults.length === 0) throw error;

@@ -21,9 +21,10 @@ import { TableWriter } from '../table-writer.js';
 import type { TableCounts } from '../write/counts.js';
 import { writeFirstPass } from './first-pass.js';
 import { Keys, MISSING, NAMED } from './keys.js';
-import { MissingRows, type UseDb } from './missing-rows.js';
+import { MissingRows } from './missing-rows.js';
 import { writeInPasses } from './passes.js';
 import { RecordWriter, type Writing } from './record-writer.js';
+import { dbOfLoad } from './use-db.js';
 import { WaitingRecords } from './waiting-records.js';
 
 /** What became of the records of a snapshot, and of the rows that it did not name. */
@@ -59,7 +60,8 @@ export class SnapshotWriter {
     // Reading the table keeps ALTER TABLE away until the commit, so its description stays true.
     await send(takeSnapshotLock(this.plan, principal, 'alone'), { text: `SELECT FROM ${this.plan.table} LIMIT 0` });
     const nothing = { records: new ObjectRecords([]), principal, onInvalid: 'refuse' } as const;
-    // Checking no records reads the table, and makes sure that its column spells the principal as it is given.
+    // A check of no records reads the table's description. It also refuses a principal such as `007` for an integer column,
+    // which would otherwise remove the rows of `7`.
     const known = await withStatements(tx, async (run, takesBinary) => {
       const { table } = await this.writer.checkRows(new Savepoints(run), nothing);
       return { table, principal, takesBinary, checksDeferred };
@@ -86,16 +88,13 @@ export class SnapshotWriter {
     const { batches } = input;
     const { tx, maxMissing } = context;
     const { table } = writing;
-    const useDb: UseDb = (use) => {
-      input.noteProgress();
-      return withStatements(tx, (run) => use(new Savepoints(run)));
-    };
+    const useDb = dbOfLoad(input, tx);
     const keys = new Keys(table);
     const checks = writing.hasOtherParts ? [] : checkNow(table.deferredConstraints);
     const missing = new MissingRows(useDb, table, keys, writing.principal, checks);
     const writer = new RecordWriter(this.writer, useDb, writing);
     await useDb((db) => db.run(keys.createLists));
-    // New rows must not raise the limit, or a file with all the wrong keys would replace the principal's rows.
+    // The rows are counted before any is written. Otherwise a file with the wrong keys would raise its own limit.
     const rowsBefore = maxMissing === undefined ? await missing.countRowsAtStake() : 0;
 
     const { total, written } = await writeFirstPass(batches, writer, keys, useDb);
