@@ -1,6 +1,6 @@
 // The two forms of a checked batch. Records that go on as they were sent stay text. Those that a Standard Schema or a
 // transform has made stay objects. Each form makes the other only when it is asked for.
-import type { ArrayText } from '../json/array-text.js';
+import { ArrayText } from '../json/array-text.js';
 import { readArray } from '../json/reader.js';
 import { stringify } from '../json/stringify.js';
 import { decodable, decode } from '../json/utf8.js';
@@ -39,7 +39,8 @@ export class TextRecords implements Form {
 
   private constructor(
     readonly count: number,
-    private content: ArrayText | Uint8Array,
+    /** A stored payload starts as a string. It is encoded, and then read, only when something asks for that. */
+    private content: ArrayText | Uint8Array | string,
     private readonly typeNotes?: TypeNotes,
   ) {}
 
@@ -55,20 +56,20 @@ export class TextRecords implements Form {
     json: string,
     { count, typeNotes }: { count?: number; typeNotes?: TypeNotes | undefined },
   ): TextRecords {
-    const bytes = Buffer.from(json);
-    const text = count === undefined ? readArray(bytes).text : undefined;
-    const records = new TextRecords(text?.count ?? (count as number), text ?? bytes, typeNotes);
+    const text = count === undefined ? readArray(Buffer.from(json)).text : undefined;
+    const records = new TextRecords(text?.count ?? (count as number), text ?? json, typeNotes);
     records.decoded = json;
     return records;
   }
 
   get text(): ArrayText {
-    if (this.content instanceof Uint8Array) this.content = readArray(this.content).text;
+    if (!(this.content instanceof ArrayText)) this.content = readArray(this.bytes).text;
     return this.content;
   }
 
   get bytes(): Uint8Array {
-    return this.content instanceof Uint8Array ? this.content : this.content.bytes;
+    if (typeof this.content === 'string') this.content = Buffer.from(this.content);
+    return this.content instanceof ArrayText ? this.content.bytes : this.content;
   }
 
   get json(): string {

@@ -86,7 +86,8 @@ export class Keys {
     const index = `$${values.push(String(offset))}::text::int8 + etl_number`;
     const deletes = positions.filter((position) => rows.isDelete(position));
     const isDelete = `etl_number = ANY ($${values.push(`{${deletes}}`)}::text::integer[])`;
-    return { text: `INSERT INTO ${NAMED} SELECT ${index}, ${isDelete}, ${entry} FROM ${source.sql} AS sent`, values };
+    const text = `INSERT INTO ${NAMED} SELECT ${index}, ${isDelete}, ${entry} FROM ${source.sql} AS sent`;
+    return { text, values, isHot: true };
   }
 
   /** For each record from the index `first` on that repeats a key, gives the index of the record before it with that key. */
