@@ -6,7 +6,7 @@ import { postgresStore, tableTarget } from '../dist/postgres.js';
 import { interleave, median, printTable, ratio, whole } from './figures.js';
 import { workloads } from './workloads.js';
 
-const SENDERS = 4;
+const CLIENTS = 4;
 const { types, records: orders } = workloads.upsert;
 const cases = {
   '`deleteWhen`': {},
@@ -15,7 +15,7 @@ const cases = {
 };
 
 /**
- * Makes the body of a sender's batch with a given number. Every other record is new, and the rest update or delete the rows that
+ * Makes the body of a client's batch with a given number. Every other record is new, and the rest update or delete the rows that
  * the batch before has added.
  */
 function bodyMaker(size, hasDeletes) {
@@ -58,7 +58,7 @@ export async function benchDeletes({ pool, databaseUrl, rounds, seconds, sizes }
             if (number > 1) assert.deepEqual([result.unchanged, result.deleted ?? size / 10], [0, size / 10]);
           }
         }
-        await Promise.all(Array.from({ length: SENDERS }, (_, at) => send(`tenant-${at}`)));
+        await Promise.all(Array.from({ length: CLIENTS }, (_, at) => send(`tenant-${at}`)));
         return (1000 * batches) / (performance.now() - startedAt);
       }
       await interleave(Object.keys(apis), 1, (name) => measure(name, seconds / 2));

@@ -81,9 +81,9 @@ async function benchSize({ pool, databaseUrl, rounds }, count, folder) {
     const sessions = watchSessions(pool);
     try {
       const start = performance.now();
-      const senderBytes = await contenders[name](server.first);
+      const commandBytes = await contenders[name](server.first);
       const seconds = (performance.now() - start) / 1000;
-      const peaks = [senderBytes, senderBytes && (await server.ask('peak')), sessions.stop()];
+      const peaks = [commandBytes, commandBytes && (await server.ask('peak')), sessions.stop()];
       const { rows } = await pool.query(
         `SELECT count(*)::int AS rows, count(*) FILTER (WHERE status = 'changed')::int AS changed FROM ${TABLE}`,
       );
@@ -98,7 +98,7 @@ async function benchSize({ pool, databaseUrl, rounds }, count, folder) {
   const seconds = (name) => results[name].map((run) => run.seconds);
   printTable(
     `A snapshot of ${whole(count)} rows, ${whole(statSync(second).size / 1e6)} MB of CSV`,
-    ['Contender', 'Seconds', '× load', 'Sender, MB', 'Server and worker, MB', 'PostgreSQL session, MB'],
+    ['Contender', 'Seconds', '× load', 'Command, MB', 'Server and worker, MB', 'PostgreSQL session, MB'],
     Object.entries(results).map(([name, runs]) => [
       name,
       median(seconds(name)).toFixed(1),
