@@ -236,6 +236,21 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     expect(await partsOf(server)).toBe(1);
   });
 
+  test('the parts of failed snapshots go once a later one of their principal has succeeded', async () => {
+    let isBroken = true;
+    const write = () => receipt(isBroken ? null : {});
+    const server = await serveOn({ target: Object.assign(write, { snapshot: write }) });
+    await sendLoad(server, batchesOf('a', 'b'), { snapshot: {} });
+    await sendLoad(server, batchesOf('c'), { snapshot: {}, tenant: 'tenant-b' });
+    await sendLoad(server, batchesOf('d'));
+    expect(await drainJobs(server.api)).toMatchObject({ failed: 3 });
+    expect(await partsOf(server)).toBe(4);
+    isBroken = false;
+    await sendLoad(server, batchesOf('e'), { snapshot: {} });
+    expect(await drainJobs(server.api)).toMatchObject({ succeeded: 1 });
+    expect(await partsOf(server)).toBe(2);
+  });
+
   test('a load needs one connection, and goes on under a role that may not see the store', async () => {
     const [role, table] = [uniqueName('etl_role'), await db.createTable('id text')];
     await db.query(`CREATE ROLE ${role}; GRANT INSERT ON ${table} TO ${role}`);

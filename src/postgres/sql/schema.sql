@@ -916,14 +916,18 @@ SET search_path=pg_catalog, pg_temp SET enable_seqscan=off SET jit=off AS $$
 DECLARE
   was_snapshot boolean;
 BEGIN
-  -- Erases a load together with its job's payload. A snapshot that has succeeded supersedes the principal's earlier ones.
+  -- Erases a load together with its job's payload. A snapshot that has succeeded supersedes the principal's earlier ones,
+  -- whose parts will never be read.
   IF TG_OP = 'TRUNCATE' THEN
     DELETE FROM etl_contract.loads WHERE job_id IS NOT NULL;
   ELSIF TG_OP = 'DELETE' OR NEW.status IN ('SUCCEEDED', 'CANCELLED') THEN
     DELETE FROM etl_contract.loads WHERE key_hash = OLD.key_hash AND job_id = OLD.id RETURNING is_snapshot INTO was_snapshot;
     IF was_snapshot AND NEW.status = 'SUCCEEDED' THEN
-      UPDATE etl_contract.loads SET is_superseded = true WHERE owner = OLD.owner AND is_snapshot
-        AND (SELECT (created_at, id) < (OLD.created_at, OLD.id) FROM etl_contract.jobs WHERE id = job_id);
+      WITH superseded AS (
+        UPDATE etl_contract.loads SET is_superseded = true, bytes = 0 WHERE owner = OLD.owner AND is_snapshot
+          AND (SELECT (created_at, id) < (OLD.created_at, OLD.id) FROM etl_contract.jobs WHERE id = job_id)
+        RETURNING key_hash
+      ) DELETE FROM etl_contract.load_parts WHERE key_hash IN (SELECT key_hash FROM superseded);
     END IF;
   END IF;
   RETURN NULL;
