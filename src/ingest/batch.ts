@@ -142,7 +142,7 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
   } finally {
     slot?.release();
     if (running) runningKeys.delete(keyHash);
-    running?.answerRepeats(intake);
+    running?.end(intake);
   }
 }
 

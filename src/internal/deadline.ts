@@ -57,30 +57,27 @@ interface TimeLimit {
 
 function countdownOf(ms: number): Countdown {
   const timer = setTimeout(() => deadline.abort(new TimeLimitError(ms)), ms);
-  const deadline: Countdown = new Countdown({ ms, endsAt: performance.now() + ms, timer });
-  deadline.detach = () => clearTimeout(timer);
+  const deadline: Countdown = new Countdown({ ms, endsAt: performance.now() + ms, timer }, true);
   return deadline;
 }
 
 /** The class is not exported, since its private members would make the types of the ESM and CommonJS builds differ. */
 class Countdown implements Deadline {
   reason: Error | undefined;
-  detach: (() => void) | undefined;
 
+  private leaveParent: (() => void) | undefined;
   private readonly listeners = new Set<Listener>();
   /** This is made only when `signal` is read, since that is slow. */
   private controller: AbortController | undefined;
 
-  constructor(private readonly limit: TimeLimit) {}
+  constructor(
+    private readonly limit: TimeLimit,
+    private readonly ownsLimit: boolean,
+  ) {}
 
   child(ms?: number): Deadline {
-    const child = ms !== undefined && ms < this.remainingMs ? countdownOf(ms) : new Countdown(this.limit);
-    const stopTimer = child.detach;
-    const forget = this.onAbort((reason) => child.abort(reason));
-    child.detach = () => {
-      stopTimer?.();
-      forget();
-    };
+    const child = ms !== undefined && ms < this.remainingMs ? countdownOf(ms) : new Countdown(this.limit, false);
+    child.leaveParent = this.onAbort((reason) => child.abort(reason));
     return child;
   }
 
@@ -146,6 +143,7 @@ class Countdown implements Deadline {
   }
 
   dispose(): void {
-    this.detach?.();
+    if (this.ownsLimit) clearTimeout(this.limit.timer);
+    this.leaveParent?.();
   }
 }

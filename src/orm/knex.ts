@@ -29,9 +29,10 @@ async function transact(knex: Knex, guard: Guard, body: Body<Knex.Transaction>):
   // This returns no promise, since Knex would then end the transaction through the two methods that are replaced here.
   function callback(trx: Knex.Transaction): void {
     const { commit, rollback } = trx;
-    trx.commit = trx.rollback = () => {
+    const refuse = (): never => {
       throw guard.refuse(NO_CONTROL);
     };
+    Object.assign(trx, { commit: refuse, rollback: refuse });
     connection.run(body, trx).then(commit, rollback);
   }
 

@@ -43,7 +43,8 @@ export function kyselyStore<Db>(db: Kysely<Db>, options: KyselyStoreOptions): Po
     return executor.provideConnection(async (own) => {
       if (!clients.has(own)) clients.set(own, (await findClient(own, options.pool)) ?? asClient(own));
       const connection = new SharedConnection(clients.get(own) as OrmClient, guard);
-      executor.provideConnection = (use) => use(standIn(own, connection, guard));
+      const provideStandIn: Executor['provideConnection'] = (use) => use(standIn(own, connection, guard));
+      executor.provideConnection = provideStandIn;
       try {
         await copy.transaction().execute((trx) => connection.run(body, trx));
       } finally {

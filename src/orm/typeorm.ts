@@ -59,10 +59,11 @@ async function transact<Manager>(
   // A target or `dataSource.destroy()` may call this too, and TypeORM would leave the transaction open in the pool.
   const release = runner.release.bind(runner);
   const closeAndRelease = (): Promise<void> => connection.close().then(release);
-  runner.release = () => {
+  const releaseEarly = (): Promise<void> => {
     guard.lose(new Error('The query runner was released'));
     return closeAndRelease();
   };
+  runner.release = releaseEarly;
 
   try {
     await runner.startTransaction('READ COMMITTED');

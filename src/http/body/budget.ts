@@ -15,13 +15,14 @@ export interface Upload {
   /** How many bytes have arrived. */
   readonly size: number;
   readonly isFinished: boolean;
+  /** The budget keeps this here. In a Map, V8 would hold on to the upload until its next full garbage collection. */
+  reservation: { readonly slot: Slot; readonly bytes: number } | undefined;
   /** Refuses the request for lack of memory. */
   drop(): void;
 }
 
 export class BodyBudget {
   private readonly limiter: Limiter;
-  private readonly reservations = new Map<Upload, { readonly slot: Slot; readonly bytes: number }>();
   private readonly standby = new Set<Upload>();
   private readonly standbyBytes: number;
 
@@ -32,7 +33,7 @@ export class BodyBudget {
 
   /** Makes room for an upload that has grown, and that will have `finalSize` at most. This may drop it, or others. */
   makeRoom(upload: Upload, finalSize: number): void {
-    const reserved = this.reservations.get(upload);
+    const reserved = upload.reservation;
     if (reserved && finalSize <= reserved.bytes) {
       reserved.slot.resize(finalSize);
       return;
@@ -40,7 +41,8 @@ export class BodyBudget {
     this.release(upload);
 
     const slot = this.limiter.tryTake(upload.principal, finalSize);
-    if (slot) return void this.reservations.set(upload, { slot, bytes: finalSize });
+    upload.reservation = slot && { slot, bytes: finalSize };
+    if (slot) return;
 
     this.standby.add(upload);
     // One principal may fill only half of the standby room.
@@ -49,8 +51,8 @@ export class BodyBudget {
   }
 
   release(upload: Upload): void {
-    this.reservations.get(upload)?.slot.release();
-    this.reservations.delete(upload);
+    upload.reservation?.slot.release();
+    upload.reservation = undefined;
     this.standby.delete(upload);
   }
 

@@ -14,6 +14,7 @@ export class BodyReader implements Upload {
   readonly startedAt = performance.now();
   size = 0;
   isFinished = false;
+  reservation: Upload['reservation'];
   private fail: ((error: unknown) => void) | undefined;
 
   constructor(

@@ -18,15 +18,16 @@ export class RunningKey {
   private heldFrom = Infinity;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly first: BatchRequest) {}
+  constructor(private first: BatchRequest | undefined) {}
 
   get isHeld(): boolean {
     return this.heldFrom !== Infinity && this.heldFrom <= performance.now();
   }
 
   isRepeatedBy({ onInvalid, body }: BatchRequest): boolean {
-    const isSentAlike = onInvalid === this.first.onInvalid && !body.decode === !this.first.body.decode;
-    return isSentAlike && !body.fault && Buffer.compare(body.bytes, this.first.body.bytes) === 0;
+    const { first } = this;
+    const isSentAlike = onInvalid === first?.onInvalid && !body.decode === !first.body.decode;
+    return isSentAlike && !body.fault && Buffer.compare(body.bytes, first.body.bytes) === 0;
   }
 
   /** Gives the same work, which also notes when the store starts it or sends its shortcut. */
@@ -56,7 +57,16 @@ export class RunningKey {
     });
   }
 
-  answerRepeats(outcome: Intake | undefined): void {
+  /**
+   * Answers the repeats, and lets go of the request. V8 keeps what a long-lived Map has once held until its next full
+   * garbage collection, and would otherwise keep every request's body for that long.
+   */
+  end(outcome: Intake | undefined): void {
+    this.first = undefined;
+    this.answerRepeats(outcome);
+  }
+
+  private answerRepeats(outcome: Intake | undefined): void {
     clearTimeout(this.timer);
     for (const answer of this.repeats.splice(0)) answer(outcome);
   }

@@ -52,7 +52,7 @@ export class Delivery {
     const work: Work<unknown> = (tx, deadline, shortcutError) =>
       this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
     // A shortcut stores only the receipt with the key, so it cannot be used once there are rejected records to store too.
-    if (shortcut && this.left.rejected.length === 0) work.shortcut = (store) => shortcut(this.input(), store);
+    work.shortcut = shortcut && this.left.rejected.length === 0 ? (store) => shortcut(this.input(), store) : undefined;
     return work;
   }
 

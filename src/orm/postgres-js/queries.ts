@@ -28,7 +28,8 @@ const isTemplate = (strings: unknown): strings is TemplateStringsArray => Array.
 export function guardScope(scope: Scope, guard: Guard): Scope {
   const replace = (name: string, by: (call: () => unknown, ...args: never[]) => unknown): void => {
     const method = scope[name];
-    if (method) scope[name] = (...args) => by(() => method(...args), ...(args as never[]));
+    const guarded: Method = (...args) => by(() => method?.(...args), ...(args as never[]));
+    if (method) scope[name] = guarded;
   };
   replace('unsafe', (make, sql: string) => guardQuery(make(), sql, guard));
   replace('file', (make) => guardQuery(make(), '', guard));
@@ -42,12 +43,13 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
   for (const name of ['savepoint', 'begin']) {
     const nest = scope[name];
     if (!nest) continue;
-    scope[name] = (...args) => {
+    const guarded: Method = (...args) => {
       const isOneQuery = isTemplate(args[0]);
       const work = isOneQuery ? (nested: Scope) => nested(...args) : (args.pop() as (nested: Scope) => unknown);
       const open = async (callback: unknown): Promise<unknown> => nest(...(isOneQuery ? [] : args), callback);
       return inSavepoint(guard, open, (nested: Scope) => work(guardScope(nested, guard)));
     };
+    scope[name] = guarded;
   }
 
   return new Proxy(scope, {
@@ -94,27 +96,29 @@ function guardQuery(made: unknown, sql: string, guard: Guard): Query {
       prepare?.();
       return then.call(query);
     }));
-  // biome-ignore lint/suspicious/noThenProperty: a query is a promise already
-  query.then = (onRows, onError) => send().then(onRows, onError);
-  query.catch = (onError) => send().catch(onError);
-  query.finally = (onEnd) => send().finally(onEnd);
   const start = (prepare?: () => unknown): Query => {
     void send(prepare);
     return query;
   };
-  query.execute = () => start();
-  query.forEach = (onRow) => start(() => forEach.call(query, onRow));
-  query.cursor = (...args) => {
-    const rows = cursor.apply(query, args);
-    if (!(Symbol.asyncIterator in rows)) return rows;
-    // postgres.js calls these for the iterator's steps, and the query itself then never settles.
-    for (const name of ['then', 'catch', 'execute']) Reflect.deleteProperty(query, name);
-    return guardSteps(rows, sql, guard);
+  const methods: Partial<Query> = {
+    // biome-ignore lint/suspicious/noThenProperty: a query is a promise already
+    then: (onRows, onError) => send().then(onRows, onError),
+    catch: (onError) => send().catch(onError),
+    finally: (onEnd) => send().finally(onEnd),
+    execute: () => start(),
+    forEach: (onRow) => start(() => forEach.call(query, onRow)),
+    cursor(...args) {
+      const rows = cursor.apply(query, args);
+      if (!(Symbol.asyncIterator in rows)) return rows;
+      // postgres.js calls these for the iterator's steps, and the query itself then never settles.
+      for (const name of ['then', 'catch', 'execute']) Reflect.deleteProperty(query, name);
+      return guardSteps(rows, sql, guard);
+    },
   };
-  if (join) {
-    query.join = ([...items]) => guardQuery(join.call(query, items), items.map(textOf).join(sql), guard);
-  }
-  return query;
+  const joining: Partial<Query> | undefined = join && {
+    join: ([...items]) => guardQuery(join.call(query, items), items.map(textOf).join(sql), guard),
+  };
+  return Object.assign(query, methods, joining);
 }
 
 async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Guard): AsyncGenerator<unknown> {

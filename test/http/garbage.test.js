@@ -1,0 +1,15 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { describe, expect, test } from 'vitest';
+import { hasPostgres, useDatabase } from '../support/database.js';
+
+describe.runIf(hasPostgres)('on PostgreSQL', () => {
+  const db = useDatabase();
+
+  test('a body of 100 kB does not wait for a full garbage collection once it is answered', async () => {
+    const table = await db.createTable('id text, pad text');
+    const args = ['--expose-gc', '--no-opt', 'test/support/retained-bodies.js', db.url, table];
+    const { stdout } = await promisify(execFile)(process.execPath, args);
+    expect(Number.parseInt(stdout, 10)).toBeLessThan(5_000);
+  });
+});

@@ -1,0 +1,46 @@
+// A program for `node --expose-gc --no-opt`. It serves batches with only V8's quick garbage collections in between, and
+// prints how many bytes of buffers are left for each. Without --no-opt, the result would depend on when code is compiled.
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, request } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createEtlApi } from 'etl-contract';
+import { nodeHandler } from 'etl-contract/node';
+import { postgresStore, tableTarget } from 'etl-contract/postgres';
+import pg from 'pg';
+
+const [url, table] = process.argv.slice(2);
+const [ROUNDS, AT_ONCE] = [10, 12];
+const body = Buffer.from(JSON.stringify([{ id: 'a', pad: 'x'.repeat(100_000) }]));
+
+const pool = new pg.Pool({ connectionString: url });
+const target = tableTarget({ table, columns: ['id', 'pad'] });
+const api = createEtlApi({ name: table, store: postgresStore(pool), target });
+const server = createServer(nodeHandler(api, { principal: () => 'tenant-a' })).listen(0, '127.0.0.1');
+await once(server, 'listening');
+
+async function post() {
+  const address = `http://127.0.0.1:${server.address().port}/api/etl/process`;
+  const sent = request(address, { method: 'POST', headers: { 'idempotency-key': randomUUID() } }).end(body);
+  const [response] = await once(sent, 'response');
+  if (response.statusCode !== 200) throw new Error(`The answer was ${response.statusCode}`);
+  await once(response.resume(), 'end');
+}
+
+async function buffersAfterRounds() {
+  for (let round = 0; round < ROUNDS; round++) {
+    await Promise.all(Array.from({ length: AT_ONCE }, post));
+    await sleep(10);
+    gc({ type: 'minor' });
+  }
+  // A collection frees its buffers in the background, and the next one waits for that.
+  gc({ type: 'minor' });
+  return process.memoryUsage().arrayBuffers;
+}
+
+await buffersAfterRounds();
+gc();
+gc();
+const before = process.memoryUsage().arrayBuffers;
+console.log(Math.round(((await buffersAfterRounds()) - before) / (ROUNDS * AT_ONCE)));
+process.exit();
