@@ -41,8 +41,8 @@ export function parseTypeNotes(text = ''): TypeNotes | undefined {
 
 export function parseResult(text = ''): Result {
   const [receipt, brief, , detailLine] = text.split('\n');
-  const rejected: Rejection[] = JSON.parse(brief || '[]');
-  const details: StoredDetail[] = JSON.parse(detailLine || '[]');
+  const rejected: Rejection[] = brief ? JSON.parse(brief) : [];
+  const details: StoredDetail[] = detailLine ? JSON.parse(detailLine) : [];
   for (const [at, stored] of details.entries()) {
     if (stored === null) continue;
     Object.assign(rejected[at] as Rejection, { detail: typeof stored === 'number' ? details[stored] : stored });
