@@ -54,6 +54,8 @@ export async function benchScale(setting) {
 
   const rows = [];
   for (const [name, measure] of Object.entries(work)) {
+    // Each round truncates the empty store, so only the full one would still have the dead rows of the step before.
+    await pool.query('VACUUM (ANALYZE, INDEX_CLEANUP ON) "full".jobs, "full".reminders');
     const { empty, full } = await interleave(SCHEMAS, rounds, async (schema) => {
       await pool.query('TRUNCATE empty.keys, empty.jobs, empty.reminders');
       return measure(schema);
