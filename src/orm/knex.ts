@@ -32,7 +32,7 @@ async function transact(knex: Knex, guard: Guard, body: Body<Knex.Transaction>):
     const refuse = (): never => {
       throw guard.refuse(NO_CONTROL);
     };
-    Object.assign(trx, { commit: refuse, rollback: refuse });
+    trx.commit = trx.rollback = refuse;
     connection.run(body, trx).then(commit, rollback);
   }
 

@@ -28,8 +28,9 @@ const isTemplate = (strings: unknown): strings is TemplateStringsArray => Array.
 export function guardScope(scope: Scope, guard: Guard): Scope {
   const replace = (name: string, by: (call: () => unknown, ...args: never[]) => unknown): void => {
     const method = scope[name];
-    const guarded: Method = (...args) => by(() => method?.(...args), ...(args as never[]));
-    if (method) scope[name] = guarded;
+    if (!method) return;
+    const guarded: Method = (...args) => by(() => method(...args), ...(args as never[]));
+    scope[name] = guarded;
   };
   replace('unsafe', (make, sql: string) => guardQuery(make(), sql, guard));
   replace('file', (make) => guardQuery(make(), '', guard));
@@ -115,10 +116,12 @@ function guardQuery(made: unknown, sql: string, guard: Guard): Query {
       return guardSteps(rows, sql, guard);
     },
   };
-  const joining: Partial<Query> | undefined = join && {
-    join: ([...items]) => guardQuery(join.call(query, items), items.map(textOf).join(sql), guard),
-  };
-  return Object.assign(query, methods, joining);
+  if (join) {
+    const guardedJoin: Query['join'] = ([...items]) =>
+      guardQuery(join.call(query, items), items.map(textOf).join(sql), guard);
+    query.join = guardedJoin;
+  }
+  return Object.assign(query, methods);
 }
 
 async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Guard): AsyncGenerator<unknown> {
