@@ -1,9 +1,34 @@
+import { Socket } from 'node:net';
+import { Duplex } from 'node:stream';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hasPostgres, useDatabase } from '../support/database.js';
 import { orms } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
+
+/** A socket that has not sent what it is given until a little later. */
+class SlowSocket extends Socket {
+  _write(...given) {
+    setTimeout(() => super._write(...given), 5);
+  }
+}
+
+/** A tunnel that reports bytes as written at once, but passes them on later. */
+function tunnel() {
+  const socket = new Socket();
+  const stream = new Duplex({
+    read() {},
+    final: (done) => setTimeout(() => socket.end(done), 10),
+    write(bytes, _, done) {
+      setTimeout(() => socket.write(bytes), 5);
+      done();
+    },
+  });
+  socket.on('data', (bytes) => stream.push(bytes)).on('error', () => {});
+  socket.on('connect', () => stream.emit('connect')).on('close', () => stream.destroy());
+  return Object.assign(stream, { setNoDelay() {}, ref() {}, connect: (...address) => socket.connect(...address) });
+}
 
 describe.runIf(hasPostgres)('on PostgreSQL', () => {
   const db = useDatabase('postgres');
@@ -17,6 +42,21 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     const lengths = [0, 1, 5440, 5450, 5460, 5470, 100_000];
     const records = lengths.map((n, at) => ({ id: `r${at}`, a: '€'.repeat(n), b: '😀'.repeat(n) }));
     for (const record of records) expect((await process([record], { key: newKey() })).status).toBe(200);
+    expect(await db.query(`SELECT * FROM ${table} ORDER BY id`)).toEqual(records);
+  });
+
+  test.each([
+    ['a slow socket', () => new SlowSocket()],
+    ['a tunnel', tunnel],
+  ])('round trips that wait in %s do not overwrite each other', async (_, stream) => {
+    const table = await db.createTable('id text');
+    const { process } = await serve({
+      store: postgresStore(db.newPool({ stream })),
+      target: tableTarget({ table, columns: ['id'] }),
+    });
+    const records = Array.from({ length: 30 }, (_, at) => ({ id: `r${10 + at}` }));
+    const answers = await Promise.all(records.map((record) => process([record], { key: newKey() })));
+    expect(answers.map(({ status }) => status)).toEqual(records.map(() => 200));
     expect(await db.query(`SELECT * FROM ${table} ORDER BY id`)).toEqual(records);
   });
 

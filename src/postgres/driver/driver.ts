@@ -16,6 +16,8 @@ export interface SharedPool {
 export interface Session<Tx = unknown> {
   /** Runs the statements in order, in one round trip where the driver can, and stops at the first that fails. */
   batch(statements: readonly Statement[]): Promise<Reply[]>;
+  /** Whether a batch that is sent now would be one transaction by itself, without BEGIN and COMMIT. */
+  isBatchAtomic?(): boolean;
   /** Runs a target's work in the open transaction, behind a `Guard`. It rejects when the deadline ends. */
   run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
   /** With `discard`, the connection is closed, which rolls back whatever is open on it. */

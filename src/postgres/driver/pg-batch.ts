@@ -5,25 +5,15 @@ import { EventEmitter } from 'node:events';
 import { TransientError } from '../../internal/transient-error.js';
 import type { Reply, Statement, TextRow } from './driver.js';
 import type { PgClient } from './pg-client.js';
-import { type Execution, encodeRoundTrip } from './pg-messages.js';
+import { type Execution, type PgStream, writeRoundTrip } from './pg-messages.js';
 import { PreparedStatements, unprepared } from './pg-prepared.js';
-
-/** The part of a `pg` connection that a custom query writes to. */
-interface Wire {
-  readonly stream: {
-    readonly writable: boolean;
-    write(bytes: Uint8Array): unknown;
-    cork?(): void;
-    uncork?(): void;
-    destroy(error: unknown): void;
-  };
-}
 
 type Callback = (error: Error | null, replies: Reply[]) => void;
 type QueryClass = new (text: string) => object;
 type BatchClass = ReturnType<typeof defineBatch>;
 
 const NO_SUCH_STATEMENT = '26000';
+const IDLE = 'I';
 
 // These two caches are WeakMaps because their keys belong to `pg`, which decides how long they live.
 const batchClasses = new WeakMap<QueryClass, BatchClass>();
@@ -41,6 +31,15 @@ export function sendBatch(client: PgClient, statements: readonly Statement[]): P
     preparedByConnection.set(connection, isDirect ? new PreparedStatements(client) : undefined);
     return sendBatch(client, statements);
   });
+}
+
+/**
+ * On an idle connection, PostgreSQL runs all that comes before a Sync as one transaction. Through a pooler we do not rely on
+ * that, since it may send a SELECT that has no BEGIN before it to a replica.
+ */
+export function isBatchAtomic(client: PgClient): boolean {
+  const isDirect = !!client.connection && !!preparedByConnection.get(client.connection);
+  return isDirect && !!client.readyForQuery && client.getTransactionStatus?.() === IDLE;
 }
 
 function submit(
@@ -85,18 +84,16 @@ function defineBatch(Query: QueryClass) {
     }
     set name(_) {}
 
-    submit({ stream }: Wire): void {
+    submit({ stream }: { readonly stream: PgStream }): void {
       // `pg` fails the query when it notices that the socket has closed.
       if (!stream.writable) return;
-      stream.cork?.();
       try {
         this.executions = this.statements.map((statement) => this.prepared?.plan(statement) ?? unprepared(statement));
-        for (const chunk of encodeRoundTrip(this.executions)) stream.write(chunk);
+        writeRoundTrip(stream, this.executions);
       } catch (error) {
         // `pg` would otherwise wait for ever for an answer.
         stream.destroy(error);
       }
-      stream.uncork?.();
     }
 
     handleDataRow({ fields }: { fields: TextRow }): void {

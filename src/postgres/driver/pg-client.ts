@@ -24,6 +24,9 @@ export interface PgClient {
   off(event: 'error' | 'notice', listener: PgListener): unknown;
   /** If the client has both this and `connection`, the store prepares its statements where no pooler is in between. */
   readonly processID?: number | null;
+  /** If the client has these two as well, the store can leave out BEGIN and COMMIT where a transaction is one round trip. */
+  readonly readyForQuery?: boolean;
+  getTransactionStatus?(): string | null;
   /** If the client has this, the store can close a connection to a database that has gone silent at once. */
   readonly connection?: {
     readonly stream: { destroy(error?: Error): unknown };

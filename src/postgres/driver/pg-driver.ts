@@ -3,7 +3,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
 import type { Driver, Session, SharedPool } from './driver.js';
-import { sendBatch } from './pg-batch.js';
+import { isBatchAtomic, sendBatch } from './pg-batch.js';
 import type { PgClient, PgPool, PgPoolInternals } from './pg-client.js';
 import { sharedPool, surviveDeadConnections } from './pools.js';
 import { type PostgresTx, runOnPostgresTx } from './postgres-tx.js';
@@ -79,6 +79,7 @@ function openSession(client: PgClient, onLost: (error: unknown) => void): Sessio
   const send: RunStatements = (statements) => sendBatch(client, statements);
   return {
     batch: send,
+    isBatchAtomic: () => isBatchAtomic(client),
     run: (work, deadline) => runOnPostgresTx({ client, send, takesBinary: true }, work, deadline),
     release(discard) {
       client.off('notice', onNotice);

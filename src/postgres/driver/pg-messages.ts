@@ -1,6 +1,16 @@
 // Writes the messages of one round trip, in the formats of the PostgreSQL manual's "Message Formats". `pg` would make a
 // buffer for each message, and copy a large parameter several times while that buffer grows.
+import { Socket } from 'node:net';
 import type { Parameter } from './driver.js';
+
+/** The socket of a `pg` connection, or what the host has given `pg` in its place. */
+export interface PgStream {
+  readonly writable: boolean;
+  write(bytes: Uint8Array): unknown;
+  cork?(): void;
+  uncork?(): void;
+  destroy(error: unknown): void;
+}
 
 /** One run of a statement. */
 export interface Execution {
@@ -26,9 +36,29 @@ const NULL_LENGTH = -1;
 
 const isLarge = (value: Parameter): boolean => value instanceof Uint8Array && value.length >= LARGE_BYTES;
 
-/** Gives the bytes that run each statement and then end with one Sync. */
-export function encodeRoundTrip(executions: readonly Execution[]): Uint8Array[] {
-  const out = new MessageWriter(executions.reduce((sum, execution) => sum + roomFor(execution), HEAD_BYTES));
+/** A buffer of up to this size is kept for the next round trip. */
+const MAX_SPARE_BYTES = 262_144;
+
+/**
+ * A buffer whose bytes have all been sent. V8 counts each new buffer toward its next full garbage collection, and in a busy
+ * server those would come several times a second.
+ */
+let spare: Buffer | undefined;
+
+/** Writes the messages that run each statement and then end with one Sync. */
+export function writeRoundTrip(stream: PgStream, executions: readonly Execution[]): void {
+  const size = executions.reduce((sum, execution) => sum + roomFor(execution), HEAD_BYTES);
+  const buffer = spare && spare.length >= size ? spare : Buffer.allocUnsafe(size);
+  spare = undefined;
+  const chunks = encode(executions, new MessageWriter(buffer));
+  stream.cork?.();
+  for (const chunk of chunks) stream.write(chunk);
+  stream.uncork?.();
+  // Any other stream may keep a chunk that it reports as written.
+  if (stream instanceof Socket && stream.writableLength === 0 && buffer.length <= MAX_SPARE_BYTES) spare = buffer;
+}
+
+function encode(executions: readonly Execution[], out: MessageWriter): Uint8Array[] {
   for (const { name, text, values } of executions) {
     if (text !== undefined) {
       // Close comes first since the statement may exist, if it was parsed for a round trip that then failed.
@@ -53,7 +83,6 @@ function roomFor({ name, text = '', values }: Execution): number {
 }
 
 class MessageWriter {
-  private readonly buffer: Buffer;
   private readonly chunks: Uint8Array[] = [];
   private at = 0;
   private chunkStart = 0;
@@ -61,9 +90,7 @@ class MessageWriter {
   private lengthAt = 0;
   private largeBytes = 0;
 
-  constructor(size: number) {
-    this.buffer = Buffer.allocUnsafe(size);
-  }
+  constructor(private readonly buffer: Buffer) {}
 
   start(letter: string): this {
     this.buffer[this.at] = letter.charCodeAt(0);

@@ -28,9 +28,10 @@ export async function commitWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, wor
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
   const { sql, values } = addKey(db, key, { timeoutMs: deadline.remainingMs, result: shortcut.result });
-  const takeKey = { text: `SELECT ${sql} OR ${db.schema}.refuse_taken_key()`, values, isHot: true };
+  // The condition is never true, so no row is sent back.
+  const takeKey = { text: `SELECT WHERE (${sql} OR ${db.schema}.refuse_taken_key()) IS NULL`, values, isHot: true };
   try {
-    const [, , reply] = await connection.send([BEGIN, takeKey, shortcut.statement, COMMIT], deadline);
+    const [, reply] = await db.sendAndCommit(connection, [takeKey, shortcut.statement], deadline);
     return { result: resultOf(shortcut, reply) };
   } catch (error) {
     if (sqlStateOf(error) === KEY_TAKEN) return 'key_taken';

@@ -16,15 +16,15 @@ interface AddKeyOptions {
   readonly result?: string | undefined;
 }
 
-/** An SQL expression that inserts the key, and is false if the key is not free. It takes a statement's first eight parameters. */
+/** An SQL expression that inserts the key, and is false if the key is not free. It takes a statement's first seven parameters. */
 export function addKey(
   db: Database,
   { hash, digest, api, mark, response }: NewKey,
   { timeoutMs, namesJob = false, result }: AddKeyOptions,
 ): { sql: string; values: Parameter[] } {
   return {
-    sql: `${db.schema}.add_key($1::text::integer, $2, $3, $4, $5, $6, $7::text::boolean, $8)`,
-    values: [timeoutMs?.toString(), hash, digest, api, mark, response, String(namesJob), result],
+    sql: `${db.schema}.add_key($1::text, $2, $3, $4, $5, $6, ${namesJob}, $7)`,
+    values: [timeoutMs?.toString(), hash, digest, api, mark, response, result],
   };
 }
 

@@ -88,7 +88,7 @@ async function commitAndLock(
   deadline: Deadline,
 ): Promise<{ rows: readonly TextRow[]; role: TextRow; isLocked: boolean }> {
   const lock = db.beforeWork({
-    text: `SELECT ${OWN_ROLE}, ${db.schema}.limit_time($1::text::integer),
+    text: `SELECT ${OWN_ROLE}, ${db.schema}.limit_time($1::text),
       pg_try_advisory_xact_lock(${db.schema}.lock_id($2::text))::text AS is_locked`,
     values: [String(request.timeoutMs + EVICTION_MARGIN_MS), token],
     isHot: true,

@@ -20,16 +20,17 @@ export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadl
     const insert = {
       text: `INSERT INTO ${db.schema}.jobs
         (key_hash, api, id, owner, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
-        SELECT decode($2::text, 'hex'), $4::text, $9::text::uuid, decode($10::text, 'hex'), $11::text, $12::text, $13::text,
-          $14::text, $15::text, $16::text::integer, $17::text::boolean, $18::text::boolean
+        SELECT decode($2::text, 'hex'), $4::text, $8::text::uuid, decode($9::text, 'hex'), $10::text, $11::text, $12::text,
+          $13::text, $14::text, $15::text::integer, $16::text::boolean, $17::text::boolean
         WHERE ${sql} RETURNING true AS is_added`,
       values: [...values, ...columns],
       isHot: true,
     };
     // The job is inserted before the check runs, so nothing that the check sets can affect it.
-    const statements = check ? [BEGIN, db.beforeWork(limit), insert] : [BEGIN, limit, insert, COMMIT];
-    const [, , inserted] = await connection.send(statements, deadline);
-    if (!inserted?.rows.length) return 'key_taken';
+    const replies = await (check
+      ? connection.send([BEGIN, db.beforeWork(limit), insert], deadline)
+      : db.sendAndCommit(connection, [limit, insert], deadline));
+    if (!replies.at(-1)?.rows.length) return 'key_taken';
     if (check) {
       await connection.run(check, deadline);
       await connection.send([COMMIT], deadline);

@@ -3,4 +3,5 @@
 export const KEY_TAKEN = 'ET001';
 export const CLAIM_LOST = 'ET002';
 export const BAD_SETTINGS = 'ET003';
+export const OTHER_ISOLATION = 'ET004';
 export const COMMIT_REFUSED = 'ET020';

@@ -332,30 +332,39 @@ BEGIN
   RETURN version() LIKE ANY ('{%linux%,%darwin%,%freebsd%}');
 END $$;
 
+-- Fails a transaction that was sent without BEGIN, where the default level is not READ COMMITTED. The store sends it again.
+CREATE FUNCTION etl_contract.refuse_isolation()
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  RAISE 'etl-contract: the store will name its isolation level from now on (nothing is wrong)' USING ERRCODE = 'ET004';
+END $$;
+
 -- Bounds the open transaction on the server's side, and makes its commit durable. Every transaction starts with it.
 -- A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
-CREATE FUNCTION etl_contract.limit_time(timeout_ms integer)
+CREATE FUNCTION etl_contract.limit_time(timeout_ms text)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
   -- PL/pgSQL sets up each expression anew in every transaction, which costs more than running it. So one expression does
-  -- all the work in the usual case, where the host has left these settings at PostgreSQL's defaults.
+  -- all the work in the usual case, where the host has left these settings at PostgreSQL's defaults. The limit comes as text,
+  -- which saves it three casts.
   RETURN CASE
+    WHEN current_setting('transaction_isolation') <> 'read committed' THEN etl_contract.refuse_isolation()
     WHEN concat(
         current_setting('statement_timeout'), current_setting('lock_timeout'),
         current_setting('idle_in_transaction_session_timeout'), current_setting('synchronous_commit')
-      ) = '000on' AND timeout_ms > 0 AND etl_contract.can_watch_clients()
+      ) = '000on' AND timeout_ms <> '0' AND etl_contract.can_watch_clients()
     THEN concat(
-      set_config('statement_timeout', timeout_ms::text, true),
-      set_config('lock_timeout', timeout_ms::text, true),
-      set_config('idle_in_transaction_session_timeout', timeout_ms::text, true),
+      set_config('statement_timeout', timeout_ms, true),
+      set_config('lock_timeout', timeout_ms, true),
+      set_config('idle_in_transaction_session_timeout', timeout_ms, true),
       set_config('client_connection_check_interval', '500', true),
-      pg_try_advisory_xact_lock_shared(1702128640, timeout_ms))
-    ELSE etl_contract.tighten_time_limits(timeout_ms) END;
+      pg_try_advisory_xact_lock_shared(1702128640, timeout_ms::integer))
+    ELSE etl_contract.tighten_time_limits(timeout_ms::integer) END;
 END $$;
 
 -- Inserts the key. It gives false, without waiting, if the key is committed or in progress.
 -- With timeout_ms it first calls limit_time, which saves a statement.
-CREATE FUNCTION etl_contract.add_key(timeout_ms integer, key_hash text, key_digest text, key_api text, key_mark text, key_response text, key_names_job boolean, key_result text)
+CREATE FUNCTION etl_contract.add_key(timeout_ms text, key_hash text, key_digest text, key_api text, key_mark text, key_response text, key_names_job boolean, key_result text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
   -- The lock keeps the INSERT from waiting for a rival that has inserted the same key and not yet committed.

@@ -38,6 +38,10 @@ export class Connection<Tx = unknown> {
     return !this.lost && !this.isClosed;
   }
 
+  get isBatchAtomic(): boolean {
+    return !this.isInTransaction && this.session.isBatchAtomic?.() === true;
+  }
+
   /** Throws if nothing more can be sent in time. */
   check(deadline: Deadline): void {
     deadline.check();

@@ -2,8 +2,9 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { TargetFailureError } from '../../store/errors.js';
-import type { Driver, Parameter, Statement, TextRow } from '../driver/driver.js';
+import type { Driver, Parameter, Reply, Statement, TextRow } from '../driver/driver.js';
 import { quote } from '../identifier.js';
+import { OTHER_ISOLATION } from '../sql/codes.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 
 /** The store's way to its database: a driver, and the schema that holds the store's tables and functions. */
@@ -12,6 +13,8 @@ export class Database<Tx = unknown> {
   readonly schema: string;
   /** This is set once a target has left a setting that was in the store's way. after-work.ts explains it. */
   restoresSettings = false;
+  /** This is set once a transaction without BEGIN has got another isolation level than READ COMMITTED. */
+  private needsBegin = false;
 
   constructor(
     readonly driver: Driver<Tx>,
@@ -45,7 +48,7 @@ export class Database<Tx = unknown> {
 
   /** A statement cannot set its own timeout, so this one goes first in every transaction. */
   limitTime(timeoutMs: number): Statement {
-    return { text: `SELECT ${this.schema}.limit_time($1::text::integer)`, values: [String(timeoutMs)], isHot: true };
+    return { text: `SELECT ${this.schema}.limit_time($1::text)`, values: [String(timeoutMs)], isHot: true };
   }
 
   /**
@@ -57,17 +60,34 @@ export class Database<Tx = unknown> {
     return { ...statement, text: `${statement.text}, ${this.schema}.guard_work($1::text::integer)` };
   }
 
-  /** Runs the statements as one transaction in one round trip, and gives the rows of each. */
+  /**
+   * Runs the statements as one transaction in one round trip. The first must call `limit_time`. BEGIN and COMMIT are a twelfth
+   * of the cost of a small write, so they are left out where they change nothing.
+   */
+  async sendAndCommit(connection: Connection, statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
+    if (!this.needsBegin && connection.isBatchAtomic) {
+      try {
+        return await connection.send(statements, deadline);
+      } catch (error) {
+        if (sqlStateOf(error) !== OTHER_ISOLATION) throw error;
+        this.needsBegin = true;
+      }
+    }
+    return (await connection.send([BEGIN, ...statements, COMMIT], deadline)).slice(1, -1);
+  }
+
+  /** Runs the statements as one transaction within the deadline, and gives the rows of each. */
   async transactOn(
     connection: Connection,
     deadline: Deadline,
     ...statements: Statement[]
   ): Promise<(readonly TextRow[])[]> {
-    const replies = await connection.send(
-      [BEGIN, this.limitTime(deadline.remainingMs), ...statements, COMMIT],
+    const replies = await this.sendAndCommit(
+      connection,
+      [this.limitTime(deadline.remainingMs), ...statements],
       deadline,
     );
-    return replies.slice(2, -1).map((reply) => reply.rows);
+    return replies.slice(1).map((reply) => reply.rows);
   }
 
   transact(deadline: Deadline, ...statements: Statement[]): Promise<(readonly TextRow[])[]> {
