@@ -183,8 +183,9 @@ export class Cells {
     return decode(text.source, text.startOf(member) + quotes, text.endOf(member) - quotes);
   }
 
-  hasBinaryList(column: FedColumn): boolean {
-    return this.summaryOf(column).binary !== undefined;
+  /** Whether the column can be sent in its own type, which saves PostgreSQL a cast. Several cells then go as a `binaryList`. */
+  isTyped(column: FedColumn): boolean {
+    return this.count === 1 ? this.takesBinary && !!column.binaryType : this.summaryOf(column).binary !== undefined;
   }
 
   /** The column's values in all the records, as an array of its own type. */
@@ -214,7 +215,8 @@ export class Cells {
   }
 
   private startColumn({ at, binaryType }: FedColumn): Summary {
-    const binary = this.takesBinary && binaryType ? new BinaryArray(binaryType, this.count) : undefined;
+    const binary =
+      this.takesBinary && binaryType && this.count > 1 ? new BinaryArray(binaryType, this.count) : undefined;
     const summary = { converted: undefined, binary, present: 0, hasNulls: false, plainBytes: 0 };
     this.summaries[at] = summary;
     return summary;

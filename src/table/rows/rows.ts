@@ -42,7 +42,7 @@ export class Rows {
     const { members } = this;
     const text = members instanceof TextMembers ? members.text : undefined;
     this.count = records.count;
-    this.cells = new Cells(table.wanted.count, this.count, text, takesBinary && this.count > 1);
+    this.cells = new Cells(table.wanted.count, this.count, text, takesBinary);
     if (members instanceof TextMembers) this.readText(members);
     else if (members) this.readObjects(members);
     this.judgeWholeRecords();

@@ -9,7 +9,7 @@ import { deleteQueries } from './deletes.js';
 import { columnsOf, isOneHeap, keyOrder } from './expressions.js';
 import { generatedKeyTest, generatedVersionTest, NOTE_MEMBERS, onConflict } from './on-conflict.js';
 import { planByIndex } from './planner.js';
-import { loosened, type Shape, shapeOf } from './shape.js';
+import { isSameShape, loosened, type Shape, shapeOf } from './shape.js';
 import { IS_DELETE, Source } from './source.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
 import { type NamedQuery, selectAfter } from './with.js';
@@ -27,8 +27,14 @@ interface Insert {
   readonly isHot: boolean;
 }
 
-/** A cache of the statements that have been built for each table, by a name for all that their text depends on. */
-const builtInserts = new WeakMap<Table, Map<string, Insert>>();
+/** A statement, with all that its text depends on besides its table and its source's shape. */
+interface KeptInsert extends Insert {
+  readonly schema: string | undefined;
+  readonly savesCounts: boolean;
+}
+
+/** A cache of the statements that have been built for each table. */
+const builtInserts = new WeakMap<Table, readonly KeptInsert[]>();
 
 /**
  * The statement for a whole batch. It selects its counts as JSON, unless `insertsAll` holds. With a `store`, it is that
@@ -37,17 +43,23 @@ const builtInserts = new WeakMap<Table, Map<string, Insert>>();
 export function insertStatement(rows: Rows, positions: readonly number[], store?: ShortcutStore): Statement {
   const { table } = rows;
   const keyHash = insertsAll(table) ? undefined : store?.keyHash;
-  const nameOf = ({ isSingle, hasDeletes, presence, binary }: Shape): string =>
-    `${store?.schema} ${!keyHash} ${isSingle} ${hasDeletes} ${presence.join()} ${binary?.join()}`;
-  const built = builtInserts.get(table) ?? new Map<string, Insert>();
+  const built = builtInserts.get(table) ?? [];
+  const find = (shape: Shape): KeptInsert | undefined =>
+    built.find(
+      (each) =>
+        each.schema === store?.schema && each.savesCounts === !!keyHash && isSameShape(each.source.shape, shape),
+    );
   const { isSingle, hasDeletes, presence } = shapeOf(rows, positions);
-  const exact = { isSingle, hasDeletes, presence, binary: table.fed.map((column) => rows.cells.hasBinaryList(column)) };
-  let insert = built.get(nameOf(exact));
+  const exact = { isSingle, hasDeletes, presence, typed: table.fed.map((column) => rows.cells.isTyped(column)) };
+  let insert = find(exact);
   if (!insert) {
-    const shape = built.size < MAX_EXACT_SHAPES ? exact : loosened(table, exact);
-    const hasRoom = built.size < MAX_SHAPES;
-    insert = built.get(nameOf(shape)) ?? buildInsert(table, shape, store, hasRoom);
-    if (hasRoom) builtInserts.set(table, built.set(nameOf(shape), insert));
+    const shape = built.length < MAX_EXACT_SHAPES ? exact : loosened(table, exact);
+    insert = find(shape);
+    if (!insert) {
+      const hasRoom = built.length < MAX_SHAPES;
+      insert = { ...buildInsert(table, shape, store, hasRoom), schema: store?.schema, savesCounts: !!keyHash };
+      if (hasRoom) builtInserts.set(table, [...built, insert]);
+    }
   }
   const values = insert.source.bind(rows, positions);
   if (keyHash) values.push(keyHash);

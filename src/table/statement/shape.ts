@@ -19,8 +19,16 @@ export interface Shape {
   readonly hasDeletes: boolean;
   /** The presence of each fed column. Deletes count only for the columns that they set. */
   readonly presence: readonly Presence[];
-  /** For each fed column, whether it is sent in binary. Only a statement that has the whole batch can do that. */
-  readonly binary?: readonly boolean[];
+  /** For each fed column, whether its parameter has the column's own type. Only a statement with the whole batch has such. */
+  readonly typed?: readonly boolean[];
+}
+
+export function isSameShape(one: Shape, other: Shape): boolean {
+  return (
+    one.isSingle === other.isSingle &&
+    one.hasDeletes === other.hasDeletes &&
+    one.presence.every((presence, at) => presence === other.presence[at] && one.typed?.[at] === other.typed?.[at])
+  );
 }
 
 export function shapeOf(rows: Rows, positions: readonly number[]): Shape {

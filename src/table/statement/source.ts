@@ -106,8 +106,8 @@ export class Source {
     this.prunedBy = isStep ? table.prunedBy : [];
   }
 
-  private parameter(binder: Binder): string {
-    return `$${this.binders.push(binder)}::text`;
+  private parameter(binder: Binder, type = 'text'): string {
+    return `$${this.binders.push(binder)}::${type}`;
   }
 
   /** Gives the values of the parameters for the records at these positions. */
@@ -170,9 +170,11 @@ export class Source {
   }
 
   private cellsOf(column: FedColumn): string {
-    if (this.shape.isSingle) return this.parameter(({ cells }, [position]) => cells.get(column, position as number));
-    if (!this.shape.binary?.[column.at]) return this.split(({ cells }, positions) => cells.list(column, positions));
-    return `unnest($${this.binders.push(({ cells }) => cells.binaryList(column))}::pg_catalog.${column.scalar}[])`;
+    const type = this.shape.typed?.[column.at] ? `pg_catalog.${column.scalar}` : undefined;
+    if (this.shape.isSingle)
+      return this.parameter(({ cells }, positions) => cells.get(column, positions[0] as number), type);
+    if (!type) return this.split(({ cells }, positions) => cells.list(column, positions));
+    return `unnest(${this.parameter(({ cells }) => cells.binaryList(column), `${type}[]`)})`;
   }
 
   private split(list: Binder): string {
