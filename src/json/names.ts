@@ -1,6 +1,8 @@
 // Finds member names without decoding them. Most objects repeat the names of the one before, so the first guess is the name
 // that followed the previous name last time. Where members are missing or in another order, a hash of the bytes gives a
-// second guess. Only if both are wrong is the name decoded and looked up by its text.
+// second guess. Only if both are wrong is the name decoded and looked up by its text. The first object has none before it,
+// so its names are compared with those of an earlier text.
+import { Byte } from './byte.js';
 import type { Tokens } from './tokens.js';
 import { decode } from './utf8.js';
 
@@ -37,6 +39,9 @@ export function unstorableRule(text: string): string | undefined {
   return text.isWellFormed() ? undefined : 'unpaired_surrogate';
 }
 
+/** Whether a name is short, and its characters are just the bytes between its quotes. */
+export const isWrittenAsItIs = (text: string): boolean => /^[ !#-[\]-~]{1,64}$/.test(text);
+
 /** The distinct member names of the objects at one depth of a text. */
 export class Names {
   readonly all: Name[] = [];
@@ -44,13 +49,36 @@ export class Names {
   readonly opening = new Name('', -1);
   private readonly byText = new Map<string, Name>();
 
-  constructor(private readonly tokens: Tokens) {}
+  /** `expected` has the names that are likely to come, in their order. They must be distinct, and pass `isWrittenAsItIs`. */
+  constructor(
+    private readonly tokens: Tokens,
+    private expected: readonly string[] = [],
+  ) {}
+
+  /** The names in the order of their first use. If they were just as expected, this is that very array. */
+  get texts(): readonly string[] {
+    return this.all.length === this.expected.length ? this.expected : this.all.map(({ text }) => text);
+  }
 
   /** Reads the name whose opening quote is at `start`. Its `length` then tells where it ends. */
   read(start: number, previous: Name): Name {
     if (this.isAt(start, previous.next)) return previous.next;
-    previous.next = this.find(start, this.tokens.readString(start));
+    previous.next = this.takeExpected(start) ?? this.find(start, this.tokens.readString(start));
     return previous.next;
+  }
+
+  private takeExpected(start: number): Name | undefined {
+    const { all, expected } = this;
+    const { bytes } = this.tokens;
+    if (all.length >= expected.length) return undefined;
+    const text = expected[all.length] as string;
+    if (bytes[start + text.length + 1] !== Byte.Quote) return undefined;
+    for (let at = 0; at < text.length; at++) if (bytes[start + 1 + at] !== text.charCodeAt(at)) return undefined;
+    const name = new Name(text, all.length);
+    name.start = start;
+    name.length = text.length + 2;
+    all.push(name);
+    return name;
   }
 
   private find(start: number, end: number): Name {
@@ -63,8 +91,11 @@ export class Names {
 
     const spelling = decode(bytes, start + 1, end - 1);
     const text: string = spelling.includes('\\') ? JSON.parse(`"${spelling}"`) : spelling;
+    // The expected names are entered only now, since most texts never get here.
+    for (const taken of this.all.slice(this.byText.size)) this.byText.set(taken.text, taken);
     let name = this.byText.get(text);
     if (!name) {
+      this.expected = [];
       name = new Name(text, this.all.length);
       this.all.push(name);
       this.byText.set(text, name);

@@ -6,7 +6,7 @@ import { ArrayText, type Unstorable } from './array-text.js';
 import { Byte } from './byte.js';
 import { IntRows } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
-import { type Name, Names, unstorableRule } from './names.js';
+import { isWrittenAsItIs, type Name, Names, unstorableRule } from './names.js';
 import { Tokens, UnexpectedByte } from './tokens.js';
 import { decodable, isUtf8, withoutBom } from './utf8.js';
 
@@ -17,6 +17,11 @@ const ELEMENT_DEPTH = 2;
 
 /** With more names than this at one depth, the names are data such as ids. They will not come again, so they are forgotten. */
 const MAX_NESTED_NAMES = 4096;
+
+const MAX_EXPECTED_NAMES = 512;
+
+/** The names of the elements of an earlier text. They are only a guess, so all readings can share them. */
+let expectedNames: readonly string[] = [];
 
 export interface Reading {
   readonly text: ArrayText;
@@ -79,7 +84,9 @@ class Reader {
     // A repeated name is reported only now, so that a syntax error anywhere in the text is reported first.
     if (this.repeatedName !== undefined) throw refusal('etl_invalid_json', 'duplicate_member', this.repeatedName);
 
-    const names = this.names[ELEMENT_DEPTH]?.all.map(({ text }) => text) ?? [];
+    const names = this.names[ELEMENT_DEPTH]?.texts ?? [];
+    if (names !== expectedNames && names.length <= MAX_EXPECTED_NAMES && names.every(isWrittenAsItIs))
+      expectedNames = names;
     const { words, nonAsciiStrings, hasLongNumbers } = tokens;
     const layout = { source: bytes, words, names, elements, members, longNumbers, nonAsciiStrings, hasLongNumbers };
     return {
@@ -181,7 +188,7 @@ class Reader {
   private namesAt(depth: number): Names {
     const known = this.names[depth];
     if (known && (depth === ELEMENT_DEPTH || known.all.length <= MAX_NESTED_NAMES)) return known;
-    const names = new Names(this.tokens);
+    const names = new Names(this.tokens, depth === ELEMENT_DEPTH ? expectedNames : undefined);
     this.names[depth] = names;
     return names;
   }

@@ -9,22 +9,32 @@ export function findCollision(names: readonly string[]): InputError[] | undefine
   return second === undefined ? undefined : [{ pointer: pointerTo(second), rule: 'name_collision' }];
 }
 
+/** A cache. The reader gives the same array of names for as long as one batch has the names of the batch before. */
+const collidingByNames = new WeakMap<readonly string[], ReadonlySet<number>>();
+
+function findColliding(names: readonly string[]): ReadonlySet<number> {
+  const colliding = new Set<number>();
+  const firstWith = new Map<string, number>();
+  for (const [index, name] of names.entries()) {
+    const upperCase = name.toUpperCase();
+    const first = firstWith.get(upperCase);
+    if (first === undefined) firstWith.set(upperCase, index);
+    else colliding.add(first).add(index);
+  }
+  collidingByNames.set(names, colliding);
+  return colliding;
+}
+
 /** Checks that the elements of a batch are objects that are safe to store, and whose names differ in more than case. */
 export class ContentRules {
   private readonly text: ArrayText;
   private readonly unstorable = new Map<number, InputError[]>();
   /** The indexes of the names that are equal in upper case to another of the batch. Few batches have any. */
-  private readonly colliding = new Set<number>();
+  private readonly colliding: ReadonlySet<number>;
 
   constructor({ text, unstorable }: Reading) {
     this.text = text;
-    const firstWith = new Map<string, number>();
-    for (const [index, name] of text.names.entries()) {
-      const upperCase = name.toUpperCase();
-      const first = firstWith.get(upperCase);
-      if (first === undefined) firstWith.set(upperCase, index);
-      else this.colliding.add(first).add(index);
-    }
+    this.colliding = collidingByNames.get(text.names) ?? findColliding(text.names);
     for (const { index, pointer, rule } of unstorable) {
       const errors = this.unstorable.get(index) ?? [];
       errors.push({ pointer: pointer.slice(`/${index}`.length), rule });

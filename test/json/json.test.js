@@ -57,6 +57,24 @@ describe('parseJsonArray', () => {
     );
   });
 
+  test('reads the names of a text the same, whichever text came before it', () => {
+    const spellings = ['a', 'b', 'ab', '', 'é', 'Ã©', '\\u0061', 'a\\"', 'a\\":0,\\"b', '\\\\', '\\u00c3\\u00a9'];
+    const texts = fc.array(fc.array(fc.constantFrom(...spellings), { maxLength: 4 }), { maxLength: 3 });
+    const print = (objects) => `[${objects.map((names) => `{${names.map((each) => `"${each}":1e999`)}}`)}]`;
+    const outcomeOf = (json) => refusalOf(json) ?? stringify(parseJsonArray(json));
+    fc.assert(
+      fc.property(texts, fc.nat(3), texts, (earlier, keptCount, [first = [], ...others]) => {
+        // The text starts as the earlier one did, and then goes its own way.
+        const json = print([[...(earlier[0] ?? []).slice(0, keptCount), ...first], ...others]);
+        parseJsonArray('[]');
+        const expected = outcomeOf(json);
+        outcomeOf(print(earlier));
+        expect(outcomeOf(json)).toEqual(expected);
+      }),
+      { ...seeded, numRuns: 3000 },
+    );
+  });
+
   test('finds a planted duplicate, also an escaped one, at any depth', () => {
     fc.assert(
       fc.property(name, value, value, fc.nat(5), (member, first, second, depth) => {
