@@ -24,7 +24,7 @@ import { callerOf, type Identity, requirePrincipal } from './principal.js';
 import type { BatchRequest, Committed, Endpoint, Intake } from './request.js';
 import { jobStoreOf } from './settings.js';
 import { parseResult, printResult, type Result } from './stored/result.js';
-import { idLinesOf, printResponse, recordCountOf } from './stored/stored-ids.js';
+import { idLinesOf, parseIds, printIds, recordCountOf, type StoredIds, storedIdsOf } from './stored/stored-ids.js';
 import { Delivery } from './target/delivery.js';
 import { newMark, retryIfStillHeld, useStore } from './use-store.js';
 
@@ -73,13 +73,13 @@ export async function processBatch(call: Call, request: BatchRequest): Promise<P
   const intake = await takeIn(call, request, mark);
   if (intake === 'in_progress') throw new EtlProblem('etl_idempotency_request_in_progress');
 
-  const { stored, isOtherText, bytes, sent } = intake;
+  const { stored, isOtherText, bytes, sent, ids = parseIds(stored.response) } = intake;
   const { receipt, rejected } = parseResult(stored.result);
   // A client that did not ask to skip records would take the skipped ones as stored.
   if (isOtherText || (rejected.length > 0 && request.onInvalid !== 'skip')) {
-    throw new KeyReusedProblem(recordCountOf(stored.response, rejected));
+    throw new KeyReusedProblem(recordCountOf(ids, rejected));
   }
-  const idLines = idLinesOf(stored.response, rejected, () => sent ?? readArray(bytes).text);
+  const idLines = idLinesOf(ids, rejected, () => sent ?? readArray(bytes).text);
   return { idLines, receipt, rejected, replayed: stored.mark !== mark };
 }
 
@@ -173,8 +173,8 @@ async function checkAndCommit(
   let digest = '';
   let hasAskedLedger = false;
   let batch: Batch | undefined;
-  const committed = (stored: StoredKey): Committed => {
-    return { stored, isOtherText: stored.digest !== digest, bytes, sent: batch?.sent };
+  const committed = (stored: StoredKey, ids?: StoredIds): Committed => {
+    return { stored, isOtherText: stored.digest !== digest, bytes, sent: batch?.sent, ids };
   };
   try {
     if (body.decode) bytes = await body.decode();
@@ -198,10 +198,11 @@ async function checkAndCommit(
   slot.resize(requests.amountFor(batch.weight));
   if (runningKeys.get(keyHash)?.isHeld) return 'in_progress';
 
-  const response = request.endpoint === 'process' ? printResponse(batch, settings.recordId) : randomUUID();
+  const ids = request.endpoint === 'process' ? storedIdsOf(batch, settings.recordId) : undefined;
+  const response = ids === undefined ? randomUUID() : printIds(ids);
   const key = { api: settings.name, hash: keyHash ?? '', digest, mark, response };
   const outcome = await commit(call, request, key, new Delivery(batch, request, settings.writer), running);
-  return outcome === 'in_progress' ? outcome : committed(outcome);
+  return outcome === 'in_progress' ? outcome : committed(outcome, outcome.response === response ? ids : undefined);
 }
 
 export async function findKey(

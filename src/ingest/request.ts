@@ -2,6 +2,7 @@
 import type { ArrayText } from '../json/array-text.js';
 import type { EtlProblem } from '../problems/problem.js';
 import type { StoredKey } from '../store/key-store.js';
+import type { StoredIds } from './stored/stored-ids.js';
 import type { BatchOrigin } from './target/delivery.js';
 
 /** `process` writes a batch now, `jobs` stores it as a job, and `loads` as a part of one. Each has its own keys. */
@@ -31,6 +32,8 @@ export interface Committed {
   readonly bytes: Uint8Array;
   /** The records of that text, unless the key was found before they were read. */
   readonly sent: ArrayText | undefined;
+  /** What `stored.response` says, where that is known without parsing it. */
+  readonly ids: StoredIds | undefined;
 }
 
 export type Intake = Committed | 'in_progress';

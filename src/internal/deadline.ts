@@ -66,7 +66,8 @@ class Countdown implements Deadline {
   reason: Error | undefined;
 
   private leaveParent: (() => void) | undefined;
-  private readonly listeners = new Set<Listener>();
+  /** There are seldom more than two, and a Set would rebuild its table each time that it became empty. */
+  private readonly listeners: Listener[] = [];
   /** This is made only when `signal` is read, since that is slow. */
   private controller: AbortController | undefined;
 
@@ -129,16 +130,19 @@ class Countdown implements Deadline {
 
   onAbort(listener: Listener): () => void {
     if (this.reason) listener(this.reason);
-    else this.listeners.add(listener);
-    return () => this.listeners.delete(listener);
+    else this.listeners.push(listener);
+    return () => {
+      const at = this.listeners.lastIndexOf(listener);
+      if (at >= 0) this.listeners.splice(at, 1);
+    };
   }
 
   abort(reason: Error): void {
     if (this.reason) return;
     this.reason = reason;
     this.dispose();
-    for (const listener of this.listeners) listener(reason);
-    this.listeners.clear();
+    // A listener may remove others, which must then not be called.
+    while (this.listeners.length > 0) this.listeners.shift()?.(reason);
     this.controller?.abort(reason);
   }
 

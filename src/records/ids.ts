@@ -7,6 +7,7 @@ import { type InputError, pointerTo } from '../problems/problem.js';
 import type { RecordId } from './types.js';
 
 const MAX_ID_LENGTH = 256;
+const LONGEST_DOUBLE = '-0.0000012345678901234567'.length;
 const DELETE = 0x7f;
 
 // An id becomes a response line, so it must not be able to forge or hide one.
@@ -63,19 +64,24 @@ export class MemberIds {
   lines(indexes: readonly number[]): string {
     const { text } = this;
     const { source } = text;
-    let lines = Buffer.allocUnsafe(0);
+    const members = indexes.map((index) => text.findMember(index, this.name));
+    const lines = Buffer.allocUnsafe(members.reduce((sum, member) => sum + this.roomFor(member), 0));
     let length = 0;
-    for (const index of indexes) {
-      // A code point takes up to four bytes.
-      if (length + 4 * MAX_ID_LENGTH >= lines.length) lines = Buffer.concat([lines], 2 * length + 8 * MAX_ID_LENGTH);
-      const member = text.findMember(index, this.name);
+    for (let row = 0; row < members.length; row++) {
+      const member = members[row] as number;
       if (text.kindOf(member) === Kind.String) {
         const end = text.endOf(member) - 1;
         for (let at = text.startOf(member) + 1; at < end; at++) lines[length++] = source[at] as number;
-      } else length += lines.write(String(text.valueAt(index, member)), length);
+      } else length += lines.write(String(text.valueAt(indexes[row] as number, member)), length);
       lines[length++] = Byte.Newline;
     }
     return lines.toString('utf8', 0, Math.max(length - 1, 0));
+  }
+
+  /** The most bytes that an id and its line end take. Only a number may print longer than it was written, as `1e20` does. */
+  private roomFor(member: number): number {
+    const { text } = this;
+    return text.endOf(member) - text.startOf(member) + (text.kindOf(member) === Kind.Number ? LONGEST_DOUBLE : 0);
   }
 
   /** Applies `VALID_ID` to ASCII text, in which the reader has already refused every control character but DELETE. */

@@ -215,3 +215,9 @@ describe('mightyEtlTransform', () => {
     );
   });
 });
+
+test('a number as an id is answered whole, also where it prints longer than it was written', async () => {
+  const { process } = await serve({ recordId: 'n' });
+  const { text } = await process('[{"n":1e15},{"n":-1e-6},{"n":"\\u20ac"}]', { key: newKey() });
+  expect(text).toBe('Processed: 1000000000000000\nProcessed: -0.000001\nProcessed: €');
+});

@@ -40,6 +40,7 @@ export function parseTypeNotes(text = ''): TypeNotes | undefined {
 }
 
 export function parseResult(text = ''): Result {
+  if (!text.includes('\n')) return { receipt: text || undefined, rejected: [] };
   const [receipt, brief, , detailLine] = text.split('\n');
   const rejected: Rejection[] = brief ? JSON.parse(brief) : [];
   const details: StoredDetail[] = detailLine ? JSON.parse(detailLine) : [];

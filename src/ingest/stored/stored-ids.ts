@@ -16,33 +16,36 @@ interface IdNote {
   readonly member: string | false;
 }
 
+/** A note, or the ids of all the records that were sent, one to a line. */
+export type StoredIds = IdNote | string;
+
 export const splitIds = (idLines: string): string[] => (idLines ? idLines.split('\n') : []);
 
-const noteIn = (response: string): IdNote | undefined =>
-  response.startsWith(NOTE) ? JSON.parse(response.slice(NOTE.length)) : undefined;
-
-/** Prints what a key stores about its batch's ids. */
-export function printResponse({ sent, computedIds }: Batch, recordId: RecordId = 'id'): string {
-  if (computedIds) return computedIds.join('\n');
-  return NOTE + JSON.stringify({ count: sent.count, member: recordId as string | false } satisfies IdNote);
+export function storedIdsOf({ sent, computedIds }: Batch, recordId: RecordId = 'id'): StoredIds {
+  return computedIds?.join('\n') ?? { count: sent.count, member: recordId as string | false };
 }
 
+/** Gives the key's `response`. */
+export const printIds = (ids: StoredIds): string => (typeof ids === 'string' ? ids : NOTE + JSON.stringify(ids));
+
+export const parseIds = (response: string): StoredIds =>
+  response.startsWith(NOTE) ? JSON.parse(response.slice(NOTE.length)) : response;
+
 /** How many records the key's batch had, skipped ones included. */
-export function recordCountOf(response: string, rejected: readonly Rejection[]): number {
+export function recordCountOf(ids: StoredIds, rejected: readonly Rejection[]): number {
   // A batch of one rejected record stores an empty text, just as an empty batch does.
-  return noteIn(response)?.count ?? Math.max(splitIds(response).length, rejected.length);
+  return typeof ids === 'string' ? Math.max(splitIds(ids).length, rejected.length) : ids.count;
 }
 
 /** The ids of the stored records, one to a line. `readSent` gives the text that the key was stored for. */
-export function idLinesOf(response: string, rejected: readonly Rejection[], readSent: () => ArrayText): string {
-  const note = noteIn(response);
-  if (!note && rejected.length === 0) return response;
-  const gone = new Set(rejected.map(({ index }) => index));
-  if (!note) {
-    const kept = splitIds(response).filter((_, index) => !gone.has(index));
+export function idLinesOf(ids: StoredIds, rejected: readonly Rejection[], readSent: () => ArrayText): string {
+  const gone = rejected.length > 0 ? new Set(rejected.map(({ index }) => index)) : undefined;
+  if (typeof ids === 'string') {
+    if (!gone) return ids;
+    const kept = splitIds(ids).filter((_, index) => !gone.has(index));
     return kept.join('\n');
   }
   const indexes: number[] = [];
-  for (let index = 0; index < note.count; index++) if (!gone.has(index)) indexes.push(index);
-  return note.member === false ? indexes.join('\n') : new MemberIds(readSent(), note.member).lines(indexes);
+  for (let index = 0; index < ids.count; index++) if (!gone?.has(index)) indexes.push(index);
+  return ids.member === false ? indexes.join('\n') : new MemberIds(readSent(), ids.member).lines(indexes);
 }
