@@ -39,7 +39,19 @@ const clocks = ['T00:00:00', ' 23:59:59.999', 'T09:30:00.123456', 'T12:00:59.5']
 const timesWith = (...zones) =>
   days.flatMap((day) => clocks.flatMap((clock) => zones.map((zone) => `"${day}${clock}${zone}"`)));
 const counts = ['1768469400123', '"1768469400123"', '-1.5', '0', '1768469400123.456', '253402300799999.999'];
-const texts = ['"a"', '""', '"é😀"', '"abc"', '"a\\u001fb"', '"\\u001e"', '"a\\"b\\\\"', 'true', '12', '"\x7f,{}"'];
+const texts = [
+  '"a"',
+  '""',
+  '"é😀"',
+  '"abc"',
+  '"a\\u001fb"',
+  '"\\u001e"',
+  '"a\\u001e"',
+  '"a\\"b\\\\"',
+  'true',
+  '12',
+  '"\x7f,{}"',
+];
 
 /** By type, JSON values that it takes or nearly takes. */
 export const samples = {

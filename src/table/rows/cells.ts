@@ -24,9 +24,6 @@ enum Location {
   Member,
 }
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the separator and the null mark
-const HAS_MARK = /[\x1e\x1f]/;
-
 const LONG_VALUE = 256;
 
 /** What is known of one column's cells, once they have been read. */
@@ -226,9 +223,9 @@ export class Cells {
     return this.summaries[column.at] as Summary;
   }
 
-  /** If the cell holds one of the two marks, both get a random ending that no cell will hold. */
+  /** If the cell holds the separator or is the null mark, both get a random ending that no cell will hold. */
   private avoidMarksIn(cell: string): void {
-    if (this.separator.length > 1 || !HAS_MARK.test(cell)) return;
+    if (cell !== this.nullMark && !cell.includes(this.separator)) return;
     const suffix = randomBytes(9).toString('base64');
     this.separator += suffix;
     this.nullMark += suffix;
