@@ -1,4 +1,4 @@
-// Where a target's whole work is one statement, a PostgreSQL store sends it in one round trip with the key and the COMMIT.
+// Where a target's whole work is one statement, a PostgreSQL store sends it with the key, in one round trip that also commits.
 // If the database refuses that statement, nothing is stored, and the work runs as any other.
 
 /** A `Uint8Array` is in PostgreSQL's binary format, which for text is UTF-8. */
@@ -20,7 +20,7 @@ export interface ShortcutStore {
   /** The quoted schema of the store's functions, which the statement may call. */
   readonly schema: string;
   readonly keyHash: string | undefined;
-  /** Whether parameters may also have other types than text, in binary. */
+  /** Whether parameters may also have other types than text, and be in binary. */
   readonly takesBinary: boolean;
 }
 

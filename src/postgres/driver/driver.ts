@@ -26,7 +26,7 @@ export interface Session<Tx = unknown> {
 
 export interface Driver<Tx = unknown> {
   readonly pool: SharedPool;
-  /** Whether parameters of other types than text may be sent in binary. */
+  /** Whether parameters may also have other types than text, and be in binary. */
   readonly takesBinary?: boolean;
   /**
    * This is set where the guard cannot see every query of a target. The statement before the work must then call

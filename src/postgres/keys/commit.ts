@@ -1,5 +1,5 @@
-// The transaction of one request. If the work has a shortcut, that statement goes in the same round trip as the key and the
-// COMMIT. Otherwise, or if the database refuses the shortcut, the key goes first, then the work runs, and then the COMMIT.
+// The transaction of one request. If the work has a shortcut, that statement and the key go in one round trip, which
+// also commits. Otherwise, or if the database refuses the shortcut, the key goes first, then the work, then the COMMIT.
 import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
@@ -28,7 +28,7 @@ export async function commitWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, wor
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
   const { sql, values } = addKey(db, key, { timeoutMs: deadline.remainingMs, result: shortcut.result });
-  // The condition is never true, so no row is sent back.
+  // The functions are called in a condition that is never true, so that no row is sent back.
   const takeKey = { text: `SELECT WHERE (${sql} OR ${db.schema}.refuse_taken_key()) IS NULL`, values, isHot: true };
   try {
     const [, reply] = await db.sendAndCommit(connection, [takeKey, shortcut.statement], deadline);

@@ -76,7 +76,8 @@ COMMENT ON COLUMN @schema@.keys.mark IS
 COMMENT ON COLUMN @schema@.keys.result IS 'The target''s receipt, and the records that were rejected.';
 COMMENT ON FUNCTION @schema@.limit_time IS
   'Bounds the open transaction on the server''s side, and makes its commit durable. Every transaction starts with it.
-A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.';
+A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
+It fails unless the transaction is READ COMMITTED.';
 COMMENT ON FUNCTION @schema@.refuse_isolation IS
   'Fails a transaction that was sent without BEGIN, where the default level is not READ COMMITTED. The store sends it again.';
 COMMENT ON FUNCTION @schema@.tighten_time_limits IS

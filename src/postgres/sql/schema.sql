@@ -341,6 +341,7 @@ END $$;
 
 -- Bounds the open transaction on the server's side, and makes its commit durable. Every transaction starts with it.
 -- A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
+-- It fails unless the transaction is READ COMMITTED.
 CREATE FUNCTION etl_contract.limit_time(timeout_ms text)
 RETURNS text LANGUAGE plpgsql AS $$
 BEGIN

@@ -2,7 +2,7 @@
 // has a stamp: a short text that changes whenever the table's rows in the catalog do. Each write computes the stamp again, and
 // fails if it differs. The write holds the table's lock by then, so no ALTER TABLE can come between the check and the rows.
 //
-// The write checks and fails, rather than asking first, because it may be sent in one round trip with the COMMIT.
+// The write checks and fails, rather than asking first, because it may be sent in a round trip that also commits.
 
 /** SQL for the place: the settings that decide which table a name means, and how the catalog prints a default. */
 export const PLACE = `concat_ws(' ', current_database(), current_schemas(false), current_setting('DateStyle'),

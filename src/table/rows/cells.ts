@@ -180,7 +180,10 @@ export class Cells {
     return decode(text.source, text.startOf(member) + quotes, text.endOf(member) - quotes);
   }
 
-  /** Whether the column can be sent in its own type, which saves PostgreSQL a cast. Several cells then go as a `binaryList`. */
+  /**
+   * Whether the column can be sent in its own type, which saves PostgreSQL a cast. Several cells then go as a `binaryList`. A single
+   * cell goes as its text, but only a connection that `takesBinary` can send a parameter of another type than text at all.
+   */
   isTyped(column: FedColumn): boolean {
     return this.count === 1 ? this.takesBinary && !!column.binaryType : this.summaryOf(column).binary !== undefined;
   }

@@ -20,7 +20,10 @@ export interface TypeRules {
   readonly convert: Converter;
   /** The quick path: the values that may skip `convert` and go to PostgreSQL as they are. See plain.ts. */
   readonly plainForm: PlainForm;
-  /** Set if the numbers that the quick path reads can be sent in binary. See binary.ts. */
+  /**
+   * How to send the numbers that the quick path reads in binary, if that can be done. Such a column also gets a parameter of its
+   * own type for a single cell, so set this only for a type of `pg_catalog` that reads its converter's text as it is.
+   */
   readonly binaryType: BinaryType | undefined;
   /** Set if PostgreSQL may still refuse a value that `convert` has passed. A probe then finds the record at fault. */
   readonly needsProbe: boolean;
