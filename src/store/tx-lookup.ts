@@ -17,7 +17,7 @@ export interface Reply {
 /** Runs statements in order, and stops at the first that fails. */
 export type RunStatements = (statements: readonly Statement[]) => Promise<Reply[]>;
 
-/** `takesBinary` says whether parameters of other types than text may be sent in binary. */
+/** `takesBinary` says whether parameters may also have other types than text, and be in binary. */
 export type UseStatements<T> = (run: RunStatements, takesBinary: boolean) => Promise<T>;
 
 /** What the rest of the library needs of the guard of a `tx`. */
