@@ -61,8 +61,8 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Runs the statements as one transaction in one round trip. The first must call `limit_time`. BEGIN and COMMIT are a twelfth
-   * of the cost of a small write, so they are left out where they change nothing.
+   * Runs the statements as one transaction in one round trip. The first must call `limit_time`. BEGIN and COMMIT are a few
+   * percent of the cost of a small write, so they are left out where they change nothing.
    */
   async sendAndCommit(connection: Connection, statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
     if (!this.needsBegin && connection.isBatchAtomic) {
