@@ -55,7 +55,7 @@ test.each(targets)('a keyed request through %s ends exactly once', async (_, isH
     expect((await asAdvised(() => replica.post('/process', batch, key))).status).toBe(200);
     expect(await rows()).toBe(3);
   });
-  expect(cuts).toBeGreaterThan(25);
+  expect(cuts).toBeGreaterThanOrEqual(isHandWritten ? 41 : 30);
 });
 
 test('a replay stays a replay', async () => {
