@@ -92,7 +92,10 @@ export class Names {
     const spelling = decode(bytes, start + 1, end - 1);
     const text: string = spelling.includes('\\') ? JSON.parse(`"${spelling}"`) : spelling;
     // The expected names are entered only now, since most texts never get here.
-    for (const taken of this.all.slice(this.byText.size)) this.byText.set(taken.text, taken);
+    for (let at = this.byText.size; at < this.all.length; at++) {
+      const taken = this.all[at] as Name;
+      this.byText.set(taken.text, taken);
+    }
     let name = this.byText.get(text);
     if (!name) {
       this.expected = [];

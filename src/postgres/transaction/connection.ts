@@ -13,7 +13,7 @@ export const ROLLBACK: Statement = { text: 'ROLLBACK' };
 
 /**
  * A checked-out connection. Every wait on it ends with its deadline, every error comes out classified, and it never
- * goes back to the pool with a transaction open or a statement running.
+ * goes back to the pool with a statement running, or with a transaction that PostgreSQL is not already rolling back.
  */
 export class Connection<Tx = unknown> {
   private session!: Session<Tx>;

@@ -25,7 +25,7 @@ export class Rows {
   /** The sum of the exponents that `countExponents` has seen. */
   private exponents = 0;
 
-  /** `takesBinary` is whether the connection can send a parameter in PostgreSQL's binary format. */
+  /** `takesBinary` is whether the connection's parameters may also have other types than text, and be in binary. */
   constructor(
     readonly table: Table,
     readonly input: WriterInput,
