@@ -8,10 +8,11 @@ import type { Shortcut } from '../../store/shortcut.js';
 import { isRefusedByDatabase, provesRollback } from '../driver/classify.js';
 import type { Reply } from '../driver/driver.js';
 import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
-import { afterWork, OWN_ROLE, SAVEPOINT } from '../transaction/after-work.js';
+import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
-import { addKey, type Commit } from './take-key.js';
+import type { KeyStatements } from './key-statements.js';
+import type { Commit } from './take-key.js';
 
 /** The connection that a request has checked out, and the time that it has for its transaction. */
 interface Checkout<Tx> {
@@ -20,19 +21,22 @@ interface Checkout<Tx> {
   readonly deadline: Deadline;
 }
 
-export async function commitWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
-  const { db, connection, deadline } = checkout;
+interface KeyedCheckout<Tx> extends Checkout<Tx> {
+  readonly keys: KeyStatements;
+}
+
+export async function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+  const { db, keys, connection, deadline } = checkout;
   const shortcut = shortcutOf(db, work, key.hash);
   if (!shortcut) return runWithKey(checkout, key, work);
 
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
-  const { sql, values } = addKey(db, key, { timeoutMs: deadline.remainingMs, result: shortcut.result });
-  // The functions are called in a condition that is never true, so that no row is sent back.
-  const takeKey = { text: `SELECT WHERE (${sql} OR ${db.schema}.refuse_taken_key()) IS NULL`, values, isHot: true };
+  const statements = keys.addOrFail(key, deadline.remainingMs, shortcut.result, connection.isBatchAtomic);
+  statements.push(shortcut.statement);
   try {
-    const [, reply] = await db.sendAndCommit(connection, [takeKey, shortcut.statement], deadline);
-    return { result: resultOf(shortcut, reply) };
+    const replies = await db.sendAndCommit(connection, statements, deadline);
+    return { result: resultOf(shortcut, replies.at(-1)) };
   } catch (error) {
     if (sqlStateOf(error) === KEY_TAKEN) return 'key_taken';
     return runWithKey(checkout, key, afterShortcut(work, error));
@@ -66,23 +70,23 @@ export async function runWithoutCommit<Tx>(checkout: Checkout<Tx>, work: Work<Tx
   return result;
 }
 
-async function runWithKey<Tx>(checkout: Checkout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
-  const { db, connection, deadline } = checkout;
+async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+  const { db, keys, connection, deadline } = checkout;
   // A savepoint costs time, so the work gets one only once some target has left its settings in the store's way.
   const hasSavepoint = db.restoresSettings;
-  const { sql, values } = addKey(db, key, { timeoutMs: deadline.remainingMs });
-  const takeKey = db.beforeWork({ text: `SELECT ${OWN_ROLE}, ${sql}`, values, isHot: true });
+  const takeKey = db.beforeWork(keys.add(key, deadline.remainingMs));
   const [, taken] = await connection.send([BEGIN, takeKey, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
   const row = taken?.rows[0] ?? [];
   if (row[2] !== 't') return 'key_taken';
 
   const result = await connection.run(work, deadline);
-  // `save_result` returns the result, which may be large. `IS NULL` keeps it from being sent back.
-  const save = { text: `SELECT ${db.schema}.save_result($1, $2) IS NULL`, values: [key.hash, result], isHot: true };
   const open = { db, connection, role: row, hasSavepoint };
   try {
     if (result === undefined) await connection.send([COMMIT], deadline);
-    else await afterWork(open, deadline, (first) => connection.send([...first, save, COMMIT], deadline));
+    else
+      await afterWork(open, deadline, (first) =>
+        connection.send([...first, keys.saveResult(key, result), COMMIT], deadline),
+      );
     return { result };
   } catch (error) {
     // Work that has made its transaction read-only must run again, inside a savepoint this time.

@@ -2,12 +2,14 @@ import type { KeyStore } from '../../store/key-store.js';
 import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
 import { commitWithKey, commitWithoutKey, runWithoutCommit } from './commit.js';
+import { KeyStatements } from './key-statements.js';
 import { readKey, underKey } from './take-key.js';
 
 export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
+  const keys = new KeyStatements(db.schema);
   return {
     once: (key, work, deadline) =>
-      underKey(db, key, deadline, (connection) => commitWithKey({ db, connection, deadline }, key, work)),
+      underKey(db, key, deadline, (connection) => commitWithKey({ db, keys, connection, deadline }, key, work)),
 
     transact: (work, deadline) =>
       db.use(deadline, (connection) => commitWithoutKey({ db, connection, deadline }, work)),

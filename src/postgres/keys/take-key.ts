@@ -1,34 +1,13 @@
 // Taking an idempotency key, and finding out who has it if that fails.
 import type { Deadline } from '../../internal/deadline.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../../store/key-store.js';
-import type { Parameter } from '../driver/driver.js';
 import type { Connection } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
 /** What a transaction has committed with its key, or that it has stored nothing because the key was not free. */
 export type Commit = { readonly result: string | undefined } | 'key_taken';
 
-interface AddKeyOptions {
-  /** Set unless an earlier statement has limited the transaction's time. */
-  readonly timeoutMs?: number;
-  readonly namesJob?: boolean;
-  /** The work's result, where that is known before the work runs. */
-  readonly result?: string | undefined;
-}
-
-/** An SQL expression that inserts the key, and is false if the key is not free. It takes a statement's first seven parameters. */
-export function addKey(
-  db: Database,
-  { hash, digest, api, mark, response }: NewKey,
-  { timeoutMs, namesJob = false, result }: AddKeyOptions,
-): { sql: string; values: Parameter[] } {
-  return {
-    sql: `${db.schema}.add_key($1::text, $2, $3, $4, $5, $6, ${namesJob}, $7)`,
-    values: [timeoutMs?.toString(), hash, digest, api, mark, response, result],
-  };
-}
-
-/** Runs a transaction that starts with `addKey`. If the key is not free, the ledger tells whether it is committed. */
+/** Runs a transaction that starts by adding the key. If the key is not free, the ledger tells whether it is committed. */
 export function underKey<Tx>(
   db: Database<Tx>,
   { hash, digest, mark, response }: NewKey,

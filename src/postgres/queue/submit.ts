@@ -1,7 +1,8 @@
 import type { Deadline } from '../../internal/deadline.js';
 import type { NewJob } from '../../store/job-store.js';
 import type { KeyOutcome } from '../../store/key-store.js';
-import { addKey, underKey } from '../keys/take-key.js';
+import { addKeySql, addKeyValues } from '../keys/key-statements.js';
+import { underKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Database } from '../transaction/database.js';
 
@@ -16,14 +17,13 @@ export function submitJob<Tx>(db: Database<Tx>, job: NewJob<Tx>, deadline: Deadl
 
   return underKey(db, key, deadline, async (connection) => {
     const limit = db.limitTime(deadline.remainingMs);
-    const { sql, values } = addKey(db, key, { namesJob: true });
     const insert = {
       text: `INSERT INTO ${db.schema}.jobs
         (key_hash, api, id, owner, correlation_id, principal, context, payload, result, record_count, groupable, skips_invalid)
         SELECT decode($2::text, 'hex'), $4::text, $8::text::uuid, decode($9::text, 'hex'), $10::text, $11::text, $12::text,
           $13::text, $14::text, $15::text::integer, $16::text::boolean, $17::text::boolean
-        WHERE ${sql} RETURNING true AS is_added`,
-      values: [...values, ...columns],
+        WHERE ${addKeySql(db.schema, true)} RETURNING true AS is_added`,
+      values: [...addKeyValues(key), ...columns],
       isHot: true,
     };
     // The job is inserted before the check runs, so nothing that the check sets can affect it.

@@ -15,12 +15,10 @@ BEGIN
   RAISE 'etl-contract: the store will name its isolation level from now on (nothing is wrong)' USING ERRCODE = 'ET004';
 END $etl$;
 
-CREATE FUNCTION @schema@.limit_time(timeout_ms text) RETURNS text LANGUAGE plpgsql AS $etl$
-BEGIN
-  -- PL/pgSQL sets up each expression anew in every transaction, which costs more than running it. So one expression does
-  -- all the work in the usual case, where the host has left these settings at PostgreSQL's defaults. The limit comes as text,
-  -- which saves it three casts.
-  RETURN CASE
+CREATE FUNCTION @schema@.set_time_limit(timeout_ms text) RETURNS text LANGUAGE sql AS $etl$
+  -- This is one expression, so that the planner can put it in the place of the call. It does all the work in the usual case,
+  -- where the host has left these settings at PostgreSQL's defaults. The limit comes as text, which saves it three casts.
+  SELECT CASE
     WHEN current_setting('transaction_isolation') <> 'read committed' THEN @schema@.refuse_isolation()
     WHEN concat(
         current_setting('statement_timeout'), current_setting('lock_timeout'),
@@ -32,16 +30,23 @@ BEGIN
       set_config('idle_in_transaction_session_timeout', timeout_ms, true),
       set_config('client_connection_check_interval', '500', true),
       pg_try_advisory_xact_lock_shared(1702128640, timeout_ms::integer))
-    ELSE @schema@.tighten_time_limits(timeout_ms::integer) END;
+    ELSE @schema@.tighten_time_limits(timeout_ms::integer) END
+$etl$;
+
+CREATE FUNCTION @schema@.limit_time(timeout_ms text) RETURNS text LANGUAGE plpgsql AS $etl$
+BEGIN
+  RETURN @schema@.set_time_limit(timeout_ms);
 END $etl$;
+
+CREATE FUNCTION @schema@.lock_key(timeout_ms text, key_hash text) RETURNS boolean LANGUAGE sql AS $etl$
+  SELECT (timeout_ms IS NULL OR @schema@.set_time_limit(timeout_ms) IS NOT NULL)
+    AND pg_try_advisory_xact_lock(@schema@.lock_id(key_hash))
+$etl$;
 
 CREATE FUNCTION @schema@.add_key(timeout_ms text, key_hash text, key_digest text, key_api text, key_mark text,
   key_response text, key_names_job boolean, key_result text) RETURNS boolean LANGUAGE plpgsql AS $etl$
 BEGIN
-  -- The lock keeps the INSERT from waiting for a rival that has inserted the same key and not yet committed.
-  IF (timeout_ms IS NULL OR @schema@.limit_time(timeout_ms) IS NOT NULL)
-    AND pg_try_advisory_xact_lock(@schema@.lock_id(key_hash))
-  THEN
+  IF @schema@.lock_key(timeout_ms, key_hash) THEN
     INSERT INTO @schema@.keys (hash, digest, api, mark, response, names_job, result)
     VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job, key_result)
     ON CONFLICT DO NOTHING;
@@ -74,19 +79,23 @@ COMMENT ON COLUMN @schema@.keys.response IS 'The id of the job, or what is neede
 COMMENT ON COLUMN @schema@.keys.mark IS
   'Random for each request, which can then tell its own commit from an earlier one. Keys of version 1 have none.';
 COMMENT ON COLUMN @schema@.keys.result IS 'The target''s receipt, and the records that were rejected.';
-COMMENT ON FUNCTION @schema@.limit_time IS
+COMMENT ON FUNCTION @schema@.set_time_limit IS
   'Bounds the open transaction on the server''s side, and makes its commit durable. Every transaction starts with it.
 A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
 It fails unless the transaction is READ COMMITTED.';
+COMMENT ON FUNCTION @schema@.limit_time IS
+  'Calls set_time_limit from a plan that the session keeps, which is quicker for a statement that is not prepared.';
+COMMENT ON FUNCTION @schema@.lock_key IS
+  'Gives false if another transaction has the key. An INSERT of that key would wait for the transaction to end.
+With timeout_ms it first sets the time limit, which saves a statement.';
 COMMENT ON FUNCTION @schema@.refuse_isolation IS
   'Fails a transaction that was sent without BEGIN, where the default level is not READ COMMITTED. The store sends it again.';
 COMMENT ON FUNCTION @schema@.tighten_time_limits IS
-  'Does the work of limit_time where the host has changed the settings. A stricter limit of the host stays.';
+  'Does the work of set_time_limit where the host has changed the settings. A stricter limit of the host stays.';
 COMMENT ON FUNCTION @schema@.can_watch_clients IS
   'Whether this platform can notice a dead client during a statement. It is immutable so that it runs only when a plan is made.';
 COMMENT ON FUNCTION @schema@.add_key IS
-  'Inserts the key. It gives false, without waiting, if the key is committed or in progress.
-With timeout_ms it first calls limit_time, which saves a statement.';
+  'Calls lock_key and inserts the key. It gives false, without waiting, if the key is committed or in progress.';
 COMMENT ON FUNCTION @schema@.refuse_taken_key IS
   'Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.';
 COMMENT ON FUNCTION @schema@.save_result IS

@@ -161,7 +161,7 @@ CREATE TYPE etl_contract.listed_job AS (
   failure text
 );
 
--- Does the work of limit_time where the host has changed the settings. A stricter limit of the host stays.
+-- Does the work of set_time_limit where the host has changed the settings. A stricter limit of the host stays.
 CREATE FUNCTION etl_contract.tighten_time_limits(timeout_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -342,13 +342,11 @@ END $$;
 -- Bounds the open transaction on the server's side, and makes its commit durable. Every transaction starts with it.
 -- A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
 -- It fails unless the transaction is READ COMMITTED.
-CREATE FUNCTION etl_contract.limit_time(timeout_ms text)
-RETURNS text LANGUAGE plpgsql AS $$
-BEGIN
-  -- PL/pgSQL sets up each expression anew in every transaction, which costs more than running it. So one expression does
-  -- all the work in the usual case, where the host has left these settings at PostgreSQL's defaults. The limit comes as text,
-  -- which saves it three casts.
-  RETURN CASE
+CREATE FUNCTION etl_contract.set_time_limit(timeout_ms text)
+RETURNS text LANGUAGE sql AS $$
+  -- This is one expression, so that the planner can put it in the place of the call. It does all the work in the usual case,
+  -- where the host has left these settings at PostgreSQL's defaults. The limit comes as text, which saves it three casts.
+  SELECT CASE
     WHEN current_setting('transaction_isolation') <> 'read committed' THEN etl_contract.refuse_isolation()
     WHEN concat(
         current_setting('statement_timeout'), current_setting('lock_timeout'),
@@ -360,18 +358,29 @@ BEGIN
       set_config('idle_in_transaction_session_timeout', timeout_ms, true),
       set_config('client_connection_check_interval', '500', true),
       pg_try_advisory_xact_lock_shared(1702128640, timeout_ms::integer))
-    ELSE etl_contract.tighten_time_limits(timeout_ms::integer) END;
+    ELSE etl_contract.tighten_time_limits(timeout_ms::integer) END
+$$;
+
+-- Calls set_time_limit from a plan that the session keeps, which is quicker for a statement that is not prepared.
+CREATE FUNCTION etl_contract.limit_time(timeout_ms text)
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN etl_contract.set_time_limit(timeout_ms);
 END $$;
 
--- Inserts the key. It gives false, without waiting, if the key is committed or in progress.
--- With timeout_ms it first calls limit_time, which saves a statement.
+-- Gives false if another transaction has the key. An INSERT of that key would wait for the transaction to end.
+-- With timeout_ms it first sets the time limit, which saves a statement.
+CREATE FUNCTION etl_contract.lock_key(timeout_ms text, key_hash text)
+RETURNS boolean LANGUAGE sql AS $$
+  SELECT (timeout_ms IS NULL OR etl_contract.set_time_limit(timeout_ms) IS NOT NULL)
+    AND pg_try_advisory_xact_lock(etl_contract.lock_id(key_hash))
+$$;
+
+-- Calls lock_key and inserts the key. It gives false, without waiting, if the key is committed or in progress.
 CREATE FUNCTION etl_contract.add_key(timeout_ms text, key_hash text, key_digest text, key_api text, key_mark text, key_response text, key_names_job boolean, key_result text)
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-  -- The lock keeps the INSERT from waiting for a rival that has inserted the same key and not yet committed.
-  IF (timeout_ms IS NULL OR etl_contract.limit_time(timeout_ms) IS NOT NULL)
-    AND pg_try_advisory_xact_lock(etl_contract.lock_id(key_hash))
-  THEN
+  IF etl_contract.lock_key(timeout_ms, key_hash) THEN
     INSERT INTO etl_contract.keys (hash, digest, api, mark, response, names_job, result)
     VALUES (decode(key_hash, 'hex'), decode(key_digest, 'hex'), key_api, key_mark, key_response, key_names_job, key_result)
     ON CONFLICT DO NOTHING;
