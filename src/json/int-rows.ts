@@ -1,11 +1,15 @@
+import { newIntArray } from './int-array.js';
+
 export const ROW_WIDTH = 4;
 
 /** So many rows tell well enough how many the whole text will need. */
 const SAMPLE_ROWS = 256;
 
+const NO_CELLS = newIntArray(0);
+
 /** A growing table of rows of four integers. A typed array costs the garbage collector nothing to keep. */
 export class IntRows {
-  cells = new Int32Array(4 * ROW_WIDTH);
+  cells = NO_CELLS;
   count = 0;
 
   /** `textLength` is the length of the text that the rows describe. */
@@ -32,8 +36,8 @@ export class IntRows {
       Math.max(expected, Math.ceil(1.5 * this.count)),
       this.count < SAMPLE_ROWS ? SAMPLE_ROWS : 256 * this.count,
     );
-    const cells = new Int32Array(rows * ROW_WIDTH);
-    cells.set(this.cells);
+    const cells = newIntArray(rows * ROW_WIDTH);
+    if (this.cells.length > 0) cells.set(this.cells);
     this.cells = cells;
   }
 }

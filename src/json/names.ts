@@ -22,16 +22,17 @@ export class Name {
   next: Name = this;
   /** The offset at which the last object with this name starts. */
   seenIn = -1;
-  /** Whether the reader must look closer, because the name cannot be stored or could change a prototype. */
-  readonly isSuspect: boolean;
 
   constructor(
     readonly text: string,
     readonly index: number,
-  ) {
-    this.isSuspect = text === '__proto__' || text === 'prototype' || unstorableRule(text) !== undefined;
-  }
+    /** Whether the reader must look closer, because the name cannot be stored or could change a prototype. */
+    readonly isSuspect = false,
+  ) {}
 }
+
+const isSuspect = (text: string): boolean =>
+  text === '__proto__' || text === 'prototype' || unstorableRule(text) !== undefined;
 
 /** Why PostgreSQL cannot hold a text, if it cannot. */
 export function unstorableRule(text: string): string | undefined {
@@ -39,17 +40,17 @@ export function unstorableRule(text: string): string | undefined {
   return text.isWellFormed() ? undefined : 'unpaired_surrogate';
 }
 
-/** Whether a name is short, and its characters are just the bytes between its quotes. */
-export const isWrittenAsItIs = (text: string): boolean => /^[ !#-[\]-~]{1,64}$/.test(text);
+/** Whether a name is short and harmless, and its characters are just the bytes between its quotes. */
+export const mayBeExpected = (text: string): boolean => /^[ !#-[\]-~]{1,64}$/.test(text) && !isSuspect(text);
 
 /** The distinct member names of the objects at one depth of a text. */
 export class Names {
   readonly all: Name[] = [];
   /** This is no real name. Its `next` is the guess for the first member of an object. */
   readonly opening = new Name('', -1);
-  private readonly byText = new Map<string, Name>();
+  private byText: Map<string, Name> | undefined;
 
-  /** `expected` has the names that are likely to come, in their order. They must be distinct, and pass `isWrittenAsItIs`. */
+  /** `expected` has the names that are likely to come, in their order. They must be distinct, and pass `mayBeExpected`. */
   constructor(
     private readonly tokens: Tokens,
     private expected: readonly string[] = [],
@@ -92,6 +93,7 @@ export class Names {
     const spelling = decode(bytes, start + 1, end - 1);
     const text: string = spelling.includes('\\') ? JSON.parse(`"${spelling}"`) : spelling;
     // The expected names are entered only now, since most texts never get here.
+    this.byText ??= new Map();
     for (let at = this.byText.size; at < this.all.length; at++) {
       const taken = this.all[at] as Name;
       this.byText.set(taken.text, taken);
@@ -99,7 +101,7 @@ export class Names {
     let name = this.byText.get(text);
     if (!name) {
       this.expected = [];
-      name = new Name(text, this.all.length);
+      name = new Name(text, this.all.length, isSuspect(text));
       this.all.push(name);
       this.byText.set(text, name);
     }

@@ -6,7 +6,7 @@ import { ArrayText, type Unstorable } from './array-text.js';
 import { Byte } from './byte.js';
 import { IntRows } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
-import { isWrittenAsItIs, type Name, Names, unstorableRule } from './names.js';
+import { mayBeExpected, type Name, Names, unstorableRule } from './names.js';
 import { Tokens, UnexpectedByte } from './tokens.js';
 import { decodable, isUtf8, withoutBom } from './utf8.js';
 
@@ -85,7 +85,7 @@ class Reader {
     if (this.repeatedName !== undefined) throw refusal('etl_invalid_json', 'duplicate_member', this.repeatedName);
 
     const names = this.names[ELEMENT_DEPTH]?.texts ?? [];
-    if (names !== expectedNames && names.length <= MAX_EXPECTED_NAMES && names.every(isWrittenAsItIs))
+    if (names !== expectedNames && names.length <= MAX_EXPECTED_NAMES && names.every(mayBeExpected))
       expectedNames = names;
     const { words, nonAsciiStrings, hasLongNumbers } = tokens;
     const layout = { source: bytes, words, names, elements, members, longNumbers, nonAsciiStrings, hasLongNumbers };

@@ -28,7 +28,7 @@ function findColliding(names: readonly string[]): ReadonlySet<number> {
 /** Checks that the elements of a batch are objects that are safe to store, and whose names differ in more than case. */
 export class ContentRules {
   private readonly text: ArrayText;
-  private readonly unstorable = new Map<number, InputError[]>();
+  private readonly unstorable: Map<number, InputError[]> | undefined;
   /** The indexes of the names that are equal in upper case to another of the batch. Few batches have any. */
   private readonly colliding: ReadonlySet<number>;
 
@@ -36,6 +36,7 @@ export class ContentRules {
     this.text = text;
     this.colliding = collidingByNames.get(text.names) ?? findColliding(text.names);
     for (const { index, pointer, rule } of unstorable) {
+      this.unstorable ??= new Map();
       const errors = this.unstorable.get(index) ?? [];
       errors.push({ pointer: pointer.slice(`/${index}`.length), rule });
       this.unstorable.set(index, errors);
@@ -46,7 +47,7 @@ export class ContentRules {
   check(index: number): InputError[] | undefined {
     if (!this.text.isObject(index)) return [{ pointer: '', rule: 'not_an_object' }];
     return (
-      this.unstorable.get(index) ?? (this.colliding.size > 0 ? findCollision(this.collidingNamesIn(index)) : undefined)
+      this.unstorable?.get(index) ?? (this.colliding.size > 0 ? findCollision(this.collidingNamesIn(index)) : undefined)
     );
   }
 

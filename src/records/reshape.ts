@@ -1,5 +1,6 @@
 // Runs the host's code that makes a new record of each one that was sent: first a Standard Schema, and then the transform.
 import type { Deadline } from '../internal/deadline.js';
+import { isThenable } from '../internal/thenable.js';
 import { UsageError } from '../internal/usage-error.js';
 import { isJsonObject } from '../json/exact-number.js';
 import { EtlProblem } from '../problems/problem.js';
@@ -50,10 +51,6 @@ export async function reshape(
     left = made;
   }
   return left.records as OutputObject[];
-}
-
-export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }
 
 function checkOutput(result: unknown, outputs: OutputRules): OutputObject {

@@ -59,7 +59,7 @@ describe('parseJsonArray', () => {
 
   test('reads the names of a text the same, whichever text came before it', () => {
     const spellings = ['a', 'b', 'ab', '', 'é', 'Ã©', '\\u0061', 'a\\"', 'a\\":0,\\"b', '\\\\', '\\u00c3\\u00a9'];
-    const texts = fc.array(fc.array(fc.constantFrom(...spellings), { maxLength: 4 }), { maxLength: 3 });
+    const texts = fc.array(fc.array(fc.constantFrom(...spellings, '__proto__'), { maxLength: 4 }), { maxLength: 3 });
     const print = (objects) => `[${objects.map((names) => `{${names.map((each) => `"${each}":1e999`)}}`)}]`;
     const outcomeOf = (json) => refusalOf(json) ?? stringify(parseJsonArray(json));
     fc.assert(

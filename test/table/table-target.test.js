@@ -18,6 +18,18 @@ describe.each(engines)('tableTarget on %s', (engine) => {
     expect(await lenient.stored()).toEqual(['(a,tenant-a)']);
   });
 
+  test.each(['json', 'jsonb'])(
+    'a %s column keeps the same text of a record that comes alone as of one in a batch',
+    async (type) => {
+      const { process, table } = await serveTable(db, `data ${type}`, { jsonColumn: 'data' });
+      const record = '{ "id": "}é{", "n": [1.10, {"a": {}} ] }';
+      const bodies = [`[${record},${record}]`, `[${record}]`, `\uFEFF \n[\t${record}\r\n] `];
+      for (const body of bodies) expect((await process(body, { key: newKey() })).status).toBe(200);
+      const texts = await db.query(`SELECT data::text, count(*)::int FROM ${table} GROUP BY 1`);
+      expect(texts).toEqual([{ data: type === 'json' ? record : '{"n": [1.10, {"a": {}}], "id": "}é{"}', count: 4 }]);
+    },
+  );
+
   test('a missing column is etl_target_failure', async () => {
     const { write, reports } = await serveTable(db, 'id text', { columns: ['id', 'gone'] });
     expect(await write(ONE)).toBe('etl_target_failure');
@@ -270,6 +282,54 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
     await db.query('CREATE TABLE early.prices (LIKE fine.prices)');
     for (let n = 0; n < 2; n++) await process(exact);
     expect([await db.count('fine.prices'), await db.count('early.prices')]).toEqual([16, 2]);
+  });
+
+  /** Serves a table through one connection, on which each tenant has a setting of its own. The setting is also its id. */
+  async function serveWithSettings(table, columns) {
+    let setting;
+    const errors = [];
+    const pool = db.newPool({ max: 1 });
+    pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+    const connect = async () => {
+      await pool.query(`SET ${setting}`);
+      return pool.connect();
+    };
+    const { process } = await serve({ store: postgresStore({ connect }), target: tableTarget({ table, columns }) });
+    /** The last column is `null` in one record and missing in the other, so the statement must spell out its default. */
+    async function write(...settings) {
+      errors.length = 0;
+      for (setting of settings) {
+        const records = [{ id: setting }, { id: 'null', [columns.at(-1)]: null }];
+        expect((await process(records, { tenant: setting, key: newKey() })).status).toBe(200);
+      }
+      return errors;
+    }
+    return write;
+  }
+
+  test.each(['SQL', 'ISO'])('a default keeps its meaning while the date style %s changes its order', async (style) => {
+    const table = await db.createTable(`id text, day date DEFAULT '2026-02-01'`);
+    const write = await serveWithSettings(table, ['id', 'day']);
+    const [dmy, mdy] = ['DMY', 'MDY'].map((order) => `DateStyle = '${style}, ${order}'`);
+    await write(dmy, mdy, dmy, ...Array(8).fill(mdy), dmy);
+    expect(await write(dmy, mdy, dmy, mdy)).toEqual([]);
+    expect(await db.query(`SELECT DISTINCT day::text FROM ${table} WHERE id <> 'null'`)).toEqual([
+      { day: '2026-02-01' },
+    ]);
+  });
+
+  test('a default calls its own function, also where the search path has another of that name', async () => {
+    for (const schema of ['own', 'rival']) {
+      await db.query(
+        `CREATE SCHEMA ${schema}; CREATE FUNCTION ${schema}.origin() RETURNS text AS $$SELECT '${schema}'$$ LANGUAGE sql`,
+      );
+    }
+    const table = await db.createTable('id text, origin text DEFAULT own.origin()');
+    const write = await serveWithSettings(table, ['id', 'origin']);
+    const [own, rival] = ['own', 'rival'].map((schema) => `search_path = ${schema}, public`);
+    await write(...Array(8).fill(own), rival, own, rival);
+    expect(await write(own, rival, own, rival)).toEqual([]);
+    expect(await db.query(`SELECT DISTINCT origin FROM ${table} WHERE id <> 'null'`)).toEqual([{ origin: 'own' }]);
   });
 
   test('one target may serve two databases', async () => {

@@ -1,6 +1,7 @@
 // A schema of Zod, Valibot, ArkType or any other library that follows https://standardschema.dev.
+
+import { isThenable } from '../../internal/thenable.js';
 import { EtlProblem, MAX_INPUT_ERRORS, pointerTo } from '../../problems/problem.js';
-import { isThenable } from '../reshape.js';
 import { alternativesOf, errorsOf, type Issue, stepsOf } from './issues.js';
 import type { Shape } from './shapes.js';
 import { ValidatorNumbers } from './validator-numbers.js';

@@ -1,7 +1,7 @@
 // The queries that ask PostgreSQL's catalog about a table. `describeTable` gives the `TableFacts` of facts.ts.
 import type { Statement } from '../../postgres/driver/driver.js';
 import type { Savepoints } from '../savepoints.js';
-import { PLACE, stampOf } from './stamp.js';
+import { PLACE, STYLES, stampOf } from './stamp.js';
 
 const TABLE = '$1::text::regclass';
 
@@ -129,6 +129,7 @@ WITH RECURSIVE family AS (SELECT ${TABLE}::oid AS member UNION SELECT inhrelid F
 triggers AS (SELECT tgtype FROM family JOIN pg_trigger ON tgrelid = member WHERE NOT tgisinternal)
 SELECT json_build_object(
   'place', ${PLACE},
+  'styles', ${STYLES},
   'stamp', ${stampOf(TABLE)},
   'kind', relkind,
   'hasRowSecurity', relrowsecurity,

@@ -3,8 +3,9 @@
 import type { ColumnType } from '../values/converter.js';
 
 export interface TableFacts {
-  /** stamp.ts explains these two. */
+  /** stamp.ts explains these three. */
   readonly place: string;
+  readonly styles: string;
   readonly stamp: string;
   /** The `relkind`: `r` for an ordinary table, `p` for a partitioned one, `v` for a view. */
   readonly kind: string;

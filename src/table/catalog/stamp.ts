@@ -4,9 +4,11 @@
 //
 // The write checks and fails, rather than asking first, because it may be sent in a round trip that also commits.
 
-/** SQL for the place: the settings that decide which table a name means, and how the catalog prints a default. */
-export const PLACE = `concat_ws(' ', current_database(), current_schemas(false), current_setting('DateStyle'),
-  current_setting('IntervalStyle'), current_setting('lc_monetary'))`;
+/** SQL for the settings that decide how the catalog prints the constants in a default, and how a statement's are read. */
+export const STYLES = `concat_ws(' ', current_setting('DateStyle'), current_setting('IntervalStyle'), current_setting('lc_monetary'))`;
+
+/** SQL for the place: those styles, and the settings that decide which table a name means. */
+export const PLACE = `concat_ws(' ', current_database(), current_schemas(false), ${STYLES})`;
 
 /** SQL for the number of the transaction that last changed a catalog row. */
 const CHANGED_BY = 'xmin::text::int8';

@@ -6,6 +6,7 @@
 import { randomBytes } from 'node:crypto';
 import type { ArrayText } from '../../json/array-text.js';
 import { Byte } from '../../json/byte.js';
+import { newIntArray } from '../../json/int-array.js';
 import { Kind } from '../../json/kind.js';
 import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../../postgres/driver/driver.js';
@@ -55,7 +56,7 @@ export class Cells {
     private readonly text: ArrayText | undefined,
     private readonly takesBinary: boolean,
   ) {
-    this.locations = new Int32Array(columnCount * count);
+    this.locations = newIntArray(columnCount * count);
   }
 
   /** Points a cell to a member of the batch's text. `readColumn` must judge it afterwards. */
@@ -69,7 +70,7 @@ export class Cells {
   }
 
   /** Goes through the members that a column was given, and passes each to `convert` unless it is plain. */
-  readColumn(column: FedColumn, convert: (position: number, member: number) => void): void {
+  readColumn(column: FedColumn, convert: (column: FedColumn, position: number, member: number) => void): void {
     const { locations, count } = this;
     const text = this.text as ArrayText;
     const { source } = text;
@@ -98,7 +99,7 @@ export class Cells {
       if (flags === Kind.String && end - start <= plainLength) continue;
       const quotes = quotesOf(plainForm, flags);
       const number = readPlain(plainForm, flags, source, start + quotes, end - quotes);
-      if (Number.isNaN(number)) convert(position, member);
+      if (Number.isNaN(number)) convert(column, position, member);
       if (Number.isFinite(number)) summary.binary?.add(number);
       else summary.binary = undefined;
     }

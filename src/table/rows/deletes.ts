@@ -1,8 +1,9 @@
 // Tells the deletes of a batch from its other records, by the option `deleteWhen`.
+
+import { isThenable } from '../../internal/thenable.js';
 import { UsageError } from '../../internal/usage-error.js';
 import { isJsonNumber, type JsonValue } from '../../json/exact-number.js';
 import type { MadeCheck } from '../../records/batch.js';
-import { isThenable } from '../../records/reshape.js';
 import type { DeleteWhen } from '../options.js';
 import { boolean } from '../values/booleans.js';
 import type { Misfit } from '../values/converter.js';

@@ -1,5 +1,6 @@
 // The first thing that a write does: it gives each member of each record to its column, and judges it as far as that needs no
 // database. The values become `Cells`, and what is wrong becomes `faults`. The probes and the search add their faults here too.
+import { Byte } from '../../json/byte.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
 import { defaultLimits } from '../../json/parse.js';
 import { listOf } from '../../problems/details.js';
@@ -92,6 +93,12 @@ export class Rows {
     return (positions.length === this.count ? records : records.select(positions)).bytes;
   }
 
+  /** Gives the JSON of one record, without the white space around it. */
+  jsonAt(position: number): Uint8Array {
+    const array = this.json([position]);
+    return array.subarray(array.indexOf(Byte.OpenObject), array.lastIndexOf(Byte.CloseObject) + 1);
+  }
+
   /** Reads records that are still bytes. It judges a column at a time, which is several times faster than a record at a time. */
   private readText(members: TextMembers): void {
     const { table, cells } = this;
@@ -101,14 +108,15 @@ export class Rows {
       const member = cells.memberAt(table.fed.length, position);
       return member < 0 ? undefined : text.valueAt(position, member);
     });
+    const convert = (column: FedColumn, position: number, member: number): void => {
+      const value = text.valueAt(position, member);
+      const isSpelt = !column.ignoresSpelling && typeof value !== 'string';
+      const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
+      if (fault) this.blame(position, { ...fault, place: text.startOf(member) });
+    };
     for (const column of table.fed) {
-      for (const position of this.deletesThatIgnore(column)) cells.forget(column, position);
-      cells.readColumn(column, (position, member) => {
-        const value = text.valueAt(position, member);
-        const isSpelt = !column.ignoresSpelling && typeof value !== 'string';
-        const fault = this.convert(column, position, value, isSpelt ? text.jsonOf(member) : undefined);
-        if (fault) this.blame(position, { ...fault, place: text.startOf(member) });
-      });
+      if (this.ignoresDeletes(column)) for (const position of this.deletes) cells.forget(column, position);
+      cells.readColumn(column, convert);
     }
   }
 
@@ -119,7 +127,7 @@ export class Rows {
     this.findDeletes((position) => asJson(lists[table.fed.length]?.[position]));
     for (const column of table.fed) {
       const values = lists[column.at] as unknown[];
-      for (const position of this.deletesThatIgnore(column)) values[position] = undefined;
+      if (this.ignoresDeletes(column)) for (const position of this.deletes) values[position] = undefined;
       cells.readValues(column, values, (position) => {
         const fault = this.convert(column, position, asJson(values[position]));
         if (fault) this.blame(position, { ...fault, place: members.placeOf(position, column) });
@@ -142,10 +150,10 @@ export class Rows {
     }
   }
 
-  /** The deletes whose member for this column is not even read. */
-  private deletesThatIgnore(column: FedColumn): Iterable<number> {
-    const { table, deletes } = this;
-    return deletes.size === 0 || table.isSetByDelete(column.name) || table.mayFillDeletedRow(column) ? [] : deletes;
+  /** Whether there are deletes whose member for this column is not even read. */
+  private ignoresDeletes(column: FedColumn): boolean {
+    const { table } = this;
+    return this.hasDeletes && !table.isSetByDelete(column.name) && !table.mayFillDeletedRow(column);
   }
 
   /** Converts a value that is not plain and sets its cell, or gives its fault. `written` is as for a `Converter`. */
@@ -185,9 +193,11 @@ export class Rows {
         if (!cells.hasValue(column, position)) this.judgeEmptyColumn(column, position);
       }
     }
-    for (const column of table.plan.newerBy.flatMap((name) => table.fedColumn(name) ?? [])) {
+    for (const name of table.plan.newerBy) {
+      const column = table.fedColumn(name);
       for (const position of this.deletes) {
-        if (!cells.hasValue(column, position)) this.blame(position, { ...MISSING_VERSION, member: column.member });
+        if (column && !cells.hasValue(column, position))
+          this.blame(position, { ...MISSING_VERSION, member: column.member });
       }
     }
     if (table.plan.extraMembers !== 'ignore') return;

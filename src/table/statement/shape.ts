@@ -92,6 +92,7 @@ export function hiddenDefaultsOf(rows: Rows): (position: number) => string {
 }
 
 export function canShareInsert(rows: Rows, positions: readonly number[]): boolean {
+  if (positions.length === 1) return true;
   const defaultsOf = hiddenDefaultsOf(rows);
   const first = defaultsOf(positions[0] as number);
   return first === '' || positions.every((position) => defaultsOf(position) === first);

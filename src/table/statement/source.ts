@@ -7,7 +7,7 @@
 import type { Parameter } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
 import type { ColumnFacts } from '../catalog/facts.js';
-import { assertion, PLACE, stampOf, TABLE_CHANGED } from '../catalog/stamp.js';
+import { assertion, PLACE, STYLES, stampOf, TABLE_CHANGED } from '../catalog/stamp.js';
 import type { FedColumn, Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
 import { losslessTest, valueOfText } from '../values/casts.js';
@@ -80,11 +80,7 @@ export class Source {
       typed.push('etl_kind');
     }
     if (jsonColumn) {
-      const type = jsonColumn.scalar === 'jsonb' ? 'jsonb' : 'json';
-      // Without the subquery, the planner would parse the JSON once more.
-      lists.push(
-        `${type}_array_elements((SELECT ${this.parameter((rows, positions) => rows.json(positions))})::${type}) AS etl_json`,
-      );
+      lists.push(`${this.wholeRecords(jsonColumn.scalar === 'jsonb' ? 'jsonb' : 'json')} AS etl_json`);
       typed.push(`etl_json::${jsonColumn.unmodified} AS etl_json`);
     }
     if (principalColumn) {
@@ -177,6 +173,12 @@ export class Source {
     return `unnest(${this.parameter(({ cells }) => cells.binaryList(column), `${type}[]`)})`;
   }
 
+  private wholeRecords(type: 'json' | 'jsonb'): string {
+    if (this.shape.isSingle) return `${this.parameter((rows, [position]) => rows.jsonAt(position as number))}::${type}`;
+    // Without the subquery, the planner would parse the JSON once more.
+    return `${type}_array_elements((SELECT ${this.parameter((rows, positions) => rows.json(positions))})::${type})`;
+  }
+
   private split(list: Binder): string {
     return `unnest(string_to_array(${this.parameter(list)}, separator, null_mark))`;
   }
@@ -191,15 +193,17 @@ export class Source {
 /** A condition that fails its statement if the table is no longer as it was described. */
 export function stampTest({ plan, facts }: Table, parameter: (value: string) => string, storeSchema?: string): string {
   const table = `${literal(plan.table)}::regclass`;
-  // A shortcut reads the stamp only when it is planned, since PostgreSQL plans again after every change to the table. It does
-  // not do so after a change to a domain.
-  const stamp =
+  const stateOf = (relation: string): string => `concat_ws(' ', ${PLACE}, ${stampOf(relation)})`;
+  // A shortcut reads the place and the stamp only when it is planned, since PostgreSQL plans again after every change to the
+  // table or the search path. It does not do so after a change to a domain. The styles matter only while the statement is
+  // read, so under others it must fail before its plan is kept.
+  const question = `SELECT ${stateOf('$1')} WHERE ${assertion(`${STYLES} = ${literal(facts.styles)}`, TABLE_CHANGED)}`;
+  const state =
     storeSchema && !facts.columns.some(isDomain)
-      ? `${storeSchema}.ask_when_planned(${table}, ${literal(`SELECT ${stampOf('$1')}`)})`
-      : stampOf(table);
+      ? `${storeSchema}.ask_when_planned(${table}, ${literal(question)})`
+      : stateOf(table);
   // A prepared statement would go on with its table even after a new one has come before it in the search path.
-  const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${PLACE} = ${parameter(facts.place)}
-    AND ${stamp} = ${parameter(facts.stamp)}`;
+  const isSame = `${table} = to_regclass(${literal(plan.table)}) AND ${state} = ${parameter(`${facts.place} ${facts.stamp}`)}`;
   return assertion(isSame, TABLE_CHANGED);
 }
 
