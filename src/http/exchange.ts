@@ -1,5 +1,6 @@
 import type { Call } from '../ingest/call.js';
 import { type Identity, toIdentity } from '../ingest/principal.js';
+import { isThenable } from '../internal/thenable.js';
 import type { EtlRequest } from './messages.js';
 
 /** What a route is given for one HTTP request. */
@@ -11,9 +12,13 @@ export interface Exchange {
 }
 
 /** Asks the host for the request's principal. */
-export async function identify({ request, call }: Exchange): Promise<Identity> {
+export function identify({ request, call }: Exchange): Identity | Promise<Identity> {
   const answer = request.principal();
-  const identity = toIdentity(typeof answer === 'object' ? await call.deadline.race(answer) : answer);
+  return isThenable(answer) ? call.deadline.race(answer).then((given) => accept(call, given)) : accept(call, answer);
+}
+
+function accept(call: Call, answer: unknown): Identity {
+  const identity = toIdentity(answer);
   call.principal = identity.principal;
   return identity;
 }

@@ -77,7 +77,8 @@ function correlationIdOf(request: EtlRequest): string {
 /** Answers each of the routes that take a body. */
 async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpoint): Promise<EtlResponse> {
   const { call, request } = exchange;
-  const identity = await identify(exchange);
+  const identified = identify(exchange);
+  const identity = identified instanceof Promise ? await identified : identified;
   const isDryRun = call.route === 'dryRun';
   const givenKey = isDryRun ? undefined : request.header('idempotency-key');
   const keyHash = identifyBatch(call, endpoint, identity, givenKey, parseIdempotencyKey);

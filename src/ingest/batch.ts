@@ -26,7 +26,7 @@ import { jobStoreOf } from './settings.js';
 import { parseResult, printResult, type Result } from './stored/result.js';
 import { idLinesOf, parseIds, printIds, recordCountOf, type StoredIds, storedIdsOf } from './stored/stored-ids.js';
 import { Delivery } from './target/delivery.js';
-import { newMark, retryIfStillHeld, useStore } from './use-store.js';
+import { newMark, useKeyStore, useStore } from './use-store.js';
 
 export interface Processed extends Result {
   /** The ids of the stored records, one to a line. */
@@ -136,7 +136,8 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
   let slot: Slot | undefined;
   let intake: Intake | undefined;
   try {
-    slot = await takeSlot(call, request);
+    const taken = takeSlot(call, request);
+    slot = taken instanceof Promise ? await taken : taken;
     intake = await checkAndCommit(call, request, mark, slot, running);
     return intake;
   } finally {
@@ -183,11 +184,12 @@ async function checkAndCommit(
     const stored = hasAskedLedger && (await findKey(call, request));
     if (stored) return committed(stored);
     if (body.fault) throw body.fault;
-    batch = await checkBatch(bytes, recordRules, {
+    const checked = checkBatch(bytes, recordRules, {
       onInvalid,
       deadline: call.deadline,
       caller: () => callerOf(identity),
     });
+    batch = checked instanceof Promise ? await checked : checked;
   } catch (error) {
     const decodesTooLarge = !digest && error instanceof EtlProblem && error.errorCode === 'etl_payload_too_large';
     const stored = !hasAskedLedger && !decodesTooLarge && (await findKey(call, request));
@@ -250,8 +252,8 @@ function commit(
     };
   }
 
-  return useStore(settings, request.identity.principal, deadline, async (attempt) =>
-    retryIfStillHeld(await delivery.untilAccepted(() => runTransaction(attempt)), attempt),
+  return useKeyStore(settings, request.identity.principal, deadline, (attempt) =>
+    delivery.untilAccepted(() => runTransaction(attempt)),
   );
 }
 

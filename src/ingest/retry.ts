@@ -21,20 +21,20 @@ export function resolveRetry(caller: string, options: RetryOptions = {}): Requir
 }
 
 /** Runs a whole store operation again after a transient failure, as long as attempts and time are left. */
-export async function withRetry<T>(
+export function withRetry<T>(
   { attempts, baseDelayMs, maxDelayMs }: Required<RetryOptions>,
   deadline: Deadline,
   operation: (attempt: number) => Promise<T>,
 ): Promise<T> {
-  for (let attempt = 1, failures = 0; ; attempt++) {
-    try {
-      return await operation(attempt);
-    } catch (error) {
+  let failures = 0;
+  const run = (attempt: number): Promise<T> =>
+    operation(attempt).catch(async (error) => {
       const delayMs = backoffMs(attempt, baseDelayMs, maxDelayMs);
       const hasTime = !deadline.reason && delayMs < deadline.remainingMs;
       if (!(error instanceof GaveWayError)) failures++;
       if (!(error instanceof TransientError) || failures >= attempts || !hasTime) throw error;
       await sleep(delayMs);
-    }
-  }
+      return run(attempt + 1);
+    });
+  return run(1);
 }

@@ -16,7 +16,7 @@ import { type RetryOptions, resolveRetry } from './retry.js';
 import { aName, DEFAULT_TIMEOUT_MS } from './settings.js';
 import { parseValue, printReceipt } from './stored/result.js';
 import { anAge, sweep } from './sweep.js';
-import { newMark, retryIfStillHeld, type StoreSettings, useStore } from './use-store.js';
+import { newMark, type StoreSettings, useKeyStore } from './use-store.js';
 
 interface ScopeOptions {
   /** Names the operation, such as `payments`. The same key under another scope is another key. */
@@ -115,9 +115,7 @@ export async function runOnce<Tx, Result>(
     };
   }
   const outcome = await Deadline.within(settings.timeoutMs, (deadline) =>
-    useStore(settings, principal, deadline, async (attempt) =>
-      retryIfStillHeld(await store.once(key, workOf(attempt), deadline), attempt),
-    ),
+    useKeyStore(settings, principal, deadline, (attempt) => store.once(key, workOf(attempt), deadline)),
   ).catch((error) => {
     // The work may have caught the database's error and thrown its own instead, which is then the one to pass on.
     if (error instanceof TargetFailureError) throw ownError ?? toProblem(error);

@@ -20,7 +20,8 @@ export function useStore<T>(
   operation: (attempt: number) => Promise<T>,
 ): Promise<T> {
   return withRetry(retry, deadline, async (attempt) => {
-    const slot = await connectionsOf(store).take(principal, deadline);
+    const taken = connectionsOf(store).take(principal, deadline);
+    const slot = taken instanceof Promise ? await taken : taken;
     try {
       return await operation(attempt);
     } finally {
@@ -44,10 +45,21 @@ export function asHost<T>(settings: StoreSettings, operation: (deadline: Deadlin
 export const newMark = (): string => randomUUID().slice(-12);
 
 /**
- * Passes on the outcome of a keyed operation, but makes `useStore` try again if a later attempt finds the key held.
+ * Does what `useStore` does for an operation that takes a key, and also tries again if a later attempt finds the key held.
  * The holder is then most likely the earlier attempt's transaction, which is still ending after a lost connection.
  */
-export function retryIfStillHeld(outcome: KeyOutcome, attempt: number): KeyOutcome {
-  if (outcome === 'in_progress' && attempt > 1) throw new TransientError('The key is still held');
+export function useKeyStore(
+  settings: StoreSettings,
+  principal: string | undefined,
+  deadline: Deadline,
+  operation: (attempt: number) => Promise<KeyOutcome>,
+): Promise<KeyOutcome> {
+  return useStore(settings, principal, deadline, (attempt) =>
+    attempt === 1 ? operation(attempt) : operation(attempt).then(retryIfStillHeld),
+  );
+}
+
+function retryIfStillHeld(outcome: KeyOutcome): KeyOutcome {
+  if (outcome === 'in_progress') throw new TransientError('The key is still held');
   return outcome;
 }

@@ -133,7 +133,9 @@ class Countdown implements Deadline {
     else this.listeners.push(listener);
     return () => {
       const at = this.listeners.lastIndexOf(listener);
-      if (at >= 0) this.listeners.splice(at, 1);
+      // Unlike `pop`, `splice` makes an array of what it removes.
+      if (at === this.listeners.length - 1) this.listeners.pop();
+      else if (at >= 0) this.listeners.splice(at, 1);
     };
   }
 

@@ -45,6 +45,22 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     expect(await db.query(`SELECT * FROM ${table} ORDER BY id`)).toEqual(records);
   });
 
+  test.each(['é', 'aé', '€'.repeat(64), '😀'.repeat(32)])(
+    'many short texts like %s arrive at the first try',
+    async (text) => {
+      const columns = ['id', ...Array.from({ length: 50 }, (_, at) => `c${at}`)];
+      const table = await db.createTable(columns.map((name) => `${name} text`).join());
+      // No buffer is used again for a tunnel, so each round trip has only the room that was counted for it.
+      const pool = db.newPool({ stream: tunnel });
+      const errors = [];
+      pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+      const { process } = await serve({ store: postgresStore(pool), target: tableTarget({ table, columns }) });
+      const record = Object.fromEntries(columns.map((name) => [name, text]));
+      for (let n = 0; n < 3; n++) await process([record], { key: newKey() });
+      expect([await db.query(`TABLE ${table}`), errors]).toEqual([[record, record, record], []]);
+    },
+  );
+
   test.each([
     ['a slow socket', () => new SlowSocket()],
     ['a tunnel', tunnel],

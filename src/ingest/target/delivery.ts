@@ -66,7 +66,11 @@ export class Delivery {
    * Runs a store's operation that calls the target. Under `skip`, it runs it again without the records that were
    * refused. The target always gets all that is left, so that no record is judged without the rest of its batch.
    */
-  async untilAccepted<T>(operation: () => Promise<T>): Promise<T> {
+  untilAccepted<T>(operation: () => Promise<T>): Promise<T> {
+    return this.origin.onInvalid === 'skip' ? this.skipUntilAccepted(operation) : operation();
+  }
+
+  private async skipUntilAccepted<T>(operation: () => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await operation();
@@ -78,7 +82,7 @@ export class Delivery {
 
   /** Leaves out the records that a failure of the work points to, and gives whether to try again. */
   private skipRefused(error: unknown): boolean {
-    if (this.origin.onInvalid !== 'skip' || !isRefusal(error) || error.errors.length === 0) return false;
+    if (!isRefusal(error) || error.errors.length === 0) return false;
     const left = without(this.left, error.errors);
     if (left) this.left = left;
     return left !== undefined;

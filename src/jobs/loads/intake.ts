@@ -8,7 +8,7 @@ import { callerOf, requirePrincipal } from '../../ingest/principal.js';
 import type { BatchRequest } from '../../ingest/request.js';
 import { loadStoreOf } from '../../ingest/settings.js';
 import { Delivery } from '../../ingest/target/delivery.js';
-import { newMark, retryIfStillHeld, useStore } from '../../ingest/use-store.js';
+import { newMark, useKeyStore, useStore } from '../../ingest/use-store.js';
 import type { Slot } from '../../internal/limiter.js';
 import { TransientError } from '../../internal/transient-error.js';
 import { EtlProblem } from '../../problems/problem.js';
@@ -85,8 +85,8 @@ export async function submitLoad(call: Call, request: BatchRequest): Promise<Sub
       const job = { ...jobOrigin(request, key), payload, recordCount: 0, result: undefined };
       const contents = { partIds: plan.parts, isSnapshot: plan.snapshot !== undefined };
       const loads = loadStoreOf(settings);
-      return useStore(settings, job.principal, call.deadline, async (attempt) =>
-        retryIfStillHeld(await loads.submitLoad(job, contents, limitsOf(settings), call.deadline), attempt),
+      return useKeyStore(settings, job.principal, call.deadline, () =>
+        loads.submitLoad(job, contents, limitsOf(settings), call.deadline),
       );
     }
 

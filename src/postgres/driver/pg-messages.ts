@@ -33,6 +33,10 @@ const BYTES_PER_VALUE = 6;
 
 const [TEXT_FORMAT, BINARY_FORMAT] = [0, 1];
 const NULL_LENGTH = -1;
+const LAST_ASCII = 0x7f;
+
+/** For a text of up to this length, a call into Node's own code takes longer than a loop. */
+const SHORT_TEXT_LENGTH = 64;
 
 const isLarge = (value: Parameter): boolean => value instanceof Uint8Array && value.length >= LARGE_BYTES;
 
@@ -51,9 +55,9 @@ export function writeRoundTrip(stream: PgStream, executions: readonly Execution[
   const buffer = spare && spare.length >= size ? spare : Buffer.allocUnsafe(size);
   spare = undefined;
   const chunks = encode(executions, new MessageWriter(buffer));
-  stream.cork?.();
+  if (chunks.length > 1) stream.cork?.();
   for (const chunk of chunks) stream.write(chunk);
-  stream.uncork?.();
+  if (chunks.length > 1) stream.uncork?.();
   // Any other stream may keep a chunk that it reports as written.
   if (stream instanceof Socket && stream.writableLength === 0 && buffer.length <= MAX_SPARE_BYTES) spare = buffer;
 }
@@ -77,9 +81,14 @@ function encode(executions: readonly Execution[], out: MessageWriter): Uint8Arra
 }
 
 function roomFor({ name, text = '', values }: Execution): number {
-  let bytes = FIXED_BYTES + 3 * name.length + Buffer.byteLength(text) + BYTES_PER_VALUE * values.length;
-  for (const value of values) if (value && !isLarge(value)) bytes += Buffer.byteLength(value);
+  let bytes = FIXED_BYTES + 3 * name.length + roomForValue(text) + BYTES_PER_VALUE * values.length;
+  for (const value of values) if (value && !isLarge(value)) bytes += roomForValue(value);
   return bytes;
+}
+
+function roomForValue(value: string | Uint8Array): number {
+  if (typeof value !== 'string') return value.length;
+  return value.length <= SHORT_TEXT_LENGTH ? 3 * value.length : Buffer.byteLength(value);
 }
 
 class MessageWriter {
@@ -115,7 +124,7 @@ class MessageWriter {
   }
 
   cString(text: string): this {
-    if (text) this.at += this.buffer.write(text, this.at);
+    this.at += this.write(text, this.at);
     this.buffer[this.at++] = 0;
     return this;
   }
@@ -124,7 +133,7 @@ class MessageWriter {
     if (value === null || value === undefined) {
       this.int32(NULL_LENGTH);
     } else if (typeof value === 'string') {
-      const length = this.buffer.write(value, this.at + 4);
+      const length = this.write(value, this.at + 4);
       this.int32(length).at += length;
     } else if (isLarge(value)) {
       this.int32(value.length);
@@ -139,6 +148,18 @@ class MessageWriter {
 
   finish(): Uint8Array[] {
     return [...this.chunks, this.takeChunk()];
+  }
+
+  /** Writes a text as UTF-8, and gives its length in bytes. */
+  private write(text: string, start: number): number {
+    const { buffer } = this;
+    if (text.length > SHORT_TEXT_LENGTH) return buffer.write(text, start);
+    for (let at = 0; at < text.length; at++) {
+      const code = text.charCodeAt(at);
+      if (code > LAST_ASCII) return buffer.write(text, start);
+      buffer[start + at] = code;
+    }
+    return text.length;
   }
 
   private takeChunk(): Uint8Array {

@@ -20,8 +20,8 @@ export class Connection<Tx = unknown> {
   private lost: Error | undefined;
   private isInTransaction = false;
   private isClosed = false;
-  /** The deadline of the current wait, which a lost connection cuts short. */
-  private waiting: Deadline | undefined;
+  /** Cuts the current wait short. */
+  private interrupt: ((reason: Error) => void) | undefined;
 
   static async open<Tx>(driver: Driver<Tx>, deadline: Deadline): Promise<Connection<Tx>> {
     deadline.check();
@@ -56,14 +56,19 @@ export class Connection<Tx = unknown> {
     this.isInTransaction ||= statements[0] === BEGIN;
 
     let replies: Reply[];
+    const stopListening = deadline.onAbort(this.lose);
     try {
-      replies = await this.wait(deadline, (limit) =>
-        limit.race(this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements)),
-      );
+      replies = await new Promise((resolve, reject) => {
+        this.interrupt = reject;
+        this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements).then(resolve, reject);
+      });
     } catch (error) {
       const classified = classify(error) ?? lostConnection(error);
       if (spoilsConnection(error)) this.lose(classified);
       throw classified;
+    } finally {
+      this.interrupt = undefined;
+      stopListening();
     }
     if (endsWithCommit) this.isInTransaction = false;
     if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') throw hiddenFailure();
@@ -73,44 +78,33 @@ export class Connection<Tx = unknown> {
   /** Runs a target's work in the open transaction. */
   async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
     this.check(deadline);
+    // The work has a deadline of its own, so that it also learns when the connection is lost.
+    const limit = deadline.child();
+    this.interrupt = (reason) => limit.abort(reason);
     try {
-      return await this.wait(deadline, (limit) => this.session.run(work, limit));
+      return await this.session.run(work, limit);
     } catch (error) {
       if (sqlStateOf(error) && spoilsConnection(error)) this.lose(error as Error);
       throw error;
-    }
-  }
-
-  /** Gives the connection back to its pool, after rolling back a transaction that is still open. */
-  async close(deadline: Deadline): Promise<void> {
-    if (this.isInTransaction && this.isUsable) {
-      try {
-        await this.send([ROLLBACK], deadline);
-      } catch (error) {
-        this.lose(error as Error);
-      }
-    }
-    this.release(false);
-  }
-
-  private async wait<T>(deadline: Deadline, start: (limit: Deadline) => Promise<T>): Promise<T> {
-    const limit = deadline.child();
-    this.waiting = limit;
-    try {
-      return await start(limit);
     } finally {
-      this.waiting = undefined;
+      this.interrupt = undefined;
       limit.dispose();
       if (limit.reason) this.lose(limit.reason);
     }
   }
 
-  /** Ends the current wait and closes the connection, since nobody knows what state it is in. */
-  private lose(reason: Error): void {
-    this.lost ??= reason;
-    this.waiting?.abort(reason);
-    if (this.session) this.release(true);
+  /** Gives the connection back to its pool, after rolling back a transaction that is still open. */
+  close(deadline: Deadline): Promise<void> | undefined {
+    if (!this.isInTransaction || !this.isUsable) return void this.release(false);
+    return this.send([ROLLBACK], deadline).then(() => this.release(false), this.lose);
   }
+
+  /** Ends the current wait and closes the connection, since nobody knows what state it is in. */
+  private readonly lose = (reason: Error): void => {
+    this.lost ??= reason;
+    this.interrupt?.(reason);
+    if (this.session) this.release(true);
+  };
 
   private release(discard: boolean): void {
     if (this.isClosed) return;

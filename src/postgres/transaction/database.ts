@@ -31,7 +31,8 @@ export class Database<Tx = unknown> {
     } catch (error) {
       throw this.explain(error);
     } finally {
-      await connection.close(deadline);
+      const rollingBack = connection.close(deadline);
+      if (rollingBack) await rollingBack;
     }
   }
 
@@ -61,7 +62,7 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Runs the statements as one transaction in one round trip. The first must call `limit_time`. BEGIN and COMMIT are a few
+   * Runs the statements as one transaction in one round trip. The first must set the time limit. BEGIN and COMMIT are a few
    * percent of the cost of a small write, so they are left out where they change nothing.
    */
   async sendAndCommit(connection: Connection, statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
