@@ -86,7 +86,7 @@ async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpo
   const maxBytes = call.route === 'submitLoad' ? MAX_PLAN_BYTES : call.engine.settings.maxPayloadBytes;
   const reader = new BodyReader(request, identity.principal, maxBytes, budget);
   try {
-    const body = reader.describe(await reader.read(call.deadline));
+    const body = reader.describe(await reader.read(call));
     const { onInvalid } = receiptQuery(exchange);
     const batch = { endpoint, identity, keyHash, body, onInvalid, isDryRun, correlationId: call.correlationId };
     if (call.route === 'addPart') return jsonResponse(200, { partId: await addPart(call, batch) });

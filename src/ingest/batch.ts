@@ -143,6 +143,8 @@ async function takeIn(call: Call, request: BatchRequest, mark: string): Promise<
   } finally {
     slot?.release();
     if (running) runningKeys.delete(keyHash);
+    // The repeats will read this request's bytes for their answers.
+    if (running?.hasRepeats) call.arena?.forget();
     running?.end(intake);
   }
 }
@@ -187,6 +189,7 @@ async function checkAndCommit(
     const checked = checkBatch(bytes, recordRules, {
       onInvalid,
       deadline: call.deadline,
+      arena: call.arena,
       caller: () => callerOf(identity),
     });
     batch = checked instanceof Promise ? await checked : checked;
@@ -218,7 +221,7 @@ export async function findKey(
 
 /** Under `skip`, the batch keeps its connection slot while it is tried again without the refused records. */
 function commit(
-  { engine: { settings }, deadline, recordCount }: Call,
+  { engine: { settings }, deadline, recordCount, arena }: Call,
   request: BatchRequest,
   key: NewKey,
   delivery: Delivery,
@@ -229,7 +232,7 @@ function commit(
 
   function runTransaction(attempt: number): Promise<KeyOutcome> {
     if (request.endpoint === 'jobs') return jobStoreOf(settings, 'submitJob').submitJob(newJob(attempt), deadline);
-    const work = delivery.work(attempt);
+    const work = delivery.work(attempt, arena);
     if (request.keyHash) return store.once(key, watched(work), deadline);
     // `resolveSettings` has made sure that an API with dry runs has a store for them.
     const ran = request.isDryRun

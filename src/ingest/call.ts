@@ -1,3 +1,4 @@
+import { Arena } from '../internal/arena.js';
 import { Deadline } from '../internal/deadline.js';
 import type { RecordRules } from '../records/batch.js';
 import { compileSchema } from '../records/schema.js';
@@ -23,6 +24,11 @@ export function createEngine(settings: Settings): Engine {
 /** One request, over HTTP or from code, from its arrival to its event. */
 export class Call {
   readonly deadline: Deadline;
+  /**
+   * A request has an arena only if none of the host's code gets to see its buffers. That is so for a write by a target with a
+   * shortcut, which is a built-in one without an `around`.
+   */
+  readonly arena: Arena | undefined;
   /** This is set once the batch has been checked. */
   recordCount = 0;
   /** This is set once the host has named it, for `onError`. */
@@ -35,11 +41,14 @@ export class Call {
     readonly correlationId: string,
   ) {
     this.deadline = Deadline.after(engine.settings.timeoutMs);
+    this.arena = route === 'process' && engine.settings.writer.shortcut ? new Arena() : undefined;
   }
 
-  /** Stops the deadline's timer and publishes the event. */
+  /** Stops the deadline's timer and publishes the event. The batch's bytes must not be read afterwards. */
   end(status: number, errorCode: string | undefined, isReplay: boolean): void {
     this.deadline.dispose();
+    // After a failure, a statement that was given up may still be on its way to the database.
+    if (status === 200) this.arena?.recycle();
     if (!requestEvents.hasSubscribers) return;
     const success = this.route === 'dryRun' ? 'rolled_back' : 'succeeded';
     requestEvents.publish({

@@ -1,19 +1,22 @@
-import { newIntArray } from './int-array.js';
+import type { Arena } from '../internal/arena.js';
 
 export const ROW_WIDTH = 4;
 
 /** So many rows tell well enough how many the whole text will need. */
 const SAMPLE_ROWS = 256;
 
-const NO_CELLS = newIntArray(0);
+const NO_CELLS = new Int32Array(0);
 
 /** A growing table of rows of four integers. A typed array costs the garbage collector nothing to keep. */
 export class IntRows {
-  cells = NO_CELLS;
+  cells: Int32Array = NO_CELLS;
   count = 0;
 
   /** `textLength` is the length of the text that the rows describe. */
-  constructor(private readonly textLength: number) {}
+  constructor(
+    private readonly textLength: number,
+    private readonly arena?: Arena,
+  ) {}
 
   /** Adds a row for the part of the text from `start` to `end`. */
   add(start: number, end: number, third: number, fourth: number): void {
@@ -36,7 +39,7 @@ export class IntRows {
       Math.max(expected, Math.ceil(1.5 * this.count)),
       this.count < SAMPLE_ROWS ? SAMPLE_ROWS : 256 * this.count,
     );
-    const cells = newIntArray(rows * ROW_WIDTH);
+    const cells = this.arena?.ints(rows * ROW_WIDTH) ?? new Int32Array(rows * ROW_WIDTH);
     if (this.cells.length > 0) cells.set(this.cells);
     this.cells = cells;
   }

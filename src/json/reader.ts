@@ -1,6 +1,7 @@
 // Reads a JSON array in one pass over its bytes, without building any value. It checks the grammar, UTF-8, the limits and
 // repeated names, and finds the values that are unsafe to store. It also notes where each element of the array lies, and
 // each member of such an element. An `ArrayText` holds those notes, so that later steps can work on the bytes.
+import type { Arena } from '../internal/arena.js';
 import { EtlProblem, MAX_INPUT_ERRORS, pointerTo, refusal } from '../problems/problem.js';
 import { ArrayText, type Unstorable } from './array-text.js';
 import { Byte } from './byte.js';
@@ -34,10 +35,10 @@ export interface Reading {
 }
 
 /** Throws `etl_invalid_json` or `etl_batch_too_large`. Values that are unsafe to store are only reported, in the result. */
-export function readArray(body: Uint8Array, maxElements = Infinity): Reading {
+export function readArray(body: Uint8Array, maxElements = Infinity, arena?: Arena): Reading {
   const bytes = decodable(withoutBom(body));
   try {
-    return new Reader(bytes).read(maxElements);
+    return new Reader(bytes, arena).read(maxElements);
   } catch (error) {
     // A body in another encoding is reported as that, even if the reader stopped at some other fault before it.
     if (!isUtf8(bytes)) throw refusal('etl_invalid_json', 'not_utf8');
@@ -67,11 +68,14 @@ class Reader {
   private repeatedName: string | undefined;
   private containers = 1;
 
-  constructor(private readonly bytes: Uint8Array) {
+  constructor(
+    private readonly bytes: Uint8Array,
+    arena: Arena | undefined,
+  ) {
     this.tokens = new Tokens(bytes);
-    this.elements = new IntRows(bytes.length);
-    this.members = new IntRows(bytes.length);
-    this.longNumbers = new IntRows(bytes.length);
+    this.elements = new IntRows(bytes.length, arena);
+    this.members = new IntRows(bytes.length, arena);
+    this.longNumbers = new IntRows(bytes.length, arena);
   }
 
   read(maxElements: number): Reading {

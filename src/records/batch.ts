@@ -1,5 +1,6 @@
 // Checks a batch. The body is read once, and each record must pass the contract's rules, the rule for ids and the host's JSON
 // Schema. If the host has a Standard Schema or a transform, those then make new records, which must pass the rules again.
+import type { Arena } from '../internal/arena.js';
 import type { Deadline } from '../internal/deadline.js';
 import type { ArrayText } from '../json/array-text.js';
 import type { JsonObject } from '../json/exact-number.js';
@@ -57,6 +58,7 @@ export interface CheckRequest {
   /** This is a function because only a transform needs the context, which takes time to parse. */
   caller(): Caller;
   readonly deadline: Deadline;
+  readonly arena?: Arena | undefined;
 }
 
 /** Whether the host's code makes new records of those that are sent. */
@@ -68,7 +70,7 @@ export const mayHaveSideEffects = ({ schemaStep, isSchemaPlain, transform }: Rec
 
 /** Reads a body, and applies the contract's rules and the host's schema and transform. */
 export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckRequest): Batch | Promise<Batch> {
-  const reading = readWithinLimits(body, rules);
+  const reading = readWithinLimits(body, rules, request.arena);
   const { text: sent, containers } = reading;
   const needsObjects = reshapesRecords(rules) || rules.checkSchema || typeof rules.recordId === 'function';
   const objects = needsObjects ? (sent.toValues() as JsonObject[]) : undefined;
@@ -100,8 +102,8 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
 }
 
 /** Reads a body, and refuses it if it is no JSON array or too large. It judges no record. */
-export function readWithinLimits(body: Uint8Array, rules: RecordRules): Reading {
-  const reading = readArray(body, rules.maxBatchRecords);
+export function readWithinLimits(body: Uint8Array, rules: RecordRules, arena?: Arena): Reading {
+  const reading = readArray(body, rules.maxBatchRecords, arena);
   checkGrowth(reading.growth, rules);
   return reading;
 }

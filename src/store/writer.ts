@@ -1,5 +1,6 @@
 // How the core uses a target. `createEtlApi` turns its target into a `Writer` once. A target that the library has made
 // brings its own, which reads a batch in the form that it already has.
+import type { Arena } from '../internal/arena.js';
 import type { MadeCheck } from '../records/batch.js';
 import type { Records } from '../records/forms.js';
 import type { OnInvalid } from '../records/types.js';
@@ -68,7 +69,7 @@ export interface Writer {
   /** How many steps of a pointer into a record that it gets surely mean the same in the record that was sent. */
   readonly keptDepth: number;
   /** Gives one statement that does all that `write` would, if there is one for these records. */
-  shortcut?(input: WriterInput, store: ShortcutStore): Shortcut | undefined;
+  shortcut?(input: WriterInput, store: ShortcutStore, arena: Arena | undefined): Shortcut | undefined;
   /**
    * Set where the target only adds a row for each record, so that several jobs may share a transaction. It readies that
    * transaction, and tells how to write them so that each fares as it would alone.

@@ -7,6 +7,7 @@
 // 5. If that fails, search/ names the bad records, and the batch is refused.
 //
 // If the table turns out to have changed on the way, the write starts again with its new description.
+import type { Arena } from '../internal/arena.js';
 import { isRefusedByDatabase } from '../postgres/driver/classify.js';
 import { EtlProblem } from '../problems/problem.js';
 import { receipt } from '../store/receipt.js';
@@ -33,9 +34,9 @@ export class TableWriter {
   }
 
   /** Takes steps 1 to 3 without the database, so that the store can send the INSERT with the key. If that fails, it calls `write`. */
-  shortcut(input: WriterInput, store: ShortcutStore): Shortcut | undefined {
+  shortcut(input: WriterInput, store: ShortcutStore, arena: Arena | undefined): Shortcut | undefined {
     const table = input.records.count > 0 && !this.lacksPrincipal(input) && this.tables.guess(input.principal);
-    const rows = table && new Rows(table, input, store.takesBinary);
+    const rows = table && new Rows(table, input, store.takesBinary, arena);
     const statement = rows && oneStatement(rows, store);
     if (!statement) return undefined;
     return { statement, result: insertsAll(table) ? printAllInserted(rows.count) : undefined };

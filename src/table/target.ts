@@ -79,7 +79,7 @@ export function tableTarget(options: TableTargetOptions): TableTarget {
     checkMade: plan.deleteWhen && markCheckOf(plan.deleteWhen),
     takesObjects: false,
     mayOverwriteNewer: plan.onConflict !== undefined && plan.newerBy.length === 0,
-    shortcut: (input, store) => table.shortcut(input, store),
+    shortcut: (input, store, arena) => table.shortcut(input, store, arena),
     openGroup: plan.onConflict ? undefined : groupOpenerOf(table.tables),
   };
   return Object.assign(target, check && { check }, snapshot && { snapshot }, { writer });

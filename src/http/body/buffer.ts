@@ -1,3 +1,5 @@
+import type { Arena } from '../../internal/arena.js';
+
 /** After this many chunks, they are joined if they are small on average. */
 const RUN_LENGTH = 256;
 const SMALL_CHUNK_BYTES = 1_024;
@@ -37,18 +39,18 @@ export class BodyBuffer {
       this.size < this.declaredSize &&
       this.size >= TRUSTED_SHARE * this.declaredSize
     ) {
-      this.moveIntoPlace();
+      // `Buffer.concat` would fill the rest with zeros, and so take all of the memory at once.
+      this.whole = this.moveChunks(Buffer.allocUnsafeSlow(this.declaredSize));
     } else this.joinSmallChunks(chunk);
   }
 
-  private moveIntoPlace(): void {
-    // `Buffer.concat` would fill the rest with zeros, and so take all of the memory at once.
-    this.whole = Buffer.allocUnsafeSlow(this.declaredSize);
+  private moveChunks(into: Buffer): Buffer {
     let at = 0;
     for (const chunk of this.chunks.splice(0)) {
-      this.whole.set(chunk, at);
+      into.set(chunk, at);
       at += chunk.length;
     }
+    return into;
   }
 
   private joinSmallChunks(chunk: Uint8Array): void {
@@ -59,9 +61,10 @@ export class BodyBuffer {
     this.run = { chunks: 0, bytes: 0 };
   }
 
-  toBytes(): Uint8Array {
+  toBytes(arena: Arena | undefined): Uint8Array {
     if (this.whole) return this.whole.subarray(0, this.size);
-    return this.chunks.length === 1 ? (this.chunks[0] as Uint8Array) : Buffer.concat(this.chunks, this.size);
+    if (this.chunks.length === 1) return this.chunks[0] as Uint8Array;
+    return this.moveChunks(arena?.bytes(this.size) ?? Buffer.allocUnsafe(this.size));
   }
 
   clear(): void {

@@ -1,6 +1,6 @@
+import type { Call } from '../../ingest/call.js';
 import { overloadProblem } from '../../ingest/limits/requests.js';
 import type { Body } from '../../ingest/request.js';
-import type { Deadline } from '../../internal/deadline.js';
 import { EtlProblem, refusal } from '../../problems/problem.js';
 import type { EtlRequest } from '../messages.js';
 import { type BodyBudget, SMALL_BODY_BYTES, type Upload } from './budget.js';
@@ -24,7 +24,7 @@ export class BodyReader implements Upload {
     private readonly budget: BodyBudget,
   ) {}
 
-  read(deadline: Deadline): Promise<Uint8Array> {
+  read({ deadline, arena }: Call): Promise<Uint8Array> {
     const { request, maxBytes } = this;
     const declaredSize = Number(request.header('content-length'));
     if (declaredSize > maxBytes) throw new EtlProblem('etl_payload_too_large');
@@ -55,7 +55,7 @@ export class BodyReader implements Upload {
           if (!this.isFinished) this.makeRoom(this.size);
           if (this.isFinished) return;
           this.isFinished = true;
-          resolve(buffer.toBytes());
+          resolve(buffer.toBytes(arena));
           buffer.clear();
         },
         fail: (error) => fail(refusal('etl_invalid_json', 'incomplete_body', '', error)),

@@ -24,6 +24,10 @@ export class RunningKey {
     return this.heldFrom !== Infinity && this.heldFrom <= performance.now();
   }
 
+  get hasRepeats(): boolean {
+    return this.repeats.length > 0;
+  }
+
   isRepeatedBy({ onInvalid, body }: BatchRequest): boolean {
     const { first } = this;
     const isSentAlike = onInvalid === first?.onInvalid && !body.decode === !first.body.decode;
@@ -73,7 +77,7 @@ export class RunningKey {
 
   private holdAfter(ms: number): void {
     this.heldFrom = Math.min(this.heldFrom, performance.now() + ms);
-    if (this.repeats.length > 0) this.answerWhenHeld();
+    if (this.hasRepeats) this.answerWhenHeld();
   }
 
   private answerWhenHeld(): void {

@@ -1,3 +1,4 @@
+import type { Arena } from '../../internal/arena.js';
 import type { Deadline } from '../../internal/deadline.js';
 import type { OnInvalid } from '../../records/types.js';
 import type { Work } from '../../store/key-store.js';
@@ -47,12 +48,13 @@ export class Delivery {
   ) {}
 
   /** Makes the work that a store runs in its transaction: one call of the target with the records that are left. */
-  work(attempt: number): Work<unknown> {
+  work(attempt: number, arena?: Arena): Work<unknown> {
     const { write, shortcut } = this.writer;
     const work: Work<unknown> = (tx, deadline, shortcutError) =>
       this.call(write, this.input(shortcutError), this.context(attempt, tx, deadline));
     // A shortcut stores only the receipt with the key, so it cannot be used once there are rejected records to store too.
-    work.shortcut = shortcut && this.left.rejected.length === 0 ? (store) => shortcut(this.input(), store) : undefined;
+    work.shortcut =
+      shortcut && this.left.rejected.length === 0 ? (store) => shortcut(this.input(), store, arena) : undefined;
     return work;
   }
 

@@ -4,9 +4,9 @@
 //
 // The loops here run for every value of every batch, so they avoid allocations and calls. Measure any change to them.
 import { randomBytes } from 'node:crypto';
+import type { Arena } from '../../internal/arena.js';
 import type { ArrayText } from '../../json/array-text.js';
 import { Byte } from '../../json/byte.js';
-import { newIntArray } from '../../json/int-array.js';
 import { Kind } from '../../json/kind.js';
 import { decode } from '../../json/utf8.js';
 import type { Parameter } from '../../postgres/driver/driver.js';
@@ -55,8 +55,9 @@ export class Cells {
     private readonly count: number,
     private readonly text: ArrayText | undefined,
     private readonly takesBinary: boolean,
+    private readonly arena: Arena | undefined,
   ) {
-    this.locations = newIntArray(columnCount * count);
+    this.locations = arena?.ints(columnCount * count).fill(Location.Missing) ?? new Int32Array(columnCount * count);
   }
 
   /** Points a cell to a member of the batch's text. `readColumn` must judge it afterwards. */
@@ -217,7 +218,9 @@ export class Cells {
 
   private startColumn({ at, binaryType }: FedColumn): Summary {
     const binary =
-      this.takesBinary && binaryType && this.count > 1 ? new BinaryArray(binaryType, this.count) : undefined;
+      this.takesBinary && binaryType && this.count > 1
+        ? new BinaryArray(binaryType, this.count, this.arena)
+        : undefined;
     const summary = { converted: undefined, binary, present: 0, hasNulls: false, plainBytes: 0 };
     this.summaries[at] = summary;
     return summary;
@@ -263,7 +266,7 @@ export class Cells {
     const separator = this.separator.charCodeAt(0);
     const nullMark = this.nullMark.charCodeAt(0);
     const size = this.listSize(text, column, positions);
-    const list = Buffer.allocUnsafe(size);
+    const list = this.arena?.bytes(size) ?? Buffer.allocUnsafe(size);
     const from = text.words;
     const to = new DataView(list.buffer, list.byteOffset, size);
     let at = 0;

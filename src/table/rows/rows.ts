@@ -1,5 +1,6 @@
 // The first thing that a write does: it gives each member of each record to its column, and judges it as far as that needs no
 // database. The values become `Cells`, and what is wrong becomes `faults`. The probes and the search add their faults here too.
+import type { Arena } from '../../internal/arena.js';
 import { Byte } from '../../json/byte.js';
 import { ExactNumber, type JsonValue } from '../../json/exact-number.js';
 import { defaultLimits } from '../../json/parse.js';
@@ -31,6 +32,7 @@ export class Rows {
     readonly table: Table,
     readonly input: WriterInput,
     takesBinary: boolean,
+    arena?: Arena,
   ) {
     const { records } = input;
     const blame = (position: number, fault: Fault): void => this.blame(position, fault);
@@ -43,7 +45,7 @@ export class Rows {
     const { members } = this;
     const text = members instanceof TextMembers ? members.text : undefined;
     this.count = records.count;
-    this.cells = new Cells(table.wanted.count, this.count, text, takesBinary);
+    this.cells = new Cells(table.wanted.count, this.count, text, takesBinary, arena);
     if (members instanceof TextMembers) this.readText(members);
     else if (members) this.readObjects(members);
     this.judgeWholeRecords();

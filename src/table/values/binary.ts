@@ -1,5 +1,6 @@
 // PostgreSQL reads numbers and times several times faster in its binary format than as text. So a column whose values all
 // have a number from the quick path (plain.ts) is sent as one binary array.
+import type { Arena } from '../../internal/arena.js';
 
 export interface BinaryType {
   /** The type's `oid` in `pg_type`. */
@@ -20,8 +21,10 @@ export class BinaryArray {
   constructor(
     private readonly type: BinaryType,
     count: number,
+    arena: Arena | undefined,
   ) {
-    const bytes = Buffer.allocUnsafe(HEADER_BYTES + count * (4 + type.size));
+    const size = HEADER_BYTES + count * (4 + type.size);
+    const bytes = arena?.bytes(size) ?? Buffer.allocUnsafe(size);
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     // The header says that the array has one dimension and may have NULLs. Then come the type of the elements, their
     // number, and the subscript of the first.
