@@ -87,26 +87,27 @@ async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpo
   const reader = new BodyReader(request, identity.principal, maxBytes, budget);
   try {
     const body = reader.describe(await reader.read(call));
-    const { onInvalid } = receiptQuery(exchange);
+    const { onInvalid, wantsReceipt } = receiptQuery(exchange);
     const batch = { endpoint, identity, keyHash, body, onInvalid, isDryRun, correlationId: call.correlationId };
     if (call.route === 'addPart') return jsonResponse(200, { partId: await addPart(call, batch) });
     if (call.route === 'submitLoad') return renderJob(request, await submitLoad(call, batch));
     if (endpoint === 'jobs') return renderJob(request, await submitBatch(call, batch));
-    return renderProcessed(exchange, await processBatch(call, batch), keyHash !== undefined);
+    const processed = await processBatch(call, batch, wantsReceipt ? '' : 'Processed: ');
+    return renderProcessed(call, processed, keyHash !== undefined, wantsReceipt);
   } finally {
     reader.release();
   }
 }
 
-function renderProcessed(exchange: Exchange, processed: Processed, hasKey: boolean): EtlResponse {
+function renderProcessed({ engine }: Call, processed: Processed, hasKey: boolean, wantsReceipt: boolean): EtlResponse {
   const { idLines, replayed } = processed;
   const headers: Record<string, string> = hasKey ? { 'idempotency-replayed': String(replayed) } : {};
-  if (receiptQuery(exchange).wantsReceipt) {
+  if (wantsReceipt) {
     const response = jsonResponse(200, { ids: splitIds(idLines) }, headers);
-    return withResult(response, processed, exchange.call.engine.settings.extendedProblems);
+    return withResult(response, processed, engine.settings.extendedProblems);
   }
   headers['content-type'] = 'text/plain; charset=utf-8';
-  return { status: 200, headers, body: idLines && `Processed: ${idLines.replaceAll('\n', '\nProcessed: ')}` };
+  return { status: 200, headers, body: idLines };
 }
 
 function renderJob(request: EtlRequest, { jobRecordId, jobStatus, replayed }: SubmittedJob): EtlResponse {

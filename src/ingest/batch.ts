@@ -68,7 +68,8 @@ export function identifyBatch(
   return keyHash;
 }
 
-export async function processBatch(call: Call, request: BatchRequest): Promise<Processed> {
+/** Each of the lines of ids starts with `idLabel`. */
+export async function processBatch(call: Call, request: BatchRequest, idLabel = ''): Promise<Processed> {
   const mark = newMark();
   const intake = await takeIn(call, request, mark);
   if (intake === 'in_progress') throw new EtlProblem('etl_idempotency_request_in_progress');
@@ -79,7 +80,7 @@ export async function processBatch(call: Call, request: BatchRequest): Promise<P
   if (isOtherText || (rejected.length > 0 && request.onInvalid !== 'skip')) {
     throw new KeyReusedProblem(recordCountOf(ids, rejected));
   }
-  const idLines = idLinesOf(ids, rejected, () => sent ?? readArray(bytes).text);
+  const idLines = idLinesOf(ids, rejected, idLabel, () => sent ?? readArray(bytes).text);
   return { idLines, receipt, rejected, replayed: stored.mark !== mark };
 }
 

@@ -58,17 +58,18 @@ export class MemberIds {
   }
 
   /**
-   * The ids of the records at these indexes, one to a line. A stored key's answer is made by this too, so what it gives for
-   * a text must never change.
+   * The ids of the records at these indexes, one to a line, and each after a `label` in ASCII. A stored key's answer is made by
+   * this too, so what it gives for a text must never change.
    */
-  lines(indexes: readonly number[]): string {
+  lines(indexes: readonly number[], label: string): string {
     const { text } = this;
     const { source } = text;
     const members = indexes.map((index) => text.findMember(index, this.name));
-    const lines = Buffer.allocUnsafe(members.reduce((sum, member) => sum + this.roomFor(member), 0));
+    const lines = Buffer.allocUnsafe(members.reduce((sum, member) => sum + label.length + this.roomFor(member), 0));
     let length = 0;
     for (let row = 0; row < members.length; row++) {
       const member = members[row] as number;
+      for (let at = 0; at < label.length; at++) lines[length++] = label.charCodeAt(at);
       if (text.kindOf(member) === Kind.String) {
         const end = text.endOf(member) - 1;
         for (let at = text.startOf(member) + 1; at < end; at++) lines[length++] = source[at] as number;

@@ -37,15 +37,17 @@ export function recordCountOf(ids: StoredIds, rejected: readonly Rejection[]): n
   return typeof ids === 'string' ? Math.max(splitIds(ids).length, rejected.length) : ids.count;
 }
 
-/** The ids of the stored records, one to a line. `readSent` gives the text that the key was stored for. */
-export function idLinesOf(ids: StoredIds, rejected: readonly Rejection[], readSent: () => ArrayText): string {
+/** The ids of the stored records, one to a line, and each after `label`. `readSent` gives the text that the key was stored for. */
+export function idLinesOf(
+  ids: StoredIds,
+  rejected: readonly Rejection[],
+  label: string,
+  readSent: () => ArrayText,
+): string {
   const gone = rejected.length > 0 ? new Set(rejected.map(({ index }) => index)) : undefined;
-  if (typeof ids === 'string') {
-    if (!gone) return ids;
-    const kept = splitIds(ids).filter((_, index) => !gone.has(index));
-    return kept.join('\n');
-  }
+  const join = (list: readonly (string | number)[]): string => (list.length > 0 ? label + list.join(`\n${label}`) : '');
+  if (typeof ids === 'string') return join(splitIds(ids).filter((_, index) => !gone?.has(index)));
   const indexes: number[] = [];
   for (let index = 0; index < ids.count; index++) if (!gone?.has(index)) indexes.push(index);
-  return ids.member === false ? indexes.join('\n') : new MemberIds(readSent(), ids.member).lines(indexes);
+  return ids.member === false ? join(indexes) : new MemberIds(readSent(), ids.member).lines(indexes, label);
 }

@@ -23,12 +23,13 @@ export interface FedColumn extends ColumnFacts, TypeRules {
 function feed(column: ColumnFacts & { readonly member: string }, at: number, reading: Reading): FedColumn {
   const rules = rulesOf(column, reading);
   const { syntax } = rules.plainForm;
+  // A literal that starts with a spread would give the columns different hidden classes in V8, and make them slow to read.
   return {
+    at,
     ...column,
     ...rules,
     // A generated column refuses every value, and only the slow path can refuse.
     plainForm: column.isAlwaysGenerated ? NOTHING_PLAIN : rules.plainForm,
-    at,
     isKey: reading.isKey,
     takesAnyText: !column.isArray && (syntax === Syntax.Text || syntax === Syntax.None),
   };

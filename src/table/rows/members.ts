@@ -121,8 +121,9 @@ export class ObjectMembers extends Members<unknown> {
   /** For each index of `Wanted.columns`, lists the values by position. */
   listValues(): unknown[][] {
     const { length } = this.objects;
-    const lists: unknown[][] = [];
-    while (lists.length < this.table.wanted.count) lists.push(new Array<unknown>(length).fill(undefined));
+    const blank = new Array<unknown>(length).fill(undefined);
+    const lists = [blank];
+    while (lists.length < this.table.wanted.count) lists.push(blank.slice());
     if (this.listFlat(lists)) return lists;
     this.findAll(length, (columnAt, position, value) => {
       (lists[columnAt] as unknown[])[position] = value;
