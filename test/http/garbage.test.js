@@ -6,10 +6,13 @@ import { hasPostgres, useDatabase } from '../support/database.js';
 describe.runIf(hasPostgres)('on PostgreSQL', () => {
   const db = useDatabase();
 
-  test('a body of 100 kB does not wait for a full garbage collection once it is answered', async () => {
-    const table = await db.createTable('id text, pad text');
-    const args = ['--expose-gc', '--no-opt', 'test/support/retained-bodies.js', db.url, table];
-    const { stdout } = await promisify(execFile)(process.execPath, args);
-    expect(Number.parseInt(stdout, 10)).toBeLessThan(5_000);
-  });
+  test.each(['tableTarget', 'hand-written'])(
+    'a body of 100 kB does not wait for a full garbage collection (%s)',
+    async (kind) => {
+      const table = await db.createTable('id text, pad text');
+      const args = ['--expose-gc', '--no-opt', 'test/support/retained-bodies.js', db.url, table, kind];
+      const { stdout } = await promisify(execFile)(process.execPath, args);
+      expect(Number.parseInt(stdout, 10)).toBeLessThan(5_000);
+    },
+  );
 });

@@ -9,13 +9,16 @@ import { nodeHandler } from 'etl-contract/node';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import pg from 'pg';
 
-const [url, table] = process.argv.slice(2);
+const [url, table, kind] = process.argv.slice(2);
 const [ROUNDS, AT_ONCE] = [10, 12];
 const body = Buffer.from(JSON.stringify([{ id: 'a', pad: 'x'.repeat(100_000) }]));
 
 const pool = new pg.Pool({ connectionString: url });
-const target = tableTarget({ table, columns: ['id', 'pad'] });
-const api = createEtlApi({ name: table, store: postgresStore(pool), target });
+const targets = {
+  tableTarget: tableTarget({ table, columns: ['id', 'pad'] }),
+  'hand-written': ([{ id }], { tx }) => tx.query(`INSERT INTO ${table} (id) VALUES ($1)`, [id]),
+};
+const api = createEtlApi({ name: table, store: postgresStore(pool), target: targets[kind] });
 const server = createServer(nodeHandler(api, { principal: () => 'tenant-a' })).listen(0, '127.0.0.1');
 await once(server, 'listening');
 
@@ -27,9 +30,9 @@ async function post() {
   await once(response.resume(), 'end');
 }
 
-async function buffersAfterRounds() {
+async function buffersAfterRounds(atOnce) {
   for (let round = 0; round < ROUNDS; round++) {
-    await Promise.all(Array.from({ length: AT_ONCE }, post));
+    await Promise.all(Array.from({ length: atOnce }, post));
     await sleep(10);
     gc({ type: 'minor' });
   }
@@ -38,9 +41,10 @@ async function buffersAfterRounds() {
   return process.memoryUsage().arrayBuffers;
 }
 
-await buffersAfterRounds();
+// The busier start leaves all the spare buffers that the later rounds can need.
+await buffersAfterRounds(3 * AT_ONCE);
 gc();
 gc();
 const before = process.memoryUsage().arrayBuffers;
-console.log(Math.round(((await buffersAfterRounds()) - before) / (ROUNDS * AT_ONCE)));
+console.log(Math.round(((await buffersAfterRounds(AT_ONCE)) - before) / (ROUNDS * AT_ONCE)));
 process.exit();

@@ -32,6 +32,7 @@ export class BodyReader implements Upload {
     return new Promise((resolve, reject) => {
       const buffer = new BodyBuffer(declaredSize);
       let stopReading: (() => void) | undefined;
+      let stopListening: (() => void) | undefined;
       const fail = (error: unknown): void => {
         if (this.isFinished) return;
         this.isFinished = true;
@@ -55,12 +56,15 @@ export class BodyReader implements Upload {
           if (!this.isFinished) this.makeRoom(this.size);
           if (this.isFinished) return;
           this.isFinished = true;
+          // The deadline may outlive the request, and would keep all of it in memory through this function.
+          stopListening?.();
+          this.fail = undefined;
           resolve(buffer.toBytes(arena));
           buffer.clear();
         },
         fail: (error) => fail(refusal('etl_invalid_json', 'incomplete_body', '', error)),
       });
-      if (!this.isFinished) deadline.onAbort(fail);
+      if (!this.isFinished) stopListening = deadline.onAbort(fail);
     });
   }
 

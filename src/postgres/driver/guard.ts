@@ -46,7 +46,11 @@ export class Guard implements TxGuard {
   /** This is set once the connection is known to be gone. */
   loss: Error | undefined;
 
-  private transaction!: OpenTransaction<unknown>;
+  /**
+   * This is dropped when the call ends. The lookup by `tx` holds the guard until V8's next full garbage collection, and would
+   * otherwise hold all that the request has used.
+   */
+  private transaction: OpenTransaction<unknown> | undefined;
   private pendingCount = 0;
   /** This resolves when every query so far is over. */
   private allOver: Promise<unknown> = Promise.resolve();
@@ -66,6 +70,7 @@ export class Guard implements TxGuard {
       return { error };
     } finally {
       this.isOpen = false;
+      this.transaction = undefined;
     }
   }
 
@@ -118,7 +123,7 @@ export class Guard implements TxGuard {
   }
 
   withStatements<T>(use: UseStatements<T>): Promise<T> {
-    const { send, takesBinary = false } = this.transaction;
+    const { send = () => Promise.reject(this.refuse(USED_TOO_LATE)), takesBinary = false } = this.transaction ?? {};
     // After a failure PostgreSQL takes nothing but a rollback, so one that undoes a failure is the first statement.
     const run: RunStatements = (statements) =>
       this.watch(statements[0]?.text.startsWith('ROLLBACK TO ') ? 'rollback_to' : undefined, () => send(statements));
