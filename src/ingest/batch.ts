@@ -233,6 +233,8 @@ function commit(
 
   function runTransaction(attempt: number): Promise<KeyOutcome> {
     if (request.endpoint === 'jobs') return jobStoreOf(settings, 'submitJob').submitJob(newJob(attempt), deadline);
+    // The statement of an attempt that was given up may still be on its way to the database.
+    if (attempt > 1) arena?.forget();
     const work = delivery.work(attempt, arena);
     if (request.keyHash) return store.once(key, watched(work), deadline);
     // `resolveSettings` has made sure that an API with dry runs has a store for them.

@@ -19,6 +19,30 @@ function batchOf(letter, count, padLength = 200) {
   }));
 }
 
+/** Makes tunnels to the database that can hold back a write, and still pass it on after they have been closed. */
+function tunnels() {
+  let hold;
+  function stream() {
+    const socket = new Socket().on('error', () => {});
+    let isHeld = false;
+    const tunnel = new Duplex({
+      read() {},
+      writev(written, done) {
+        const chunks = written.map(({ chunk }) => chunk);
+        isHeld ||= !!hold;
+        hold?.({ chunks, socket, tunnel });
+        hold = undefined;
+        if (!isHeld) for (const chunk of chunks) socket.write(chunk);
+        done();
+      },
+    });
+    socket.on('data', (bytes) => tunnel.push(bytes)).on('connect', () => tunnel.emit('connect'));
+    tunnel.on('finish', () => isHeld || socket.end(() => tunnel.destroy()));
+    return Object.assign(tunnel, { setNoDelay() {}, ref() {}, connect: (...address) => socket.connect(...address) });
+  }
+  return { stream, holdNextWrite: () => new Promise((resolve) => (hold = resolve)) };
+}
+
 const idsOf = (records) => records.map(({ id }) => id);
 const rowsOf = (records) => records.map((record) => ({ n: null, ...record }));
 
@@ -68,34 +92,31 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
   });
 
   test('a write that arrives after its request has given up stores its own records', async () => {
-    let held;
-    /** A tunnel that can hold back what it is given, and still passes that on after it has been closed. */
-    function stream() {
-      const socket = new Socket().on('error', () => {});
-      const tunnel = new Duplex({
-        read() {},
-        writev(chunks, done) {
-          const send = () => chunks.map(({ chunk }) => socket.write(chunk));
-          if (held) held.push({ send, socket });
-          else send();
-          done();
-        },
-      });
-      socket.on('data', (bytes) => tunnel.push(bytes)).on('connect', () => tunnel.emit('connect'));
-      tunnel.on('finish', () => held || socket.end(() => tunnel.destroy()));
-      return Object.assign(tunnel, { setNoDelay() {}, ref() {}, connect: (...address) => socket.connect(...address) });
-    }
+    const { stream, holdNextWrite } = tunnels();
     const { process, stored } = await start({ store: postgresStore(db.newPool({ stream })), timeoutMs: 1000 });
     const [late, next] = [batchOf('a', 300), batchOf('b', 300)];
 
-    held = [];
+    const held = holdNextWrite();
     expect((await process(late, { key: newKey() })).status).toBe(503);
-    const [{ send, socket }] = held;
-    held = undefined;
+    const { chunks, socket } = await held;
     expect((await process(next, { key: newKey() })).status).toBe(200);
-    send();
+    for (const chunk of chunks) socket.write(chunk);
     await expect.poll(stored).toEqual(rowsOf([...late, ...next]));
     socket.destroy();
+  });
+
+  test('a write whose connection was lost keeps its bytes, though a second attempt has succeeded', async () => {
+    const { stream, holdNextWrite } = tunnels();
+    const { process } = await start({ store: postgresStore(db.newPool({ stream })) });
+    const held = holdNextWrite();
+    const answer = process(batchOf('a', 300), { key: newKey() });
+    const { chunks, socket, tunnel } = await held;
+    const sent = chunks.join();
+    tunnel.destroy(new Error('The tunnel broke'));
+    socket.destroy();
+    expect((await answer).status).toBe(200);
+    await process(batchOf('b', 300), { key: newKey() });
+    expect(chunks.join() === sent).toBe(true);
   });
 
   test.each(['target', 'around'])(

@@ -284,8 +284,8 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
     expect([await db.count('fine.prices'), await db.count('early.prices')]).toEqual([16, 2]);
   });
 
-  /** Serves a table through one connection, on which each tenant has a setting of its own. The setting is also its id. */
-  async function serveWithSettings(table, columns) {
+  /** Serves a table through one connection, on which each write has a setting of its own. By default that is also its tenant. */
+  async function serveWithSettings(table, columns, tenant) {
     let setting;
     const errors = [];
     const pool = db.newPool({ max: 1 });
@@ -300,7 +300,7 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
       errors.length = 0;
       for (setting of settings) {
         const records = [{ id: setting }, { id: 'null', [columns.at(-1)]: null }];
-        expect((await process(records, { tenant: setting, key: newKey() })).status).toBe(200);
+        expect((await process(records, { tenant: tenant ?? setting, key: newKey() })).status).toBe(200);
       }
       return errors;
     }
@@ -316,6 +316,17 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
     expect(await db.query(`SELECT DISTINCT day::text FROM ${table} WHERE id <> 'null'`)).toEqual([
       { day: '2026-02-01' },
     ]);
+  });
+
+  test('a default keeps its meaning after PostgreSQL has read a prepared write anew under another date style', async () => {
+    const table = await db.createTable(`id text, day date DEFAULT '2026-02-01'`);
+    const write = await serveWithSettings(table, ['id', 'day'], 'tenant-a');
+    const [dmy, mdy] = ['DMY', 'MDY'].map((order) => `DateStyle = 'SQL, ${order}'`);
+    await write(dmy, dmy, dmy);
+    await db.query(`ANALYZE ${table}`);
+    await write(mdy, dmy, dmy, dmy, dmy);
+    const days = await db.query(`SELECT DISTINCT day::text FROM ${table} WHERE id <> 'null'`);
+    expect(days).toEqual([{ day: '2026-02-01' }]);
   });
 
   test('a default calls its own function, also where the search path has another of that name', async () => {

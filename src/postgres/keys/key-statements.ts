@@ -23,7 +23,8 @@ export class KeyStatements {
       add: `SELECT ${OWN_ROLE}, ${addKeySql(schema, false)}`,
       addOrFail: orFail(addKeySql(schema, false)),
       lockOrFail: orFail(`${schema}.lock_key($1, $2)`),
-      // No row is ever updated. Without ON CONFLICT, each replay would leave a dead row and log a unique violation.
+      // A replay locks the key's row for a moment and then fails, so no row is ever updated. Without ON CONFLICT, it would
+      // leave a dead row and log a unique violation.
       insertOrFail: `INSERT INTO ${schema}.keys (hash, digest, api, mark, response, names_job, result)
         VALUES (decode($1, 'hex'), decode($2, 'hex'), $3, $4, $5, false, $6)
         ON CONFLICT (hash) DO UPDATE SET mark = NULL WHERE ${fail}`,
@@ -38,8 +39,9 @@ export class KeyStatements {
   }
 
   /**
-   * Does the same, but fails with `KEY_TAKEN` if the key is not free. Where statements are prepared and share a round trip, two
-   * plain ones are quicker than one call of `add_key`. One would not do, since it would wait for the table with no time limit.
+   * Does the same, but fails with `KEY_TAKEN` if the key is not free. `isDirect` says that the connection prepares statements and
+   * sends them together. A plain INSERT is then quicker than `add_key`. The time limit needs a statement of its own before
+   * it, since an INSERT waits for the table's lock before any of it runs.
    */
   addOrFail(key: NewKey, timeoutMs: number, result: string | undefined, isDirect: boolean): Statement[] {
     const { texts } = this;

@@ -1,5 +1,5 @@
 // A target reads its table's description once and keeps it, although the table may be altered at any time. So the description
-// has a stamp: a short text that changes whenever the table's rows in the catalog do. Each write computes the stamp again, and
+// has a stamp: a short text that changes whenever the table's rows in the catalog do. Each write compares it with the current one, and
 // fails if it differs. The write holds the table's lock by then, so no ALTER TABLE can come between the check and the rows.
 //
 // The write checks and fails, rather than asking first, because it may be sent in a round trip that also commits.
