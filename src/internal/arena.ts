@@ -3,7 +3,7 @@
 // these to later requests. It must do that only once nothing can read its buffers any more.
 
 const MIN_BLOCK_BYTES = 16_384;
-/** A request that needs a larger block than this gets ordinary buffers from then on. */
+/** A buffer that would need a larger block than this is an ordinary one. */
 const MAX_BLOCK_BYTES = 2 * 1_048_576;
 const MAX_SPARE_BYTES = 32 * 1_048_576;
 const ALIGNMENT = 8;

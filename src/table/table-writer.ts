@@ -23,7 +23,7 @@ import { probeValues } from './search/probe.js';
 import { insertsAll } from './statement/insert.js';
 import { takeSnapshotLock } from './statement/snapshot-lock.js';
 import { oneStatement, writeAtOnce } from './write/at-once.js';
-import { countsOf, printAllInserted, type TableCounts } from './write/counts.js';
+import { countsOf, type TableCounts } from './write/counts.js';
 import { writeInParts } from './write/in-parts.js';
 
 export class TableWriter {
@@ -39,7 +39,7 @@ export class TableWriter {
     const rows = table && new Rows(table, input, store.takesBinary, arena);
     const statement = rows && oneStatement(rows, store);
     if (!statement) return undefined;
-    return { statement, result: insertsAll(table) ? printAllInserted(rows.count) : undefined };
+    return { statement, result: insertsAll(table) ? JSON.stringify(countsOf(this.plan, rows.count)) : undefined };
   }
 
   /** With `checksDeferred`, the table's deferred constraints are checked now, so that the record at fault can be named. */

@@ -46,7 +46,10 @@ export function idLinesOf(
 ): string {
   const gone = rejected.length > 0 ? new Set(rejected.map(({ index }) => index)) : undefined;
   const join = (list: readonly (string | number)[]): string => (list.length > 0 ? label + list.join(`\n${label}`) : '');
-  if (typeof ids === 'string') return join(splitIds(ids).filter((_, index) => !gone?.has(index)));
+  if (typeof ids === 'string') {
+    if (!gone && !label) return ids;
+    return join(splitIds(ids).filter((_, index) => !gone?.has(index)));
+  }
   const indexes: number[] = [];
   for (let index = 0; index < ids.count; index++) if (!gone?.has(index)) indexes.push(index);
   return ids.member === false ? join(indexes) : new MemberIds(readSent(), ids.member).lines(indexes, label);

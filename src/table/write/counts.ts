@@ -21,6 +21,3 @@ export function countsOf(plan: TablePlan, total: number, written?: Omit<TableCou
   const unchanged = total - inserted - updated - deleted;
   return plan.deleteWhen ? { inserted, updated, deleted, unchanged } : { inserted, updated, unchanged };
 }
-
-/** The counts of a target without `onConflict` that has inserted every record, as JSON. */
-export const printAllInserted = (total: number): string => `{"inserted":${total},"updated":0,"unchanged":0}`;

@@ -34,7 +34,7 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     await write('first');
     const rows = () => db.query(`SELECT * FROM ${table} WHERE id <> 'first' ORDER BY id`);
     const keys = () => db.count('etl_contract.keys WHERE api = $1', [api.settings.name]);
-    return { api, table, pool, seen, write, rows, keys };
+    return { api, pool, seen, write, rows, keys };
   }
 
   test('is the key and the rows, and nothing else', async () => {
