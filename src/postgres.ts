@@ -5,5 +5,5 @@ export { type Migration, migrations, type SchemaOptions } from './postgres/sql/m
 export { type PostgresStore, pgliteStore, postgresStore } from './postgres/store.js';
 export type { TableTargetOptions } from './table/options.js';
 export type { SnapshotCounts } from './table/snapshot/snapshot.js';
+export type { TableCounts } from './table/statement/counts.js';
 export { type TableTarget, tableTarget } from './table/target.js';
-export type { TableCounts } from './table/write/counts.js';

@@ -15,17 +15,31 @@ export interface Statement {
   readonly isHot?: boolean;
 }
 
+/**
+ * Lets a statement insert the request's key itself, with a result that is known only once it has run. That is quicker than
+ * to insert the key first and update it, and leaves no dead row in the ledger.
+ */
+export interface KeyInsert {
+  readonly values: readonly Parameter[];
+  /**
+   * Turns a query for the result into an INSERT of the key, which gives that result too. Its parameters are `values`, and
+   * come after the statement's own.
+   */
+  around(query: string, ownParameterCount: number): string;
+}
+
 /** The store that is going to send a shortcut. */
 export interface ShortcutStore {
   /** The quoted schema of the store's functions, which the statement may call. */
   readonly schema: string;
-  readonly keyHash: string | undefined;
+  /** This is `undefined` for a request that has no key. */
+  readonly key: KeyInsert | undefined;
   /** Whether parameters may also have other types than text, and be in binary. */
   readonly takesBinary: boolean;
 }
 
 export interface Shortcut {
   readonly statement: Statement;
-  /** The work's result, if that is known beforehand. Otherwise the statement saves it with the key, and gives it. */
+  /** The work's result, if that is known beforehand. Otherwise the statement inserts the key, and gives the result. */
   readonly result: string | undefined;
 }

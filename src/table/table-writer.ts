@@ -20,10 +20,10 @@ import { refusalOf } from './rows/faults.js';
 import { Rows } from './rows/rows.js';
 import { Savepoints } from './savepoints.js';
 import { probeValues } from './search/probe.js';
+import { countsOf, type TableCounts } from './statement/counts.js';
 import { insertsAll } from './statement/insert.js';
 import { takeSnapshotLock } from './statement/snapshot-lock.js';
 import { oneStatement, writeAtOnce } from './write/at-once.js';
-import { countsOf, type TableCounts } from './write/counts.js';
 import { writeInParts } from './write/in-parts.js';
 
 export class TableWriter {

@@ -12,8 +12,8 @@ import { planTable, type TableTargetOptions } from './options.js';
 import { markCheckOf } from './rows/deletes.js';
 import { findLoadFaults } from './snapshot/load-faults.js';
 import { type SnapshotCounts, SnapshotWriter } from './snapshot/snapshot.js';
+import type { TableCounts } from './statement/counts.js';
 import { TableWriter } from './table-writer.js';
-import type { TableCounts } from './write/counts.js';
 import { groupOpenerOf } from './write/job-groups.js';
 
 /** The context that your own target was given. `tableTarget` needs only its `tx` and `principal`, and reads `onInvalid`. */

@@ -13,8 +13,6 @@ type QueryClass = new (text: string) => object;
 type BatchClass = ReturnType<typeof defineBatch>;
 
 const NO_SUCH_STATEMENT = '26000';
-/** A write fails with this SQLSTATE if its table or its session's settings are not those that it was made for. */
-const INVALID_TEXT = '22P02';
 const IDLE = 'I';
 
 // These two caches are WeakMaps because their keys belong to `pg`, which decides how long they live.
@@ -112,9 +110,6 @@ function defineBatch(Query: QueryClass) {
       // A DEALLOCATE inside a function has no command tag, so it shows only here.
       const isDropped = error.code === NO_SUCH_STATEMENT;
       if (isDropped) this.prepared?.forgetAll();
-      // PostgreSQL may have read the statement anew under those other settings, and would keep its constants as it read them.
-      const failed = this.statements[this.replies.length];
-      if (failed && error.code === INVALID_TEXT) this.prepared?.forget(failed);
       this.callback(isDropped ? new TransientError('A prepared statement was dropped', { cause: error }) : error, []);
     }
 

@@ -33,11 +33,6 @@ export class PreparedStatements {
     if (name && text !== undefined) this.namesByText.set(text, name);
   }
 
-  /** Has the statement prepared anew when it is next used. */
-  forget({ text }: Statement): void {
-    this.namesByText.delete(text);
-  }
-
   forgetAll(): void {
     this.namesByText.clear();
   }

@@ -4,7 +4,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { NewKey, Work } from '../../store/key-store.js';
-import type { Shortcut } from '../../store/shortcut.js';
+import type { KeyInsert, Shortcut } from '../../store/shortcut.js';
 import { isRefusedByDatabase, provesRollback } from '../driver/classify.js';
 import type { Reply } from '../driver/driver.js';
 import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
@@ -27,12 +27,15 @@ interface KeyedCheckout<Tx> extends Checkout<Tx> {
 
 export async function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
   const { db, keys, connection, deadline } = checkout;
-  const shortcut = shortcutOf(db, work, key.hash);
+  const shortcut = shortcutOf(db, work, keys.insertOf(key));
   if (!shortcut) return runWithKey(checkout, key, work);
 
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
-  const statements = keys.addOrFail(key, deadline.remainingMs, shortcut.result, connection.isBatchAtomic);
+  const statements =
+    shortcut.result === undefined
+      ? [keys.reserveOrFail(key, deadline.remainingMs, connection.isBatchAtomic)]
+      : keys.addOrFail(key, deadline.remainingMs, shortcut.result, connection.isBatchAtomic);
   statements.push(shortcut.statement);
   try {
     const replies = await db.sendAndCommit(connection, statements, deadline);
@@ -117,8 +120,8 @@ async function commitApart<Tx, Result>({ connection, deadline }: Checkout<Tx>, r
   }
 }
 
-function shortcutOf<Tx>(db: Database<Tx>, work: Work<Tx>, keyHash: string | undefined): Shortcut | undefined {
-  return work.shortcut?.({ schema: db.schema, keyHash, takesBinary: !!db.driver.takesBinary });
+function shortcutOf<Tx>(db: Database<Tx>, work: Work<Tx>, key: KeyInsert | undefined): Shortcut | undefined {
+  return work.shortcut?.({ schema: db.schema, key, takesBinary: !!db.driver.takesBinary });
 }
 
 const resultOf = (shortcut: Shortcut, reply: Reply | undefined): string =>

@@ -1,5 +1,6 @@
 // The statements that add a key to the ledger. Each request sends some, so their texts are put together only once.
 import type { NewKey } from '../../store/key-store.js';
+import type { KeyInsert } from '../../store/shortcut.js';
 import type { Parameter, Statement } from '../driver/driver.js';
 import { OWN_ROLE } from '../transaction/after-work.js';
 
@@ -9,28 +10,49 @@ export const addKeySql = (schema: string, namesJob: boolean): string =>
 
 /** `timeoutMs` is left out if an earlier statement has limited the time, and `result` unless it is known before the work runs. */
 export function addKeyValues(key: NewKey, timeoutMs?: number, result?: string): Parameter[] {
-  return [timeoutMs?.toString(), key.hash, key.digest, key.api, key.mark, key.response, result];
+  return [timeoutMs?.toString(), ...valuesOf(key), result];
 }
 
+const valuesOf = ({ hash, digest, api, mark, response }: NewKey): Parameter[] => [hash, digest, api, mark, response];
+
+/** SQL for a key's row without its result. Its parameters are those of `valuesOf`, and come after `count` others. */
+function rowAfter(count: number): string {
+  const [hash, digest, ...texts] = [1, 2, 3, 4, 5].map((number) => `$${count + number}::text`);
+  return `decode(${hash}, 'hex'), decode(${digest}, 'hex'), ${texts.join(', ')}, false`;
+}
+
+/**
+ * A connection is direct if it prepares statements and sends them together. It is then quicker to spell out what a function
+ * of the schema would do. On any other, the planner would have to go through all of that for each request.
+ */
 export class KeyStatements {
-  private readonly texts: Record<'add' | 'addOrFail' | 'lockOrFail' | 'insertOrFail' | 'save', string>;
+  private readonly texts;
+  private readonly insertAround: KeyInsert['around'];
 
   constructor(schema: string) {
     const fail = `${schema}.refuse_taken_key()`;
     // The functions are called in a condition that is never true, so that no row is sent back.
     const orFail = (call: string): string => `SELECT WHERE (${call} OR ${fail}) IS NULL`;
+    const insert = `INSERT INTO ${schema}.keys (hash, digest, api, mark, response, names_job, result)`;
+    const [limitTime, hasKey] = [`${schema}.limit_time($1::text) IS NOT NULL`, `${schema}.has_key($2::text)`];
     this.texts = {
       add: `SELECT ${OWN_ROLE}, ${addKeySql(schema, false)}`,
       addOrFail: orFail(addKeySql(schema, false)),
       lockOrFail: orFail(`${schema}.lock_key($1, $2)`),
       // A replay locks the key's row for a moment and then fails, so no row is ever updated. Without ON CONFLICT, it would
       // leave a dead row and log a unique violation.
-      insertOrFail: `INSERT INTO ${schema}.keys (hash, digest, api, mark, response, names_job, result)
-        VALUES (decode($1, 'hex'), decode($2, 'hex'), $3, $4, $5, false, $6)
-        ON CONFLICT (hash) DO UPDATE SET mark = NULL WHERE ${fail}`,
+      insertOrFail: `${insert} VALUES (${rowAfter(0)}, $6) ON CONFLICT (hash) DO UPDATE SET mark = NULL WHERE ${fail}`,
+      reserve: orFail(
+        `CASE WHEN ${limitTime} AND ${schema}.lock_key(NULL, $2::text) THEN NOT ${hasKey} ELSE false END`,
+      ),
+      reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
+      find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
+      findDirectly: `SELECT WHERE CASE WHEN ${schema}.set_time_limit($1) IS NOT NULL THEN ${hasKey} END`,
       // `save_result` returns the result, which may be large. `IS NULL` keeps it from being sent back.
       save: `SELECT ${schema}.save_result($1, $2) IS NULL`,
     };
+    this.insertAround = (query, count) =>
+      `${insert} SELECT ${rowAfter(count)}, result FROM (${query}) AS work (result) RETURNING result`;
   }
 
   /** Limits the transaction's time and adds the key. It selects `OWN_ROLE`, and then whether the key was free. */
@@ -39,18 +61,32 @@ export class KeyStatements {
   }
 
   /**
-   * Does the same, but fails with `KEY_TAKEN` if the key is not free. `isDirect` says that the connection prepares statements and
-   * sends them together. A plain INSERT is then quicker than `add_key`. The time limit needs a statement of its own before
-   * it, since an INSERT waits for the table's lock before any of it runs.
+   * Does the same with the key's result, but fails with `KEY_TAKEN` if the key is not free. The time limit needs a statement
+   * of its own before a plain INSERT, which waits for the table's lock before any of it runs.
    */
-  addOrFail(key: NewKey, timeoutMs: number, result: string | undefined, isDirect: boolean): Statement[] {
+  addOrFail(key: NewKey, timeoutMs: number, result: string, isDirect: boolean): Statement[] {
     const { texts } = this;
-    const values = addKeyValues(key, timeoutMs, result);
-    if (!isDirect) return [{ text: texts.addOrFail, values, isHot: true }];
+    if (!isDirect) return [{ text: texts.addOrFail, values: addKeyValues(key, timeoutMs, result), isHot: true }];
     return [
-      { text: texts.lockOrFail, values: values.slice(0, 2), isHot: true },
-      { text: texts.insertOrFail, values: values.slice(1), isHot: true },
+      { text: texts.lockOrFail, values: [String(timeoutMs), key.hash], isHot: true },
+      { text: texts.insertOrFail, values: [...valuesOf(key), result], isHot: true },
     ];
+  }
+
+  /** Does the same, but only locks the key. A later statement must insert it, by means of `insertOf`. */
+  reserveOrFail({ hash }: NewKey, timeoutMs: number, isDirect: boolean): Statement {
+    const text = isDirect ? this.texts.reserveDirectly : this.texts.reserve;
+    return { text, values: [String(timeoutMs), hash], isHot: true };
+  }
+
+  insertOf(key: NewKey): KeyInsert {
+    return { values: valuesOf(key), around: this.insertAround };
+  }
+
+  /** Limits the transaction's time, and gives a row if the key is committed. */
+  find(hash: string, timeoutMs: number, isDirect: boolean): Statement {
+    const text = isDirect ? this.texts.findDirectly : this.texts.find;
+    return { text, values: [String(timeoutMs), hash], isHot: true };
   }
 
   saveResult({ hash }: NewKey, result: string): Statement {

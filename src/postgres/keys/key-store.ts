@@ -17,7 +17,12 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
     dryRun: (work, deadline) => db.use(deadline, (connection) => runWithoutCommit({ db, connection, deadline }, work)),
 
     findKey: (hash, deadline) =>
-      db.use(deadline, async (connection) => (await readKey(db, connection, hash, false, deadline)).stored),
+      db.use(deadline, async (connection) => {
+        // Nearly every key is new, and to find that out takes less time than to read one.
+        const find = keys.find(hash, deadline.remainingMs, connection.isBatchAtomic);
+        const [found] = await db.sendAndCommit(connection, [find], deadline);
+        return found?.rows.length ? (await readKey(db, connection, hash, false, deadline)).stored : undefined;
+      }),
 
     async pruneKeys({ api, olderThanMs, limit, from = 0 }, deadline) {
       const [[count, reached] = []] = await db.rows(

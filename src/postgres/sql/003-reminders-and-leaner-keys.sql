@@ -55,6 +55,12 @@ BEGIN
   RETURN false;
 END $etl$;
 
+CREATE FUNCTION @schema@.has_key(key_hash text) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $etl$
+BEGIN
+  PERFORM FROM @schema@.keys WHERE hash = decode(key_hash, 'hex');
+  RETURN FOUND;
+END $etl$;
+
 CREATE FUNCTION @schema@.refuse_taken_key() RETURNS boolean LANGUAGE plpgsql AS $etl$
 BEGIN
   RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
@@ -96,6 +102,8 @@ COMMENT ON FUNCTION @schema@.can_watch_clients IS
   'Whether this platform can notice a dead client during a statement. It is immutable so that it runs only when a plan is made.';
 COMMENT ON FUNCTION @schema@.add_key IS
   'Calls lock_key and inserts the key. It gives false, without waiting, if the key is committed or in progress.';
+COMMENT ON FUNCTION @schema@.has_key IS
+  'Whether the key is committed. It is volatile, so it also sees a key whose lock its statement has only just got.';
 COMMENT ON FUNCTION @schema@.refuse_taken_key IS
   'Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.';
 COMMENT ON FUNCTION @schema@.save_result IS

@@ -389,6 +389,15 @@ BEGIN
   RETURN false;
 END $$;
 
+-- Whether the key is committed. It is volatile, so it also sees a key whose lock its statement has only just got.
+CREATE FUNCTION etl_contract.has_key(key_hash text)
+RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan=off AS $$
+BEGIN
+  PERFORM FROM etl_contract.keys WHERE hash = decode(key_hash, 'hex');
+  RETURN FOUND;
+END $$;
+
 -- Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.
 CREATE FUNCTION etl_contract.refuse_taken_key()
 RETURNS boolean LANGUAGE plpgsql AS $$

@@ -7,6 +7,13 @@
 /** SQL for the settings that decide how the catalog prints the constants in a default, and how a statement's are read. */
 export const STYLES = `concat_ws(' ', current_setting('DateStyle'), current_setting('IntervalStyle'), current_setting('lc_monetary'))`;
 
+/**
+ * Whether the constants in a description mean the same under any other styles. Only then may a write be prepared, since
+ * after an ANALYZE PostgreSQL reads it anew under the session's styles of that moment, and keeps the constants as it read them.
+ */
+export const hasPlainConstants = (styles: string, description: string): boolean =>
+  /^ISO, \w+ (postgres|iso_8601)/.test(styles) && !description.includes(`'::money`);
+
 /** SQL for the place: those styles, and the settings that decide which table a name means. */
 export const PLACE = `concat_ws(' ', current_database(), current_schemas(false), ${STYLES})`;
 

@@ -5,8 +5,8 @@ import type { OnInvalid } from '../../records/types.js';
 import type { Table } from '../catalog/table.js';
 import { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
+import { countsOf, type TableCounts } from '../statement/counts.js';
 import type { TableWriter } from '../table-writer.js';
-import { countsOf, type TableCounts } from '../write/counts.js';
 import type { UseDb } from './use-db.js';
 import type { IndexedRecords } from './waiting-records.js';
 

@@ -1,9 +1,11 @@
 // The statement that writes records: an INSERT that selects from a `Source`, with ON CONFLICT if the target has a key.
-import { quote } from '../../postgres/identifier.js';
+import { literal, quote } from '../../postgres/identifier.js';
 import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { ColumnFacts } from '../catalog/facts.js';
+import { hasPlainConstants } from '../catalog/stamp.js';
 import type { Table } from '../catalog/table.js';
 import type { Rows } from '../rows/rows.js';
+import { countsOf } from './counts.js';
 import { deletedValue } from './deleted-row.js';
 import { deleteQueries } from './deletes.js';
 import { columnsOf, isOneHeap, keyOrder } from './expressions.js';
@@ -30,7 +32,7 @@ interface Insert {
 /** A statement, with all that its text depends on besides its table and its source's shape. */
 interface KeptInsert extends Insert {
   readonly schema: string | undefined;
-  readonly savesCounts: boolean;
+  readonly insertsKey: boolean;
 }
 
 /** A cache of the statements that have been built for each table. */
@@ -38,16 +40,15 @@ const builtInserts = new WeakMap<Table, readonly KeptInsert[]>();
 
 /**
  * The statement for a whole batch. It selects its counts as JSON, unless `insertsAll` holds. With a `store`, it is that
- * store's shortcut, and also saves the counts with the key.
+ * store's shortcut. If it counts, it then also inserts the request's key, with the counts as its result.
  */
 export function insertStatement(rows: Rows, positions: readonly number[], store?: ShortcutStore): Statement {
   const { table } = rows;
-  const keyHash = insertsAll(table) ? undefined : store?.keyHash;
+  const key = insertsAll(table) ? undefined : store?.key;
   const built = builtInserts.get(table) ?? [];
   const find = (shape: Shape): KeptInsert | undefined =>
     built.find(
-      (each) =>
-        each.schema === store?.schema && each.savesCounts === !!keyHash && isSameShape(each.source.shape, shape),
+      (each) => each.schema === store?.schema && each.insertsKey === !!key && isSameShape(each.source.shape, shape),
     );
   const { isSingle, hasDeletes, presence } = shapeOf(rows, positions);
   const exact = { isSingle, hasDeletes, presence, typed: table.fed.map((column) => rows.cells.isTyped(column)) };
@@ -57,32 +58,44 @@ export function insertStatement(rows: Rows, positions: readonly number[], store?
     insert = find(shape);
     if (!insert) {
       const hasRoom = built.length < MAX_SHAPES;
-      insert = { ...buildInsert(table, shape, store, hasRoom), schema: store?.schema, savesCounts: !!keyHash };
+      const mayPrepare = hasRoom && hasPlainConstants(table.facts.styles, table.description);
+      insert = { ...buildInsert(table, shape, store, mayPrepare), schema: store?.schema, insertsKey: !!key };
       if (hasRoom) builtInserts.set(table, [...built, insert]);
     }
   }
   const values = insert.source.bind(rows, positions);
-  if (keyHash) values.push(keyHash);
+  if (key) values.push(...key.values);
   return { text: insert.text, values, isHot: insert.isHot };
 }
 
 /** Whether a statement that succeeds has surely inserted every record, so that it need not count them. */
 export const insertsAll = ({ plan, isPlain }: Table): boolean => !plan.onConflict && isPlain;
 
-/** If `store` has a key, the statement saves its counts with that key, whose hash is its last parameter. */
 function buildInsert(table: Table, shape: Shape, store: ShortcutStore | undefined, mayPrepare: boolean): Insert {
   const source = new Source(table, shape, { storeSchema: store?.schema });
   if (insertsAll(table)) return { source, text: plainInsert(source), isHot: mayPrepare };
-  const names = ['inserted', 'updated', ...(table.plan.deleteWhen ? ['deleted'] : [])];
-  const pattern = `{${names.map((name) => `"${name}":%s`)},"unchanged":%s}`;
-  const counts = `format('${pattern}', ${names}, ${source.count} - ${names.join(' - ')})`;
-  const saved = store?.keyHash ? `${store.schema}.save_result($${source.binders.length + 1}::text, ${counts})` : counts;
   // A statement that reads the table is prepared only with `planByIndex`, which needs a function of the store.
   const readsTable =
     shape.hasDeletes || keptColumns(source).length > 0 || (table.updated.length > 0 && table.facts.kind !== 'r');
   const byIndex = readsTable && store && isOneHeap(table) ? planByIndex(table, store.schema) : undefined;
-  const text = countingWrite(source, `${saved} AS counts`, byIndex && [byIndex]);
+  const write = writeOf(source);
+  const withKey = (query: string): string => store?.key?.around(query, source.binders.length) ?? query;
+  const text = selectAfter(byIndex ? [byIndex] : [], countsAsJson(source, write), write.queries, withKey);
   return { source, text, isHot: mayPrepare && (!readsTable || byIndex !== undefined) };
+}
+
+/** What a query must select, and from where, to give the write's `TableCounts` as JSON. */
+function countsAsJson({ table: { plan }, shape, count }: Source, { judged, counts }: Write): string {
+  if (shape.isSingle && !shape.hasDeletes) {
+    // One record has only three outcomes, and to choose among them is quicker than to count.
+    const json = (inserted: number, updated: number): string =>
+      literal(JSON.stringify(countsOf(plan, 1, { inserted, updated })));
+    const ifWritten = `SELECT CASE WHEN is_new THEN ${json(1, 0)} ELSE ${json(0, 1)} END FROM ${judged}`;
+    return `coalesce((${ifWritten}), ${json(0, 0)}) AS counts`;
+  }
+  const names = ['inserted', 'updated', ...(plan.deleteWhen ? ['deleted'] : [])];
+  const pattern = `{${names.map((name) => `"${name}":%s`)},"unchanged":%s}`;
+  return `format('${pattern}', ${names}, ${count} - ${names.join(' - ')}) AS counts FROM ${counts}`;
 }
 
 /** A query for the records in the order of their keys. Every write takes its rows so, and no two can wait for each other. */
@@ -129,6 +142,20 @@ const WRITTEN = '"etl.written"';
  * queries of `first` run to their end, one after another, before the write begins.
  */
 export function countingWrite(source: Source, results: string, first: readonly NamedQuery[] = []): string {
+  const { queries, counts } = writeOf(source);
+  return selectAfter(first, `${results} FROM ${counts}`, queries);
+}
+
+/** The queries of a write, for a WITH, and two subqueries that tell what they did. */
+interface Write {
+  readonly queries: readonly NamedQuery[];
+  /** This has a row for each row that the INSERT has written, with a column `is_new`. */
+  readonly judged: string;
+  /** This has one row, with the columns `inserted`, `updated` and `deleted`. */
+  readonly counts: string;
+}
+
+function writeOf(source: Source): Write {
   const { table, shape } = source;
   const deletes = shape.hasDeletes && !table.remembersDeletes && deleteQueries(source, sortedRecords(source));
   const insert = plainInsert(source, deletes ? deletes.others : undefined);
@@ -146,7 +173,7 @@ export function countingWrite(source: Source, results: string, first: readonly N
     SELECT count(*) FILTER (WHERE is_new AND NOT etl_is_deleted) AS inserted,
       count(*) FILTER (WHERE NOT is_new AND NOT etl_is_deleted) AS updated, ${deleted} AS deleted
     FROM ${judged}) AS counts`;
-  return selectAfter(first, `${results} FROM ${counts}`, queries);
+  return { queries, judged, counts };
 }
 
 /** Gives what the INSERT must return, and SQL for the rows that it has written, each with a column `is_new`. */

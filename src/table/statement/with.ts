@@ -9,10 +9,17 @@ export interface NamedQuery {
 
 /**
  * A SELECT with a WITH, in which the queries of `first` run to their end, one after another, before anything else. PostgreSQL
- * runs such a query when it is first read, and checks a condition without columns before it reads the FROM.
+ * runs such a query when it is first read, and checks a condition without columns before it reads the FROM. `around` may make
+ * the SELECT part of another statement, which then gets the WITH.
  */
-export function selectAfter(first: readonly NamedQuery[], select: string, others: readonly NamedQuery[] = []): string {
+export function selectAfter(
+  first: readonly NamedQuery[],
+  select: string,
+  others: readonly NamedQuery[] = [],
+  around = (query: string): string => query,
+): string {
   const queries = [...first, ...others].map(({ name, query }) => `${name} AS (${query})`);
   const counts = first.map(({ name }) => `(SELECT count(*) FROM ${name})`);
-  return `WITH ${queries.join(', ')} SELECT ${select} ${first.length > 0 ? `WHERE ${counts.join(' + ')} >= 0` : ''}`;
+  const query = `SELECT ${select} ${first.length > 0 ? `WHERE ${counts.join(' + ')} >= 0` : ''}`;
+  return `WITH ${queries.join(', ')} ${around(query)}`;
 }

@@ -6,9 +6,9 @@ import type { Rows } from '../rows/rows.js';
 import type { Savepoints } from '../savepoints.js';
 import { mayCascade } from '../script/parts.js';
 import { checkNow } from '../script/steps.js';
+import { countsOf, type TableCounts } from '../statement/counts.js';
 import { insertStatement } from '../statement/insert.js';
 import { canShareInsert } from '../statement/shape.js';
-import { countsOf, type TableCounts } from './counts.js';
 
 /** Gives the statement that writes the whole batch, or `undefined` if it is already plain that no one statement can. */
 export function oneStatement(rows: Rows, store?: ShortcutStore): Statement | undefined {

@@ -14,7 +14,7 @@ import { type Part, runScript, type Step } from '../script/script.js';
 import { checkConstraints, countingInsertText, framed, insertStepMaker } from '../script/steps.js';
 import { probeValues } from '../search/probe.js';
 import { search } from '../search/search.js';
-import { countsOf, type TableCounts } from './counts.js';
+import { countsOf, type TableCounts } from '../statement/counts.js';
 
 /** Whether a constraint was broken, or one statement would have changed a row twice. */
 const isClash = (error: unknown): boolean => /^2[13]/.test(sqlStateOf(error) ?? '');

@@ -8,11 +8,14 @@ import { newKey, serve } from '../../support/serve.js';
 /** The time limit with the key's lock, the key, and the rows. */
 const WRITE = ['SELECT', 'INSERT', 'INSERT'];
 
+/** A write with this option counts its rows, so its result is not known beforehand. */
+const COUNTING = { onConflict: { key: ['id'], action: 'skip' } };
+
 describe.runIf(hasPostgres)('a write in one round trip', () => {
   const db = useDatabase('postgres');
 
   /** Serves a table through one connection, and makes the first write, which reads the table's description. */
-  async function start(columns = '', connectionString = db.url, options = {}) {
+  async function start(columns = '', connectionString = db.url, { onConflict, ...options } = {}) {
     const table = await db.createTable(
       `id text, level text DEFAULT current_setting('transaction_isolation')${columns}`,
     );
@@ -24,7 +27,7 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     });
     const { api, process } = await serve({
       store: postgresStore(pool),
-      target: tableTarget({ table, columns: ['id'] }),
+      target: tableTarget({ table, columns: ['id'], onConflict }),
       ...options,
     });
     async function write(id, key = newKey()) {
@@ -34,7 +37,20 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     await write('first');
     const rows = () => db.query(`SELECT * FROM ${table} WHERE id <> 'first' ORDER BY id`);
     const keys = () => db.count('etl_contract.keys WHERE api = $1', [api.settings.name]);
-    return { api, pool, seen, write, rows, keys };
+    return { api, table, pool, seen, write, rows, keys };
+  }
+
+  async function behindPooler() {
+    const bouncer = await startPgBouncer(db.url);
+    onTestFinished(() => bouncer.remove());
+    return bouncer.url;
+  }
+
+  /** Locks a table until the end of the test. */
+  async function lock(table) {
+    const locker = await db.newPool().connect();
+    onTestFinished(() => locker.query('ROLLBACK').then(() => locker.release()));
+    await locker.query(`BEGIN; LOCK TABLE ${table}`);
   }
 
   test('is the key and the rows, and nothing else', async () => {
@@ -53,22 +69,66 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     expect([await places(), (await rows()).length]).toEqual([before, 1]);
   });
 
-  test('does not go on waiting in the database for a ledger that is locked', async () => {
-    const { write } = await start('', db.url, { timeoutMs: 500 });
-    const locker = await db.newPool().connect();
-    onTestFinished(() => locker.release(true));
+  test('that counts its rows inserts the key with them, and never updates it', async () => {
+    const { api, write, seen } = await start(', UNIQUE (id)', db.url, COUNTING);
+    await db.query(`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'no'; END$$;
+      CREATE TRIGGER refuse BEFORE UPDATE ON etl_contract.keys EXECUTE FUNCTION refuse()`);
+    onTestFinished(() => db.query('DROP FUNCTION refuse CASCADE'));
+    for (const id of ['a', 'a']) expect([await write(id), seen]).toEqual([200, ['SELECT', 'INSERT']]);
+    const results = `SELECT result::json FROM etl_contract.keys WHERE api = $1 ORDER BY created_at OFFSET 1`;
+    expect(await db.query(results, [api.settings.name])).toEqual([
+      { result: { inserted: 1, updated: 0, unchanged: 0 } },
+      { result: { inserted: 0, updated: 0, unchanged: 1 } },
+    ]);
+  });
+
+  describe.each([
+    ['directly', async () => db.url],
+    ...(findProgram('pgbouncer') ? [['behind a pooler', behindPooler]] : []),
+  ])('that counts its rows, and is sent %s,', (_, urlOf) => {
+    test('is replayed while its table is locked', async () => {
+      const { table, write, seen } = await start(', UNIQUE (id)', await urlOf(), { ...COUNTING, timeoutMs: 2000 });
+      const key = newKey();
+      await write('a', key);
+      await lock(table);
+      expect([await write('a', key), seen.includes('ET001')]).toEqual([200, true]);
+    });
+
+    test('gets a 409 at once while another server has its key', async () => {
+      const url = await urlOf();
+      const { api, write } = await start(', UNIQUE (id)', url, COUNTING);
+      let holdsKey;
+      let finish;
+      const held = new Promise((resolve) => (holdsKey = resolve));
+      function target(_, { tx }) {
+        holdsKey();
+        return new Promise((resolve) => (finish = resolve)).then(() => tx.query('SELECT'));
+      }
+      const other = await serve({ name: api.settings.name, store: db.store, target });
+      const key = newKey();
+      const first = other.process([{ id: 'a' }], { key });
+      await held;
+      expect(await write('a', key)).toBe(409);
+      finish();
+      expect((await first).status).toBe(200);
+    });
+  });
+
+  test.each([
+    ['a plain write', {}],
+    ['a write that counts', COUNTING],
+    ['a transform', { transform: (record) => record }],
+  ])('does not go on waiting for a ledger that is locked, with %s', async (_, options) => {
+    const { write } = await start(', UNIQUE (id)', db.url, { ...options, timeoutMs: 500 });
     await write('a');
-    await locker.query('BEGIN; LOCK TABLE etl_contract.keys');
+    await lock('etl_contract.keys');
     expect(await write('b')).toBe(503);
     const waiting = `pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
     await vi.waitFor(async () => expect(await db.count(waiting)).toBe(0), 2000);
-    await locker.query('ROLLBACK');
   });
 
   test.runIf(findProgram('pgbouncer'))('has its BEGIN and COMMIT behind a pooler', async () => {
-    const bouncer = await startPgBouncer(db.url);
-    onTestFinished(() => bouncer.remove());
-    const { write, seen } = await start('', bouncer.url);
+    const { write, seen } = await start('', await behindPooler());
     expect([await write('a'), seen]).toEqual([200, ['BEGIN', 'SELECT', 'INSERT', 'COMMIT']]);
   });
 
