@@ -68,6 +68,8 @@ const ways = {
     'a helper': (tx, record) => tx`INSERT INTO measures ${tx(record)}`,
     'a helper of the client': (tx, record, client) => tx`INSERT INTO measures ${client([record])}`,
     'instances of a class': (tx, record) => tx`INSERT INTO measures ${tx([Object.assign(new (class {})(), record)])}`,
+    'columns that are named': (tx, record) =>
+      tx`INSERT INTO measures ${tx([Object.create(record)], 'id', ['big', 'amount'])}`,
     'a list of rows': (tx, record) => tx`INSERT INTO measures (id, big, amount) VALUES ${tx([Object.values(record)])}`,
     'a fragment of the client': (tx, { id, big, amount }, client) =>
       tx`${tx.unsafe(INSERT)} (${id}, ${client`${big}, ${amount}`})`,
@@ -79,6 +81,7 @@ const ways = {
     'a savepoint': (tx, record) => tx.savepoint((nested) => nested`INSERT INTO measures ${nested(record)}`),
   },
 };
+ways['postgres.js 3'] = ways['postgres.js'];
 
 function openPrisma(url) {
   const { PrismaClient } = createRequire(import.meta.url)('../../node_modules/.prisma/measures');

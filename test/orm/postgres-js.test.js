@@ -1,8 +1,10 @@
+import { once } from 'node:events';
+import { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { receipt } from 'etl-contract';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hasPostgres } from '../support/database.js';
 import { useOrm } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
@@ -46,21 +48,25 @@ const ways = {
   notify: (tx) => tx.notify('news', 'text').then(() => [1, 2, 3]),
 };
 
-describe.runIf(hasPostgres)('on postgres.js', () => {
-  const orm = useOrm('postgres.js');
+describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (name) => {
+  const orm = useOrm(name);
+  const existsInVersion = ([way]) => name !== 'postgres.js 3' || !/batch|join/.test(way);
   const options = () => ({ store: orm.store, timeoutMs: 3000, retry: { attempts: 1 } });
 
-  test.each(Object.entries(ways))('a query runs through %s, but not after its target', async (_, run) => {
-    let kept;
-    async function target(_, { tx }) {
-      kept = tx;
-      return receipt({ numbers: await run(tx) });
-    }
-    const { post } = await serve({ ...options(), target });
-    const { json } = await post('/process?receipt=true', ONE, { key: newKey() });
-    expect(json.result).toEqual({ numbers: [1, 2, 3] });
-    await expect(run(kept)).rejects.toThrow('tx was used after its target had returned');
-  });
+  test.each(Object.entries(ways).filter(existsInVersion))(
+    'a query runs through %s, but not after its target',
+    async (_, run) => {
+      let kept;
+      async function target(_, { tx }) {
+        kept = tx;
+        return receipt({ numbers: await run(tx) });
+      }
+      const { post } = await serve({ ...options(), target });
+      const { json } = await post('/process?receipt=true', ONE, { key: newKey() });
+      expect(json.result).toEqual({ numbers: [1, 2, 3] });
+      await expect(run(kept)).rejects.toThrow('tx was used after its target had returned');
+    },
+  );
 
   test('a connection keeps few prepared statements, however many tables it writes to', async () => {
     const client = orm.open(orm.db.url, 1);
@@ -75,11 +81,32 @@ describe.runIf(hasPostgres)('on postgres.js', () => {
     expect(prepared.map(({ statement }) => statement)).toContainEqual(expect.stringContaining('add_key'));
   });
 
-  test.each([
-    ['a batch', (tx) => tx.batch([tx`SELECT 1`, tx`ROLLBACK`])],
-    ['joined queries', (tx) => tx`;`.join([tx`SELECT 1`, tx`ROLLBACK`]).simple()],
-    ['a list of fragments', (tx) => tx`${[tx`ROLLBACK`]}`],
-  ])('a ROLLBACK in %s lets no later write through', async (_, rollBack) => {
+  test('a default keeps its meaning after PostgreSQL has read a prepared write anew under another date style', async () => {
+    const client = orm.open(orm.db.url, 1);
+    onTestFinished(() => client.end());
+    const definition = `id text, day date DEFAULT '2026-02-01'`;
+    const served = await serveTable(orm.db, definition, { columns: ['id', 'day'] }, { store: orm.storeOn(client) });
+    async function writeUnder(...orders) {
+      for (const order of orders) {
+        await client.unsafe(`SET DateStyle = 'SQL, ${order}'`);
+        // One record has `null` and the other has no member, so the statement must spell out the default.
+        expect(await served.write([{ id: order }, { id: 'null', day: null }], { key: newKey() })).toBe('2 0 0');
+      }
+    }
+    await writeUnder('DMY', 'DMY', 'DMY');
+    await orm.db.query(`ANALYZE ${served.table}`);
+    await writeUnder('MDY', 'DMY', 'DMY', 'DMY', 'DMY');
+    const days = await orm.db.query(`SELECT DISTINCT day::text FROM ${served.table} WHERE id <> 'null'`);
+    expect(days).toEqual([{ day: '2026-02-01' }]);
+  });
+
+  test.each(
+    [
+      ['a batch', (tx) => tx.batch([tx`SELECT 1`, tx`ROLLBACK`])],
+      ['joined queries', (tx) => tx`;`.join([tx`SELECT 1`, tx`ROLLBACK`]).simple()],
+      ['a list of fragments', (tx) => tx`${[tx`ROLLBACK`]}`],
+    ].filter(existsInVersion),
+  )('a ROLLBACK in %s lets no later write through', async (_, rollBack) => {
     const customer = newKey();
     async function target(_, { tx }) {
       await rollBack(tx).catch(() => {});
@@ -88,5 +115,52 @@ describe.runIf(hasPostgres)('on postgres.js', () => {
     const { process } = await serve({ ...options(), target });
     expect((await process(ONE, { key: newKey() })).status).toBe(500);
     expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
+  });
+
+  describe.each([
+    ['rolls back in a fragment of the client', (tx) => tx`${orm.client`ROLLBACK`}`, /ended the transaction/],
+    [
+      'swallows the error of a stream',
+      async (tx) => {
+        await tx`CREATE TEMP TABLE copied (n int) ON COMMIT DROP`;
+        const stream = await tx`COPY copied FROM STDIN`.writable();
+        stream.write('no number\n');
+        await once(stream, 'error');
+      },
+      /did not pass its error on/,
+    ],
+  ])('a target that %s, which the guard cannot see,', (_, spoil, reason) => {
+    test.each([undefined, receipt({})])('fails its request, its dry run and its job, and returns %j', async (value) => {
+      const customer = newKey();
+      async function target(_, { tx }) {
+        await orm.insert(tx, { id: newKey(), customer });
+        await spoil(tx);
+        return value;
+      }
+      const { process, post, submit, startWorker, waitFor, reports } = await serve({
+        ...options(),
+        target,
+        dryRun: true,
+      });
+      const answers = [await process(ONE, { key: newKey() }), await process(ONE), await post('/process/dry-run', ONE)];
+      expect(answers.map(({ status }) => status)).toEqual([500, 500, 500]);
+      startWorker();
+      await waitFor(await submit(ONE), 'FAILED');
+      expect(reports.map(({ cause }) => cause.message)).toEqual(Array(4).fill(expect.stringMatching(reason)));
+      expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
+    });
+  });
+
+  test('a keyed request with one query takes 4 round trips', async () => {
+    const client = orm.open(orm.db.url, 1);
+    onTestFinished(() => client.end());
+    const { process } = await serve({ store: orm.storeOn(client), target: (_, { tx }) => series(tx) });
+    const write = async () => (await process(ONE, { key: newKey() })).status;
+    await write();
+    const send = vi.spyOn(Socket.prototype, 'write');
+    onTestFinished(() => send.mockRestore());
+    expect(await write()).toBe(200);
+    const port = Number(new URL(orm.db.url).port);
+    expect(send.mock.contexts.filter(({ remotePort }) => remotePort === port)).toHaveLength(4);
   });
 });

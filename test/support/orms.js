@@ -15,6 +15,7 @@ import Knex from 'knex';
 import { CamelCasePlugin, CompiledQuery, Kysely, ParseJSONResultsPlugin, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
 import postgres from 'postgres';
+import postgres3 from 'postgres3';
 import { DataSource, EntitySchema } from 'typeorm';
 import { afterAll, beforeAll } from 'vitest';
 import { useDatabase } from './database.js';
@@ -36,6 +37,20 @@ const inDrizzle = {
   transaction: (db, work) => db.transaction(work),
   nest: (tx, work) => tx.transaction(work),
   ownWays: { 'tx.rollback()': (tx) => tx.rollback() },
+};
+
+const inPostgresJs = {
+  storeOn: postgresJsStore,
+  close: (client) => client.end(),
+  insert: (tx, order) => tx`INSERT INTO shop_orders ${tx(order)}`,
+  raw: (tx, statement) => tx.unsafe(statement),
+  transaction: (client, work) => client.begin(work),
+  nest: (tx, work) => tx.savepoint(work),
+  ownWays: {
+    'tx.prepare()': (tx) => tx.prepare('later'),
+    'a nested ROLLBACK': (tx) => tx.savepoint((nested) => nested`ROLLBACK`),
+    'a ROLLBACK in a fragment': (tx) => tx`${tx`ROLLBACK`}`,
+  },
 };
 
 /** `ownWays` are the calls, other than `raw`, by which a target can try to end the transaction. */
@@ -116,19 +131,15 @@ export const orms = {
     commitUnseen: async (tx) => (await tx.queryRunner.connect()).query('COMMIT'),
   },
   'postgres.js': {
+    ...inPostgresJs,
     open: (url, max, more) => quietPostgresJs(url, max, { transform: postgres.camel, ...more }),
-    storeOn: postgresJsStore,
-    close: (client) => client.end(),
-    insert: (tx, order) => tx`INSERT INTO shop_orders ${tx(order)}`,
-    raw: (tx, statement) => tx.unsafe(statement),
-    transaction: (client, work) => client.begin(work),
-    nest: (tx, work) => tx.savepoint(work),
-    ownWays: {
-      'tx.rollback()': (tx) => tx.rollback(),
-      'tx.prepare()': (tx) => tx.prepare('later'),
-      'a nested ROLLBACK': (tx) => tx.savepoint((nested) => nested`ROLLBACK`),
-      'a ROLLBACK in a fragment': (tx) => tx`${tx`ROLLBACK`}`,
-    },
+    ownWays: { ...inPostgresJs.ownWays, 'tx.rollback()': (tx) => tx.rollback() },
+  },
+  'postgres.js 3': {
+    ...inPostgresJs,
+    open: (url, max, more) => postgres3(url, { max, onnotice() {}, transform: postgres3.camel, ...more }),
+    // Without a time limit, this version waits for ever for a connection that has died in a transaction.
+    close: (client) => client.end({ timeout: 0 }),
   },
 };
 

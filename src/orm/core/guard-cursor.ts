@@ -29,6 +29,11 @@ export async function checkGuardCursor({ guard, send }: OrmTransaction<unknown>,
   }
 }
 
+/** Closes the cursor after a target that has shown no sign of trouble, and throws if the transaction is not whole after all. */
+export async function closeGuardCursor({ send }: OrmTransaction<unknown>): Promise<void> {
+  await send([CLOSE_CURSOR]).catch((error) => Promise.reject(explain(error, undefined)));
+}
+
 function explain(error: unknown, seen: unknown): Error {
   if (isEcho(error)) return classify(seen) ?? hiddenFailure();
   if (sqlStateOf(error) !== NO_SUCH_CURSOR) return classify(error) ?? lostConnection(error);

@@ -1,4 +1,4 @@
-import type { Parameter, Reply } from '../../postgres/driver/driver.js';
+import type { Parameter, Reply, TextRow } from '../../postgres/driver/driver.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
 
 /** Sends one statement through an ORM. It gives each row as an object whose members are the columns, in order. */
@@ -12,7 +12,10 @@ export function oneByOne(query: OrmQuery): RunStatements {
     const replies: Reply[] = [];
     for (const { text, values = [], isHot = false } of statements) {
       const rows = await query(text, values.map(toParameter), isHot);
-      replies.push({ command: '', rows: Array.from(rows, (row) => Object.values(row).map(toText)) });
+      // The rows of postgres.js are a subclass of Array, for which `map` and `Array.from` are slow.
+      const texts: TextRow[] = [];
+      for (let at = 0; at < rows.length; at++) texts.push(Object.values(rows[at] as object).map(toText));
+      replies.push({ command: '', rows: texts });
     }
     return replies;
   };

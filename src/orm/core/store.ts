@@ -4,8 +4,7 @@ import type { PgPool } from '../../postgres/driver/pg-client.js';
 import { sharedPool, surviveDeadConnections } from '../../postgres/driver/pools.js';
 import { type SchemaOptions, schemaName, schemaRules } from '../../postgres/sql/migrations.js';
 import { createStore, type PostgresStore } from '../../postgres/store.js';
-import { OrmSession } from './session.js';
-import type { Transact } from './transaction.js';
+import { OrmSession, type OrmTransactions } from './session.js';
 
 /** These are the options of every store on an ORM. */
 export interface OrmStoreOptions extends SchemaOptions {
@@ -22,14 +21,11 @@ export interface OrmStoreOptions extends SchemaOptions {
 export type CallbackArgument<Callback> = Callback extends (tx: infer Tx) => unknown ? Tx : never;
 
 /** What the store needs to know of an ORM. */
-export interface Orm<Tx> {
+export interface Orm<Tx> extends OrmTransactions<Tx> {
   /** Stores that have the same source share their connections. */
   readonly source: object;
   readonly poolSize?: number | undefined;
   readonly pool?: PgPool | undefined;
-  /** This is set if the ORM hides its connection, so that the guard does not see every query. See guard-cursor.ts. */
-  readonly needsGuardCursor?: boolean;
-  readonly transact: Transact<Tx>;
 }
 
 const rules = {
@@ -41,14 +37,13 @@ const rules = {
 export function ormStore<Tx>(functionName: string, options: OrmStoreOptions, orm: Orm<Tx>): PostgresStore<Tx> {
   checkOptions(functionName, options, rules);
   const { pool = orm.pool, poolSize = orm.poolSize } = options;
-  const { transact, needsGuardCursor = false } = orm;
   const schema = schemaName(functionName, { schema: options.schema });
   if (pool) surviveDeadConnections(pool);
   return createStore(
     {
       pool: sharedPool(pool ?? orm.source, pool?.options?.max ?? poolSize),
-      needsGuard: needsGuardCursor,
-      connect: async (deadline) => new OrmSession(transact, needsGuardCursor, deadline),
+      needsGuard: orm.needsGuardCursor ?? false,
+      connect: async (deadline) => new OrmSession(orm, deadline),
     },
     schema,
   );

@@ -25,27 +25,35 @@ export function withDigits(parameter: unknown): unknown {
 
   const wrapper = parameter as Wrapper;
   if (parameter instanceof Promise) wrapper.args = withDigits(wrapper.args);
-  else if ('first' in wrapper && 'rest' in wrapper) wrapper.first = rowsWithDigits(wrapper.first);
+  else if ('first' in wrapper && 'rest' in wrapper) wrapper.first = rowsWithDigits(wrapper);
   else if ('value' in wrapper && 'type' in wrapper) wrapper.value = withDigits(wrapper.value);
   else if ('items' in wrapper && 'separator' in wrapper) wrapper.items = withDigits(wrapper.items);
   return parameter;
 }
 
-/** Does the same for a row or a list of rows, each of whose members is a parameter. A row is copied if it changes. */
-function rowsWithDigits(rows: unknown): unknown {
-  if (Array.isArray(rows)) return rows.map(rowsWithDigits);
-  const row = withDigits(rows);
-  if (typeof row !== 'object' || row === null || ArrayBuffer.isView(row)) return row;
+/** Does the same for the row or rows of a helper. postgres.js takes the columns that are named, or else those of the first row. */
+function rowsWithDigits({ first, rest }: Wrapper): unknown {
+  const firstRow = Array.isArray(first) ? first[0] : first;
+  const named = (rest as string[]).flat();
+  const names = named.length > 0 || !isRow(firstRow) ? named : Object.keys(firstRow);
+  return Array.isArray(first) ? first.map((row) => rowWithDigits(row, names)) : rowWithDigits(first, names);
+}
 
-  const members = row as Record<string, unknown>;
-  let copy: typeof members | undefined;
-  for (const name in members) {
-    const given = members[name];
-    if (typeof given !== 'object') continue;
-    const member = withDigits(given);
-    if (member === given) continue;
-    copy ??= Object.assign(Object.create(Object.getPrototypeOf(members)) as typeof members, members);
-    copy[name] = member;
+const isRow = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value) && !ArrayBuffer.isView(value);
+
+/** Each member of a row is a parameter. The row is copied if it changes. */
+function rowWithDigits(given: unknown, names: readonly string[]): unknown {
+  const row = withDigits(given);
+  if (!isRow(row)) return row;
+  let copy: object | undefined;
+  for (const name of names) {
+    const member = row[name];
+    if (typeof member !== 'object') continue;
+    const value = withDigits(member);
+    if (value === member) continue;
+    copy ??= Object.assign(Object.create(Object.getPrototypeOf(row)) as object, row);
+    Object.defineProperty(copy, name, { value, enumerable: true, configurable: true });
   }
   return copy ?? row;
 }
