@@ -151,6 +151,17 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
     });
   });
 
+  test('a request without a key whose connection dies after its last query is known to have stored nothing', async () => {
+    async function target(_, { tx }) {
+      const [{ pid }] = await tx`SELECT pg_backend_pid() AS pid`;
+      await orm.db.query('SELECT pg_terminate_backend($1)', [pid]);
+    }
+    const client = orm.open(orm.db.url, 2);
+    onTestFinished(() => orm.close(client));
+    const { process } = await serve({ ...options(), store: orm.storeOn(client), target });
+    expect((await process(ONE)).status).toBe(503);
+  });
+
   test('a keyed request with one query takes 4 round trips', async () => {
     const client = orm.open(orm.db.url, 1);
     onTestFinished(() => client.end());

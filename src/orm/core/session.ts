@@ -53,7 +53,7 @@ export class OrmSession<Tx> implements Session<Tx> {
     return replies;
   }
 
-  async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
+  async run(work: Work<Tx>, deadline: Deadline, hasKey: boolean): Promise<string | undefined> {
     const transaction = this.current as OrmTransaction<Tx>;
     const { guard } = transaction;
     // An ORM wraps or rewrites the error of a refused query, so the guard's own is reported in its place.
@@ -61,11 +61,11 @@ export class OrmSession<Tx> implements Session<Tx> {
       work(...args).catch((error) => Promise.reject(guard.misuse ? spoiledBy(guard.misuse) : error));
     const outcome = await guard.call(explained, transaction, deadline);
     if (deadline.reason) throw deadline.reason;
-    // To close the cursor together with the COMMIT saves a round trip. If that fails, the COMMIT only rolls back.
-    if (this.orm.pipelines && 'result' in outcome && !guard.hasEverFailed) this.unclosed = transaction;
+    // Closing the cursor together with the COMMIT saves a round trip. If PostgreSQL refuses the CLOSE, the COMMIT rolls back.
+    if (this.orm.pipelines && hasKey && 'result' in outcome && !guard.hasEverFailed) this.unclosed = transaction;
     const checksNow = this.orm.needsGuardCursor && !this.unclosed;
-    // A query that the target did not await may still be on its way through the ORM. Either wait lets it reach the guard,
-    // which refuses it and so fails the batch.
+    // A query that the target has started but not awaited may still be on its way through the ORM. Either wait lets it reach
+    // the guard, which refuses it and so fails the batch.
     await (checksNow ? deadline.race(checkGuardCursor(transaction, outcome)) : nextTick());
     return guard.conclude(outcome);
   }

@@ -18,8 +18,11 @@ export interface Session<Tx = unknown> {
   batch(statements: readonly Statement[]): Promise<Reply[]>;
   /** Whether a batch that is sent now would be one transaction by itself, without BEGIN and COMMIT. */
   isBatchAtomic?(): boolean;
-  /** Runs a target's work in the open transaction, behind a `Guard`. It rejects when the deadline ends. */
-  run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined>;
+  /**
+   * Runs a target's work in the open transaction, behind a `Guard`. It rejects when the deadline ends. `hasKey` says that the
+   * ledger can tell later whether the transaction has committed, so that a connection may as well be lost in the COMMIT.
+   */
+  run(work: Work<Tx>, deadline: Deadline, hasKey: boolean): Promise<string | undefined>;
   /** With `discard`, the connection is closed, which rolls back whatever is open on it. */
   release(discard: boolean): void;
 }

@@ -82,7 +82,7 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
   const row = taken?.rows[0] ?? [];
   if (row[2] !== 't') return 'key_taken';
 
-  const result = await connection.run(work, deadline);
+  const result = await connection.run(work, deadline, { hasKey: true });
   const open = { db, connection, role: row, hasSavepoint };
   try {
     if (result === undefined) await connection.send([COMMIT], deadline);

@@ -22,8 +22,8 @@ function rowAfter(count: number): string {
 }
 
 /**
- * A connection is direct if it prepares statements and sends them together. It is then quicker to spell out what a function
- * of the schema would do. On any other, the planner would have to go through all of that for each request.
+ * In these methods, `isDirect` says that the connection prepares statements and sends them together. It is then quicker to
+ * spell out what a function of the schema would do. Elsewhere the planner would have to go through all that for each request.
  */
 export class KeyStatements {
   private readonly texts;
@@ -42,10 +42,12 @@ export class KeyStatements {
       // A replay locks the key's row for a moment and then fails, so no row is ever updated. Without ON CONFLICT, it would
       // leave a dead row and log a unique violation.
       insertOrFail: `${insert} VALUES (${rowAfter(0)}, $6) ON CONFLICT (hash) DO UPDATE SET mark = NULL WHERE ${fail}`,
+      // CASE makes sure that the ledger is read only after the time is limited and the key is locked.
       reserve: orFail(
         `CASE WHEN ${limitTime} AND ${schema}.lock_key(NULL, $2::text) THEN NOT ${hasKey} ELSE false END`,
       ),
       reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
+      // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
       findDirectly: `SELECT WHERE CASE WHEN ${schema}.set_time_limit($1) IS NOT NULL THEN ${hasKey} END`,
       // `save_result` returns the result, which may be large. `IS NULL` keeps it from being sent back.
@@ -73,7 +75,7 @@ export class KeyStatements {
     ];
   }
 
-  /** Does the same, but only locks the key. A later statement must insert it, by means of `insertOf`. */
+  /** Limits the time, locks the key, and fails with `KEY_TAKEN` if it is not free. A later statement must use `insertOf`. */
   reserveOrFail({ hash }: NewKey, timeoutMs: number, isDirect: boolean): Statement {
     const text = isDirect ? this.texts.reserveDirectly : this.texts.reserve;
     return { text, values: [String(timeoutMs), hash], isHot: true };

@@ -76,13 +76,13 @@ export class Connection<Tx = unknown> {
   }
 
   /** Runs a target's work in the open transaction. */
-  async run(work: Work<Tx>, deadline: Deadline): Promise<string | undefined> {
+  async run(work: Work<Tx>, deadline: Deadline, { hasKey = false } = {}): Promise<string | undefined> {
     this.check(deadline);
     // The work has a deadline of its own, so that it also learns when the connection is lost.
     const limit = deadline.child();
     this.interrupt = (reason) => limit.abort(reason);
     try {
-      return await this.session.run(work, limit);
+      return await this.session.run(work, limit, hasKey);
     } catch (error) {
       if (sqlStateOf(error) && spoilsConnection(error)) this.lose(error as Error);
       throw error;

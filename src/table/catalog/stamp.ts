@@ -10,9 +10,10 @@ export const STYLES = `concat_ws(' ', current_setting('DateStyle'), current_sett
 /**
  * Whether the constants in a description mean the same under any other styles. Only then may a write be prepared, since
  * after an ANALYZE PostgreSQL reads it anew under the session's styles of that moment, and keeps the constants as it read them.
+ * An ISO date and an interval in these styles have only one reading. An amount of money has no such form.
  */
 export const hasPlainConstants = (styles: string, description: string): boolean =>
-  /^ISO, \w+ (postgres|iso_8601)/.test(styles) && !description.includes(`'::money`);
+  /^ISO, \w+ (postgres|postgres_verbose|iso_8601) /.test(styles) && !description.includes(`'::money`);
 
 /** SQL for the place: those styles, and the settings that decide which table a name means. */
 export const PLACE = `concat_ws(' ', current_database(), current_schemas(false), ${STYLES})`;
