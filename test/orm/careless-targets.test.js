@@ -74,6 +74,14 @@ describe.runIf(hasPostgres).each(Object.keys(orms))('on %s', (name) => {
           .then(() => write())
           .catch(ignore),
     ],
+    [
+      'leaves a write behind many promises',
+      ({ write }) => {
+        let waiting = Promise.resolve();
+        for (let n = 0; n < 500; n++) waiting = waiting.then(ignore);
+        waiting.then(() => write()).catch(ignore);
+      },
+    ],
   ];
 
   describe.each(careless)('a target that writes and then %s', (what, script) => {

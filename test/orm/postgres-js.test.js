@@ -144,9 +144,10 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
       });
       const answers = [await process(ONE, { key: newKey() }), await process(ONE), await post('/process/dry-run', ONE)];
       expect(answers.map(({ status }) => status)).toEqual([500, 500, 500]);
-      startWorker();
-      await waitFor(await submit(ONE), 'FAILED');
-      expect(reports.map(({ cause }) => cause.message)).toEqual(Array(4).fill(expect.stringMatching(reason)));
+      expect(reports.map(({ cause }) => cause.message)).toEqual(Array(3).fill(expect.stringMatching(reason)));
+      const id = await submit(ONE);
+      startWorker({ concurrency: 1 });
+      await waitFor(id, 'FAILED');
       expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
     });
   });
@@ -161,6 +162,22 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
     const { process } = await serve({ ...options(), store: orm.storeOn(client), target });
     expect((await process(ONE)).status).toBe(503);
   });
+
+  test.each([undefined, receipt({})])(
+    'a request is tried again on the only connection, after that has died in a target that returns %j',
+    async (value) => {
+      async function target(_, { tx, attempt }) {
+        const [{ pid }] = await tx`SELECT pg_backend_pid() AS pid`;
+        if (attempt === 1) await orm.db.query('SELECT pg_terminate_backend($1)', [pid]);
+        return value;
+      }
+      const client = orm.open(orm.db.url, 1, { backoff: 0 });
+      onTestFinished(() => orm.close(client));
+      const retry = { attempts: 5, baseDelayMs: 10 };
+      const { process } = await serve({ store: orm.storeOn(client), target, retry, timeoutMs: 3000 });
+      for (let n = 0; n < 5; n++) expect((await process(ONE, { key: newKey() })).status).toBe(200);
+    },
+  );
 
   test('a keyed request with one query takes 4 round trips', async () => {
     const client = orm.open(orm.db.url, 1);

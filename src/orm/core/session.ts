@@ -1,6 +1,6 @@
 // A session of an ORM's store. The store's BEGIN, COMMIT and ROLLBACK are not sent as they are: they start and end a
 // transaction of the ORM, which also takes a connection from its pool and gives it back.
-import { setImmediate as nextTick, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Deadline } from '../../internal/deadline.js';
 import type { Reply, Session, Statement } from '../../postgres/driver/driver.js';
 import { spoiledBy } from '../../postgres/driver/guard.js';
@@ -10,6 +10,9 @@ import { checkGuardCursor, closeGuardCursor } from './guard-cursor.js';
 import { OrmTransaction, type Transact } from './transaction.js';
 
 const NO_ROWS: Reply = { command: '', rows: [] };
+
+/** Resolves once no other promise can go on without I/O or a timer. */
+const afterPromises = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
 
 const isControl = ({ text }: Statement): boolean =>
   text === BEGIN.text || text === COMMIT.text || text === ROLLBACK.text;
@@ -66,7 +69,7 @@ export class OrmSession<Tx> implements Session<Tx> {
     const checksNow = this.orm.needsGuardCursor && !this.unclosed;
     // A query that the target has started but not awaited may still be on its way through the ORM. Either wait lets it reach
     // the guard, which refuses it and so fails the batch.
-    await (checksNow ? deadline.race(checkGuardCursor(transaction, outcome)) : nextTick());
+    await (checksNow ? deadline.race(checkGuardCursor(transaction, outcome)) : afterPromises());
     return guard.conclude(outcome);
   }
 

@@ -1,5 +1,5 @@
 // A transaction of postgres.js, whether the host uses it directly or through Drizzle.
-import { setImmediate as nextTick } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Guard } from '../../postgres/driver/guard.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
 import { oneByOne } from '../core/one-by-one.js';
@@ -35,9 +35,10 @@ export async function endWithCare<Tx>(
   }
 
   // Version 3 would send its ROLLBACK even after the connection has closed, into the transaction of whoever has that
-  // connection once it has reopened. So after a loss the callback never settles.
+  // connection once it has reopened. So after a loss the callback never settles. The wait lets a socket that has ended
+  // report its close. `setImmediate` comes just before that, and a query at that moment blocks the connection for good.
   async function rollBack(error: unknown): Promise<never> {
-    await nextTick();
+    await sleep(0);
     return guard.loss ? new Promise(() => {}) : Promise.reject(error);
   }
 
