@@ -6,7 +6,7 @@ import { surviveDeadConnections } from '../postgres/driver/pools.js';
 import type { PostgresStore } from '../postgres/store.js';
 import { type OrmClient, SharedConnection } from './core/shared-connection.js';
 import { type CallbackArgument, type Orm, type OrmStoreOptions, ormStore } from './core/store.js';
-import type { Body, Transact } from './core/transaction.js';
+import type { Body } from './core/transaction.js';
 import { guardScope, type Scope } from './postgres-js/queries.js';
 import { endWithCare, sendOnPostgresJs } from './postgres-js/transaction.js';
 
@@ -52,8 +52,7 @@ function describe(db: Database): Orm<Transaction> {
     );
   }
   if (source.begin) {
-    const transact: Transact<Transaction> = (guard, body) => onPostgresJs(db, guard, body);
-    return { source, poolSize, needsGuardCursor: true, pipelines: true, transact };
+    return { source, poolSize, hidden: 'errors', transact: (guard, body) => onPostgresJs(db, guard, body) };
   }
   surviveDeadConnections(source as PgPool);
   return { source, poolSize, transact: (guard, body) => onPg(db, guard, body) };

@@ -40,6 +40,5 @@ export function postgresJsStore<Sql extends PostgresJsLike>(
       };
       return sql.begin('isolation level read committed', inTransaction as never);
     });
-  const orm = { source: sql, poolSize: sql.options.max, needsGuardCursor: true, pipelines: true, transact };
-  return ormStore('postgresJsStore', options, orm);
+  return ormStore('postgresJsStore', options, { source: sql, poolSize: sql.options.max, hidden: 'errors', transact });
 }

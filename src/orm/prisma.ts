@@ -105,7 +105,7 @@ export function prismaStore<Client extends PrismaClientLike>(
       if (isVersion6(client)) await query('COMMIT AND CHAIN', []);
     }, SETTINGS);
   }
-  return ormStore('prismaStore', options, { source: prisma, pool, needsGuardCursor: true, transact });
+  return ormStore('prismaStore', options, { source: prisma, pool, hidden: 'queries', transact });
 }
 
 const isVersion6 = (client: PrismaInternals): boolean => client._clientVersion.startsWith('6.');

@@ -1,5 +1,8 @@
 import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
@@ -18,6 +21,13 @@ async function collect(feed) {
   const rows = [];
   await feed((some) => void rows.push(...[some].flat()));
   return numbersIn(rows);
+}
+
+function writeSql(sql) {
+  const folder = mkdtempSync(join(tmpdir(), 'etl-contract-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, 'query.sql'), sql);
+  return join(folder, 'query.sql');
 }
 
 /** Each gives [1, 2, 3]. */
@@ -105,6 +115,10 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
       ['a batch', (tx) => tx.batch([tx`SELECT 1`, tx`ROLLBACK`])],
       ['joined queries', (tx) => tx`;`.join([tx`SELECT 1`, tx`ROLLBACK`]).simple()],
       ['a list of fragments', (tx) => tx`${[tx`ROLLBACK`]}`],
+      ['a fragment of the client', (tx) => tx`${orm.client`${orm.client.unsafe('ROLLBACK')}`}`],
+      ['a batch of the client', (tx) => tx.batch([orm.client`ROLLBACK`])],
+      ['a helper in a batch', (tx) => tx.batch([tx`${tx([tx`ROLLBACK`])}`])],
+      ['a file', (tx) => tx.file(writeSql('\uFEFFROLLBACK'))],
     ].filter(existsInVersion),
   )('a ROLLBACK in %s lets no later write through', async (_, rollBack) => {
     const customer = newKey();
@@ -117,24 +131,27 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
     expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
   });
 
-  describe.each([
-    ['rolls back in a fragment of the client', (tx) => tx`${orm.client`ROLLBACK`}`, /ended the transaction/],
-    [
-      'swallows the error of a stream',
-      async (tx) => {
+  test('a file is run, and one that is missing fails as it would without the store', async () => {
+    const file = writeSql('SELECT 1 AS n');
+    async function target(_, { tx }) {
+      const missing = await tx.file(`${file}.missing`).catch(({ code }) => code);
+      return receipt({ missing, numbers: numbersIn(await tx.file(file)) });
+    }
+    const { post } = await serve({ ...options(), target });
+    const { json } = await post('/process?receipt=true', ONE, { key: newKey() });
+    expect(json.result).toEqual({ missing: 'ENOENT', numbers: [1] });
+  });
+
+  test.each([undefined, receipt({})])(
+    'a target that swallows the error of a stream and returns %j fails',
+    async (value) => {
+      const customer = newKey();
+      async function target(_, { tx }) {
+        await orm.insert(tx, { id: newKey(), customer });
         await tx`CREATE TEMP TABLE copied (n int) ON COMMIT DROP`;
         const stream = await tx`COPY copied FROM STDIN`.writable();
         stream.write('no number\n');
         await once(stream, 'error');
-      },
-      /did not pass its error on/,
-    ],
-  ])('a target that %s, which the guard cannot see,', (_, spoil, reason) => {
-    test.each([undefined, receipt({})])('fails its request, its dry run and its job, and returns %j', async (value) => {
-      const customer = newKey();
-      async function target(_, { tx }) {
-        await orm.insert(tx, { id: newKey(), customer });
-        await spoil(tx);
         return value;
       }
       const { process, post, submit, startWorker, waitFor, reports } = await serve({
@@ -144,13 +161,14 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
       });
       const answers = [await process(ONE, { key: newKey() }), await process(ONE), await post('/process/dry-run', ONE)];
       expect(answers.map(({ status }) => status)).toEqual([500, 500, 500]);
-      expect(reports.map(({ cause }) => cause.message)).toEqual(Array(3).fill(expect.stringMatching(reason)));
-      const id = await submit(ONE);
-      startWorker({ concurrency: 1 });
-      await waitFor(id, 'FAILED');
+      expect(reports.map(({ cause }) => cause.message)).toEqual(
+        Array(3).fill(expect.stringMatching(/did not pass its error on/)),
+      );
+      startWorker();
+      await waitFor(await submit(ONE), 'FAILED');
       expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
-    });
-  });
+    },
+  );
 
   test('a request without a key whose connection dies after its last query is known to have stored nothing', async () => {
     async function target(_, { tx }) {

@@ -6,7 +6,7 @@ import type { Reply, Session, Statement } from '../../postgres/driver/driver.js'
 import { spoiledBy } from '../../postgres/driver/guard.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../../postgres/transaction/connection.js';
 import type { Work } from '../../store/key-store.js';
-import { checkGuardCursor, closeGuardCursor } from './guard-cursor.js';
+import { checkTransaction, type Hidden, needsCheck } from './check-transaction.js';
 import { OrmTransaction, type Transact } from './transaction.js';
 
 const NO_ROWS: Reply = { command: '', rows: [] };
@@ -17,26 +17,16 @@ const afterPromises = (): Promise<void> => new Promise((resolve) => process.next
 const isControl = ({ text }: Statement): boolean =>
   text === BEGIN.text || text === COMMIT.text || text === ROLLBACK.text;
 
-/** How an ORM runs its transactions. */
-export interface OrmTransactions<Tx> {
-  readonly transact: Transact<Tx>;
-  /** This is set if the ORM hides its connection, so that the guard does not see every query. See guard-cursor.ts. */
-  readonly needsGuardCursor?: boolean;
-  /** Whether it sends its COMMIT without waiting for the answer to the query before. */
-  readonly pipelines?: boolean;
-}
-
 export class OrmSession<Tx> implements Session<Tx> {
   private current: OrmTransaction<Tx> | undefined;
-  /** The transaction whose guard cursor is to be closed with the store's next statement, if there is one. */
-  private unclosed: OrmTransaction<Tx> | undefined;
   private isReleased = false;
 
   /** PostgreSQL ends a statement after this time. */
   private readonly statementLimitMs: number;
 
   constructor(
-    private readonly orm: OrmTransactions<Tx>,
+    private readonly transact: Transact<Tx>,
+    private readonly hidden: Hidden | undefined,
     private readonly deadline: Deadline,
   ) {
     this.statementLimitMs = deadline.remainingMs;
@@ -44,7 +34,6 @@ export class OrmSession<Tx> implements Session<Tx> {
 
   async batch(statements: readonly Statement[]): Promise<Reply[]> {
     await this.current?.guard.drain();
-    if (this.unclosed && !isControl(statements[0] as Statement)) await this.closeCursor();
     const replies: Reply[] = [];
     while (replies.length < statements.length) {
       if (this.isReleased) throw new Error('The session was released');
@@ -64,12 +53,12 @@ export class OrmSession<Tx> implements Session<Tx> {
       work(...args).catch((error) => Promise.reject(guard.misuse ? spoiledBy(guard.misuse) : error));
     const outcome = await guard.call(explained, transaction, deadline);
     if (deadline.reason) throw deadline.reason;
-    // Closing the cursor together with the COMMIT saves a round trip. If PostgreSQL refuses the CLOSE, the COMMIT rolls back.
-    if (this.orm.pipelines && hasKey && 'result' in outcome && !guard.hasEverFailed) this.unclosed = transaction;
-    const checksNow = this.orm.needsGuardCursor && !this.unclosed;
     // A query that the target has started but not awaited may still be on its way through the ORM. Either wait lets it reach
     // the guard, which refuses it and so fails the batch.
-    await (checksNow ? deadline.race(checkGuardCursor(transaction, outcome)) : afterPromises());
+    const { hidden } = this;
+    if (hidden && needsCheck(hidden, guard, outcome, hasKey))
+      await deadline.race(checkTransaction(hidden, transaction, outcome));
+    else await afterPromises();
     return guard.conclude(outcome);
   }
 
@@ -83,25 +72,14 @@ export class OrmSession<Tx> implements Session<Tx> {
   }
 
   private async control({ text }: Statement): Promise<Reply> {
-    if (text === COMMIT.text) await this.commit();
+    if (text === COMMIT.text) await this.takeCurrent()?.commit();
     else if (text === ROLLBACK.text) await this.takeCurrent()?.rollBack();
     else {
-      this.current = await OrmTransaction.begin(this.orm.transact);
+      this.current = await OrmTransaction.begin(this.transact);
       // The deadline may have ended while the ORM waited for a connection.
       if (this.isReleased) this.release();
     }
     return NO_ROWS;
-  }
-
-  private async commit(): Promise<void> {
-    const endings = await Promise.allSettled([this.closeCursor(), this.takeCurrent()?.commit()]);
-    for (const ending of endings) if (ending.status === 'rejected') throw ending.reason;
-  }
-
-  private closeCursor(): Promise<void> | undefined {
-    const { unclosed } = this;
-    this.unclosed = undefined;
-    return unclosed && closeGuardCursor(unclosed);
   }
 
   /** Statements outside a transaction get one of their own, since an ORM might otherwise send them to a read replica. */
@@ -116,7 +94,7 @@ export class OrmSession<Tx> implements Session<Tx> {
 
   private takeCurrent(): OrmTransaction<Tx> | undefined {
     const { current } = this;
-    this.current = this.unclosed = undefined;
+    this.current = undefined;
     return current;
   }
 }

@@ -4,7 +4,9 @@ import type { PgPool } from '../../postgres/driver/pg-client.js';
 import { sharedPool, surviveDeadConnections } from '../../postgres/driver/pools.js';
 import { type SchemaOptions, schemaName, schemaRules } from '../../postgres/sql/migrations.js';
 import { createStore, type PostgresStore } from '../../postgres/store.js';
-import { OrmSession, type OrmTransactions } from './session.js';
+import type { Hidden } from './check-transaction.js';
+import { OrmSession } from './session.js';
+import type { Transact } from './transaction.js';
 
 /** These are the options of every store on an ORM. */
 export interface OrmStoreOptions extends SchemaOptions {
@@ -21,11 +23,14 @@ export interface OrmStoreOptions extends SchemaOptions {
 export type CallbackArgument<Callback> = Callback extends (tx: infer Tx) => unknown ? Tx : never;
 
 /** What the store needs to know of an ORM. */
-export interface Orm<Tx> extends OrmTransactions<Tx> {
+export interface Orm<Tx> {
   /** Stores that have the same source share their connections. */
   readonly source: object;
   readonly poolSize?: number | undefined;
   readonly pool?: PgPool | undefined;
+  /** This is set if the ORM hides its connection. See check-transaction.ts. */
+  readonly hidden?: Hidden;
+  readonly transact: Transact<Tx>;
 }
 
 const rules = {
@@ -37,13 +42,14 @@ const rules = {
 export function ormStore<Tx>(functionName: string, options: OrmStoreOptions, orm: Orm<Tx>): PostgresStore<Tx> {
   checkOptions(functionName, options, rules);
   const { pool = orm.pool, poolSize = orm.poolSize } = options;
+  const { transact, hidden } = orm;
   const schema = schemaName(functionName, { schema: options.schema });
   if (pool) surviveDeadConnections(pool);
   return createStore(
     {
       pool: sharedPool(pool ?? orm.source, pool?.options?.max ?? poolSize),
-      needsGuard: orm.needsGuardCursor ?? false,
-      connect: async (deadline) => new OrmSession(orm, deadline),
+      callBeforeWork: hidden && (hidden === 'queries' ? 'guard_work' : 'delay_hang_up'),
+      connect: async (deadline) => new OrmSession(transact, hidden, deadline),
     },
     schema,
   );

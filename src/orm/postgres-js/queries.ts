@@ -2,6 +2,7 @@
 // another, so it cannot be checked when it is made. It is checked in each of the methods that send a query.
 import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
 import { withDigits } from './numbers.js';
+import { textOf, textOfFile } from './text.js';
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -9,18 +10,14 @@ type Method = (...args: unknown[]) => unknown;
 export type Scope = Method & Record<string, Method | undefined>;
 
 interface Query extends Promise<unknown> {
+  /** This is set by `readable` and `writable`. */
+  readonly streaming?: boolean;
   execute(): Query;
   forEach(onRow: unknown): Query;
   cursor(...args: unknown[]): Query | AsyncIterable<unknown>;
   /** This exists since version 4. */
   join?(items: Iterable<unknown>): Query;
 }
-
-/** The SQL of each query, with its fragments and without its values. A fragment comes back from the target as a value. */
-const texts = new WeakMap<object, string>();
-
-const textOf = (part: unknown): string =>
-  Array.isArray(part) ? part.map(textOf).join('') : (texts.get(part as object) ?? ' ');
 
 const isTemplate = (strings: unknown): strings is TemplateStringsArray => Array.isArray(strings) && 'raw' in strings;
 
@@ -32,9 +29,9 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
     const guarded: Method = (...args) => by(() => method(...args), ...(args as never[]));
     scope[name] = guarded;
   };
-  replace('unsafe', (make, sql: string) => guardQuery(make(), sql, guard));
-  replace('file', (make) => guardQuery(make(), '', guard));
-  replace('batch', (make, parts: unknown[]) => guardQuery(make(), parts.map(withDigits).map(textOf).join(';'), guard));
+  replace('unsafe', (make) => guardQuery(make(), guard));
+  replace('file', (make, path: string) => guardQuery(make(), guard, textOfFile(path)));
+  replace('batch', (make, parts: unknown[]) => guardQuery(make(), guard, parts.map(withDigits).map(textOf).join(';')));
   replace('notify', (send) => guard.pass('', async () => send()));
   for (const name of ['rollback', 'prepare'])
     replace(name, () => {
@@ -56,8 +53,7 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
   return new Proxy(scope, {
     apply(_, __, [strings, ...values]) {
       const made = scope(strings, ...values);
-      if (!isTemplate(strings)) return made;
-      return guardQuery(made, strings.map((text, at) => text + textOf(values[at])).join(''), guard);
+      return isTemplate(strings) ? guardQuery(made, guard) : made;
     },
   });
 }
@@ -85,15 +81,15 @@ function inSavepoint(
   });
 }
 
-function guardQuery(made: unknown, sql: string, guard: Guard): Query {
+function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
   const query = made as Query;
   const { then, forEach, cursor, join } = query;
-  texts.set(query, sql);
   withDigits(query);
 
   let outcome: Promise<unknown> | undefined;
   const send = (prepare?: () => unknown): Promise<unknown> =>
     (outcome ??= guard.pass(sql, () => {
+      if (query.streaming) guard.admit(sql);
       prepare?.();
       return then.call(query);
     }));
@@ -117,14 +113,15 @@ function guardQuery(made: unknown, sql: string, guard: Guard): Query {
     },
   };
   if (join) {
-    const guardedJoin: Query['join'] = ([...items]) =>
-      guardQuery(join.call(query, items), items.map(textOf).join(sql), guard);
+    const guardedJoin: Query['join'] = (items) => guardQuery(join.call(query, items), guard);
     query.join = guardedJoin;
   }
   return Object.assign(query, methods);
 }
 
 async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Guard): AsyncGenerator<unknown> {
+  // The query may fail between two steps, and nobody learns of that if the loop is then left.
+  guard.admit(sql);
   const iterator = rows[Symbol.asyncIterator]();
   try {
     for (;;) {

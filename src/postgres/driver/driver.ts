@@ -31,11 +31,8 @@ export interface Driver<Tx = unknown> {
   readonly pool: SharedPool;
   /** Whether parameters may also have other types than text, and be in binary. */
   readonly takesBinary?: boolean;
-  /**
-   * This is set where the guard cannot see every query of a target. The statement before the work must then call
-   * `guard_work`, which opens a cursor that makes the database refuse a COMMIT.
-   */
-  readonly needsGuard?: boolean;
+  /** A function of the schema that the statement before a target's work must call, with the time that is left. */
+  readonly callBeforeWork?: 'guard_work' | 'delay_hang_up' | undefined;
   /** Rejects when the deadline ends. `onLost` is called if the connection dies while it is checked out. */
   connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<Tx>>;
 }

@@ -41,6 +41,8 @@ export class Guard implements TxGuard {
   failure: { readonly error: unknown } | undefined;
   /** Whether any query has failed, even one that was undone since. */
   hasEverFailed = false;
+  /** Whether `admit` has let a query through, which may have failed unseen. */
+  hasAdmitted = false;
   /** The first rule that the target has broken. After that, the transaction can never commit. */
   misuse: UsageError | undefined;
   /** This is set once the connection is known to be gone. */
@@ -106,6 +108,7 @@ export class Guard implements TxGuard {
   /** Checks and counts a query whose end the guard cannot see, such as a stream. */
   admit(sql: string): void {
     this.check(controlIn(sql));
+    this.hasAdmitted = true;
     this.queryCount++;
   }
 

@@ -76,6 +76,19 @@ BEGIN
   RETURN key_result;
 END $etl$;
 
+CREATE FUNCTION @schema@.delay_hang_up(remaining_ms integer) RETURNS text LANGUAGE plpgsql AS $etl$
+BEGIN
+  RETURN CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval >= remaining_ms * interval '1 ms'
+    THEN set_config('idle_in_transaction_session_timeout', (remaining_ms + 1000)::text, true) END;
+END $etl$;
+
+CREATE OR REPLACE FUNCTION @schema@.guard_work(remaining_ms integer) RETURNS text LANGUAGE plpgsql AS $etl$
+BEGIN
+  -- A COMMIT first reads every cursor WITH HOLD to its end, so it fails for as long as this one is open.
+  EXECUTE $sql$DECLARE etl_guard NO SCROLL CURSOR WITH HOLD FOR SELECT @schema@.refuse_commit()$sql$;
+  RETURN @schema@.delay_hang_up(remaining_ms);
+END $etl$;
+
 COMMENT ON TABLE @schema@.keys IS
   'The ledger: one row for each committed idempotency key. The row is inserted in the transaction that writes the batch.';
 COMMENT ON COLUMN @schema@.keys.hash IS 'SHA-256 of the API''s name, the principal, the endpoint and the key.';
@@ -102,6 +115,8 @@ COMMENT ON FUNCTION @schema@.can_watch_clients IS
   'Whether this platform can notice a dead client during a statement. It is immutable so that it runs only when a plan is made.';
 COMMENT ON FUNCTION @schema@.add_key IS
   'Calls lock_key and inserts the key. It gives false, without waiting, if the key is committed or in progress.';
+COMMENT ON FUNCTION @schema@.delay_hang_up IS
+  'Lets the store''s ROLLBACK at the deadline come before the server hangs up, which not every ORM survives.';
 COMMENT ON FUNCTION @schema@.has_key IS
   'Whether the key is committed. It is volatile, so it also sees a key whose lock its statement has only just got.';
 COMMENT ON FUNCTION @schema@.refuse_taken_key IS

@@ -279,15 +279,10 @@ END $$;
 -- Makes any COMMIT that a target sends fail, until the store has closed the cursor etl_guard.
 CREATE FUNCTION etl_contract.guard_work(remaining_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-  ignored text;
 BEGIN
+  -- A COMMIT first reads every cursor WITH HOLD to its end, so it fails for as long as this one is open.
   EXECUTE $sql$DECLARE etl_guard NO SCROLL CURSOR WITH HOLD FOR SELECT etl_contract.refuse_commit()$sql$;
-  -- At the deadline, the store's ROLLBACK must come before the server hangs up, which not every ORM survives.
-  IF current_setting('idle_in_transaction_session_timeout')::interval >= remaining_ms * interval '1 ms' THEN
-    ignored := set_config('idle_in_transaction_session_timeout', (remaining_ms + 1000)::text, true);
-  END IF;
-  RETURN NULL;
+  RETURN etl_contract.delay_hang_up(remaining_ms);
 END $$;
 
 -- Runs a query about a table for ask_when_planned. It is volatile, so it sees the latest change.
@@ -403,6 +398,14 @@ CREATE FUNCTION etl_contract.refuse_taken_key()
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
   RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
+END $$;
+
+-- Lets the store's ROLLBACK at the deadline come before the server hangs up, which not every ORM survives.
+CREATE FUNCTION etl_contract.delay_hang_up(remaining_ms integer)
+RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval >= remaining_ms * interval '1 ms'
+    THEN set_config('idle_in_transaction_session_timeout', (remaining_ms + 1000)::text, true) END;
 END $$;
 
 CREATE FUNCTION etl_contract.first_in_line(line bytea)

@@ -53,12 +53,13 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Makes the database refuse a COMMIT from the target, where the driver could not stop one. The call is added to a SELECT
-   * whose first parameter is the time limit, since a statement of its own would cost an ORM a round trip.
+   * Adds the driver's `callBeforeWork` to a SELECT whose first parameter is the time limit. A statement of its own would cost
+   * an ORM a round trip.
    */
   beforeWork(statement: Statement): Statement {
-    if (!this.driver.needsGuard) return statement;
-    return { ...statement, text: `${statement.text}, ${this.schema}.guard_work($1::text::integer)` };
+    const name = this.driver.callBeforeWork;
+    if (!name) return statement;
+    return { ...statement, text: `${statement.text}, ${this.schema}.${name}($1::text::integer)` };
   }
 
   /**
