@@ -4,7 +4,7 @@ import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
-import { hasPostgres, useDatabase } from '../support/database.js';
+import { errorsOn, hasPostgres, useDatabase } from '../support/database.js';
 import { newKey, serve, times } from '../support/serve.js';
 
 const COLUMNS = ['id', 'pad', 'n'];
@@ -59,9 +59,8 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
 
   test('batches of all sizes that overlap in time keep their own records and ids', async () => {
     // A statement with wrong values may only fail, and the batch would then be written the long way.
-    const errors = [];
     const pool = db.newPool();
-    pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+    const errors = errorsOn(pool);
     const { process, stored } = await start({ store: postgresStore(pool), maxPayloadBytes: 4_000_000 });
     const sizes = [[1], [2], [40], [300], [1000], [1, 100_000], [3, 1_000_000], [1000, 1]];
     const batches = [...'abcdefghijklmnopqrstuvwx'].map((letter, at) => batchOf(letter, ...sizes[(5 * at) % 8]));

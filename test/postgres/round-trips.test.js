@@ -3,7 +3,7 @@ import { Duplex } from 'node:stream';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import pg from 'pg';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { hasPostgres, useDatabase } from '../support/database.js';
+import { errorsOn, hasPostgres, useDatabase } from '../support/database.js';
 import { orms } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
 
@@ -52,8 +52,7 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
       const table = await db.createTable(columns.map((name) => `${name} text`).join());
       // No buffer is used again for a tunnel, so each round trip has only the room that was counted for it.
       const pool = db.newPool({ stream: tunnel });
-      const errors = [];
-      pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+      const errors = errorsOn(pool);
       const { process } = await serve({ store: postgresStore(pool), target: tableTarget({ table, columns }) });
       const record = Object.fromEntries(columns.map((name) => [name, text]));
       for (let n = 0; n < 3; n++) await process([record], { key: newKey() });

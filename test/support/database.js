@@ -59,3 +59,10 @@ export function useDatabase(engine = engines[0], pgliteExtensions = {}) {
   });
   return db;
 }
+
+/** Gives a list that collects the message of each error that PostgreSQL sends on the pool's connections. */
+export function errorsOn(pool) {
+  const errors = [];
+  pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+  return errors;
+}

@@ -1,6 +1,6 @@
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { engines, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
+import { engines, errorsOn, hasPostgres, uniqueName, useDatabase } from '../support/database.js';
 import { newKey, serve, times } from '../support/serve.js';
 import { serveTable, upsertBy } from '../support/tables.js';
 
@@ -287,9 +287,8 @@ describe.runIf(hasPostgres)('tableTarget on PostgreSQL', () => {
   /** Serves a table through one connection, on which each write has a setting of its own. By default that is also its tenant. */
   async function serveWithSettings(table, columns, tenant) {
     let setting;
-    const errors = [];
     const pool = db.newPool({ max: 1 });
-    pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+    const errors = errorsOn(pool);
     const connect = async () => {
       await pool.query(`SET ${setting}`);
       return pool.connect();

@@ -2,7 +2,7 @@
 import { drainJobs, receipt } from 'etl-contract';
 import { postgresStore } from 'etl-contract/postgres';
 import { describe, expect, test } from 'vitest';
-import { hasPostgres, useDatabase } from '../../support/database.js';
+import { errorsOn, hasPostgres, useDatabase } from '../../support/database.js';
 import { gate, newKey, serve } from '../../support/serve.js';
 
 describe.runIf(hasPostgres)('PostgreSQL raises no error', () => {
@@ -10,9 +10,8 @@ describe.runIf(hasPostgres)('PostgreSQL raises no error', () => {
   const batch = [{ id: 'a' }];
 
   function watchedStore() {
-    const errors = [];
     const pool = db.newPool();
-    pool.on('connect', ({ connection }) => connection.on('errorMessage', ({ message }) => errors.push(message)));
+    const errors = errorsOn(pool);
     return { store: postgresStore(pool), errors };
   }
 
