@@ -30,21 +30,26 @@ async function post() {
   await once(response.resume(), 'end');
 }
 
-async function buffersAfterRounds(atOnce) {
+/** Gives the bytes of buffers that each round has added. */
+async function growthOfRounds(atOnce) {
+  const growths = [];
   for (let round = 0; round < ROUNDS; round++) {
+    const before = process.memoryUsage().arrayBuffers;
     await Promise.all(Array.from({ length: atOnce }, post));
     await sleep(10);
+    // A collection frees its buffers in the background, and the next one waits for that.
     gc({ type: 'minor' });
+    gc({ type: 'minor' });
+    growths.push(process.memoryUsage().arrayBuffers - before);
   }
-  // A collection frees its buffers in the background, and the next one waits for that.
-  gc({ type: 'minor' });
-  return process.memoryUsage().arrayBuffers;
+  return growths;
 }
 
 // The busier start leaves all the spare buffers that the later rounds can need.
-await buffersAfterRounds(3 * AT_ONCE);
+await growthOfRounds(3 * AT_ONCE);
 gc();
 gc();
-const before = process.memoryUsage().arrayBuffers;
-console.log(Math.round(((await buffersAfterRounds(AT_ONCE)) - before) / (ROUNDS * AT_ONCE)));
+// On a busy machine a round may outlast two collections, which then keep its bodies. A leak shows in every round.
+const median = (await growthOfRounds(AT_ONCE)).sort((a, b) => a - b)[ROUNDS / 2];
+console.log(Math.round(median / AT_ONCE));
 process.exit();
