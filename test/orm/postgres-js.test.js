@@ -118,6 +118,9 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
       ['a fragment of the client', (tx) => tx`${orm.client`${orm.client.unsafe('ROLLBACK')}`}`],
       ['a batch of the client', (tx) => tx.batch([orm.client`ROLLBACK`])],
       ['a helper in a batch', (tx) => tx.batch([tx`${tx([tx`ROLLBACK`])}`])],
+      ['a batch, behind a comment', (tx) => tx.batch([tx`SELECT 1 -- note`, tx`ROLLBACK`])],
+      ['a member of a helper', (tx) => tx`SELECT ${tx({ a: tx`1; ROLLBACK; SELECT 1` })}`.simple()],
+      ['a row of a helper', (tx) => tx`VALUES ${tx([[tx`1`], [tx`2); ROLLBACK; VALUES (3`]])}`.simple()],
       ['a file', (tx) => tx.file(writeSql('\uFEFFROLLBACK'))],
     ].filter(existsInVersion),
   )('a ROLLBACK in %s lets no later write through', async (_, rollBack) => {
@@ -142,33 +145,34 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
     expect(json.result).toEqual({ missing: 'ENOENT', numbers: [1] });
   });
 
-  test.each([undefined, receipt({})])(
-    'a target that swallows the error of a stream and returns %j fails',
-    async (value) => {
-      const customer = newKey();
-      async function target(_, { tx }) {
-        await orm.insert(tx, { id: newKey(), customer });
-        await tx`CREATE TEMP TABLE copied (n int) ON COMMIT DROP`;
-        const stream = await tx`COPY copied FROM STDIN`.writable();
-        stream.write('no number\n');
-        await once(stream, 'error');
-        return value;
-      }
-      const { process, post, submit, startWorker, waitFor, reports } = await serve({
-        ...options(),
-        target,
-        dryRun: true,
-      });
-      const answers = [await process(ONE, { key: newKey() }), await process(ONE), await post('/process/dry-run', ONE)];
-      expect(answers.map(({ status }) => status)).toEqual([500, 500, 500]);
-      expect(reports.map(({ cause }) => cause.message)).toEqual(
-        Array(3).fill(expect.stringMatching(/did not pass its error on/)),
-      );
-      startWorker();
-      await waitFor(await submit(ONE), 'FAILED');
-      expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
-    },
-  );
+  test.each([
+    ['a stream', (query) => query.writable(), undefined],
+    ['a stream, and gives a receipt,', (query) => query.writable(), receipt({})],
+    ['a COPY for which it asked no stream', (query) => query, undefined],
+  ])('a target that swallows the error of %s fails', async (_, open, value) => {
+    const customer = newKey();
+    async function target(_, { tx }) {
+      await orm.insert(tx, { id: newKey(), customer });
+      await tx`CREATE TEMP TABLE copied (n int) ON COMMIT DROP`;
+      const stream = await open(tx.unsafe('COPY copied FROM STDIN'));
+      stream.write('no number\n');
+      await once(stream, 'error');
+      return value;
+    }
+    const { process, post, submit, startWorker, waitFor, reports } = await serve({
+      ...options(),
+      target,
+      dryRun: true,
+    });
+    const answers = [await process(ONE, { key: newKey() }), await process(ONE), await post('/process/dry-run', ONE)];
+    expect(answers.map(({ status }) => status)).toEqual([500, 500, 500]);
+    expect(reports.map(({ cause }) => cause.message)).toEqual(
+      Array(3).fill(expect.stringMatching(/did not pass its error on/)),
+    );
+    startWorker();
+    await waitFor(await submit(ONE), 'FAILED');
+    expect(await orm.db.count('shop_orders WHERE customer = $1', [customer])).toBe(0);
+  });
 
   test('a request without a key whose connection dies after its last query is known to have stored nothing', async () => {
     async function target(_, { tx }) {

@@ -1,5 +1,6 @@
 // Puts the guard into the `sql` of a postgres.js transaction. What a template gives may become a query or only a fragment of
 // another, so it cannot be checked when it is made. It is checked in each of the methods that send a query.
+import { Stream } from 'node:stream';
 import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
 import { withDigits } from './numbers.js';
 import { textOf, textOfFile } from './text.js';
@@ -10,8 +11,6 @@ type Method = (...args: unknown[]) => unknown;
 export type Scope = Method & Record<string, Method | undefined>;
 
 interface Query extends Promise<unknown> {
-  /** This is set by `readable` and `writable`. */
-  readonly streaming?: boolean;
   execute(): Query;
   forEach(onRow: unknown): Query;
   cursor(...args: unknown[]): Query | AsyncIterable<unknown>;
@@ -31,7 +30,10 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
   };
   replace('unsafe', (make) => guardQuery(make(), guard));
   replace('file', (make, path: string) => guardQuery(make(), guard, textOfFile(path)));
-  replace('batch', (make, parts: unknown[]) => guardQuery(make(), guard, parts.map(withDigits).map(textOf).join(';')));
+  // The line break ends a comment that a part may have at its end.
+  replace('batch', (make, parts: unknown[]) =>
+    guardQuery(make(), guard, parts.map(withDigits).map(textOf).join('\n;')),
+  );
   replace('notify', (send) => guard.pass('', async () => send()));
   for (const name of ['rollback', 'prepare'])
     replace(name, () => {
@@ -89,9 +91,12 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
   let outcome: Promise<unknown> | undefined;
   const send = (prepare?: () => unknown): Promise<unknown> =>
     (outcome ??= guard.pass(sql, () => {
-      if (query.streaming) guard.admit(sql);
       prepare?.();
-      return then.call(query);
+      return then.call(query, (result) => {
+        // Any COPY gives a stream, which may fail after the query has resolved.
+        if (result instanceof Stream) guard.hasAdmitted = true;
+        return result;
+      });
     }));
   const start = (prepare?: () => unknown): Query => {
     void send(prepare);
