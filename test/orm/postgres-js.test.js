@@ -1,13 +1,12 @@
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { receipt } from 'etl-contract';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { folderWith } from '../support/command.js';
 import { hasPostgres } from '../support/database.js';
 import { useOrm } from '../support/orms.js';
 import { newKey, serve } from '../support/serve.js';
@@ -23,12 +22,7 @@ async function collect(feed) {
   return numbersIn(rows);
 }
 
-function writeSql(sql) {
-  const folder = mkdtempSync(join(tmpdir(), 'etl-contract-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  writeFileSync(join(folder, 'query.sql'), sql);
-  return join(folder, 'query.sql');
-}
+const writeSql = (sql) => join(folderWith({ 'query.sql': sql }), 'query.sql');
 
 /** Each gives [1, 2, 3]. */
 const ways = {

@@ -21,12 +21,23 @@ function rowAfter(count: number): string {
   return `decode(${hash}, 'hex'), decode(${digest}, 'hex'), ${texts.join(', ')}, false`;
 }
 
+type TextName =
+  | 'add'
+  | 'addOrFail'
+  | 'lockOrFail'
+  | 'insertOrFail'
+  | 'reserve'
+  | 'reserveDirectly'
+  | 'find'
+  | 'findDirectly'
+  | 'save';
+
 /**
  * In these methods, `isDirect` says that the connection prepares statements and sends them together. It is then quicker to
  * spell out what a function of the schema would do. Elsewhere the planner would have to go through all that for each request.
  */
 export class KeyStatements {
-  private readonly texts;
+  private readonly texts: Record<TextName, string>;
   private readonly insertAround: KeyInsert['around'];
 
   constructor(schema: string) {
@@ -50,8 +61,7 @@ export class KeyStatements {
       // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
       findDirectly: `SELECT WHERE CASE WHEN ${schema}.set_time_limit($1) IS NOT NULL THEN ${hasKey} END`,
-      // `save_result` returns the result, which may be large. `IS NULL` keeps it from being sent back.
-      save: `SELECT ${schema}.save_result($1, $2) IS NULL`,
+      save: `SELECT ${schema}.save_result($1, $2)`,
     };
     this.insertAround = (query, count) =>
       `${insert} SELECT ${rowAfter(count)}, result FROM (${query}) AS work (result) RETURNING result`;

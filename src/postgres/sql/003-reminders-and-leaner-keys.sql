@@ -73,7 +73,7 @@ BEGIN
     RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
   END IF;
   UPDATE @schema@.keys SET result = key_result WHERE hash = decode(key_hash, 'hex');
-  RETURN key_result;
+  RETURN NULL;
 END $etl$;
 
 CREATE FUNCTION @schema@.delay_hang_up(remaining_ms integer) RETURNS text LANGUAGE plpgsql AS $etl$
@@ -122,7 +122,7 @@ COMMENT ON FUNCTION @schema@.has_key IS
 COMMENT ON FUNCTION @schema@.refuse_taken_key IS
   'Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.';
 COMMENT ON FUNCTION @schema@.save_result IS
-  'Stores a result with the key that this transaction has added, and gives that result.
+  'Stores a result with the key that this transaction has added.
 Its plan is kept for the whole session, so it must use the index even if it is made while the table is small.';
 COMMENT ON FUNCTION @schema@.look_up_key IS
   'Gives what is committed under a key. If nothing is, may_evict ends a session that holds the key past its time limit.';

@@ -241,7 +241,7 @@ BEGIN
   END IF;
 END $$;
 
--- Stores a result with the key that this transaction has added, and gives that result.
+-- Stores a result with the key that this transaction has added.
 -- Its plan is kept for the whole session, so it must use the index even if it is made while the table is small.
 CREATE FUNCTION etl_contract.save_result(key_hash text, key_result text)
 RETURNS text LANGUAGE plpgsql
@@ -251,7 +251,7 @@ BEGIN
     RAISE 'etl-contract: the settings of the target will be undone first (nothing is wrong)' USING ERRCODE = 'ET003';
   END IF;
   UPDATE etl_contract.keys SET result = key_result WHERE hash = decode(key_hash, 'hex');
-  RETURN key_result;
+  RETURN NULL;
 END $$;
 
 -- Gives what is committed under a key. If nothing is, may_evict ends a session that holds the key past its time limit.

@@ -3,7 +3,7 @@ import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { findProgram, startPgBouncer } from '../../support/cluster.js';
 import { hasPostgres, useDatabase } from '../../support/database.js';
-import { newKey, serve } from '../../support/serve.js';
+import { gate, newKey, serve } from '../../support/serve.js';
 
 /** The time limit with the key's lock, the key, and the rows. */
 const WRITE = ['SELECT', 'INSERT', 'INSERT'];
@@ -97,19 +97,17 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     test('gets a 409 at once while another server has its key', async () => {
       const url = await urlOf();
       const { api, write } = await start(', UNIQUE (id)', url, COUNTING);
-      let holdsKey;
-      let finish;
-      const held = new Promise((resolve) => (holdsKey = resolve));
+      const [held, finish] = [gate(), gate()];
       function target(_, { tx }) {
-        holdsKey();
-        return new Promise((resolve) => (finish = resolve)).then(() => tx.query('SELECT'));
+        held.open();
+        return finish.opened.then(() => tx.query('SELECT'));
       }
       const other = await serve({ name: api.settings.name, store: db.store, target });
       const key = newKey();
       const first = other.process([{ id: 'a' }], { key });
-      await held;
+      await held.opened;
       expect(await write('a', key)).toBe(409);
-      finish();
+      finish.open();
       expect((await first).status).toBe(200);
     });
   });
