@@ -237,4 +237,14 @@ describe.each(engines)('on %s', (engine) => {
     const records = [1, 0, 2].map((v) => ({ id: 'a', v }));
     expect([await write(records), await write(records, { key: newKey() })]).toEqual(['2 0 1', '2 0 1']);
   });
+
+  test('a record that a rule turns into two rows counts once', async () => {
+    const after = [
+      'CREATE TABLE %_log (v int)',
+      'CREATE RULE twice AS ON INSERT TO % DO INSTEAD INSERT INTO %_log SELECT NEW.v FROM generate_series(1, 2)',
+    ];
+    const { write } = await start('id text, v int', { after });
+    const records = [1, 2, 3].map((v) => ({ id: 'a', v }));
+    expect([await write(records.slice(0, 1)), await write(records, { key: newKey() })]).toEqual(['1 0 0', '3 0 0']);
+  });
 });

@@ -49,7 +49,9 @@ export const insertText = (source: Source): string =>
 /** Writes the records, and adds the rows that it inserts, updates and deletes to the script's counts. */
 export function countingInsertText(source: Source): string {
   if (source.table.updated.length === 0 && !source.shape.hasDeletes) {
-    return `${insertText(source)}; GET DIAGNOSTICS etl_new = ROW_COUNT; etl_inserted := etl_inserted + etl_new`;
+    // A rule may turn one record into several rows, but the counts are of records.
+    return `${insertText(source)}; GET DIAGNOSTICS etl_new = ROW_COUNT;
+      etl_inserted := etl_inserted + least(etl_new, ${source.count})`;
   }
   return `${execute(source, countingWrite(source, 'inserted, updated, deleted'), 'INTO etl_new, etl_changed, etl_gone')};
     etl_inserted := etl_inserted + etl_new; etl_updated := etl_updated + etl_changed;
