@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { Readable } from 'node:stream';
-import type { FastifyPluginAsync, FastifyReply, FastifyRequest, RouteShorthandOptions } from 'fastify';
+import type { FastifyPluginAsync, FastifyReply, FastifyRequest, preParsingHookHandler } from 'fastify';
 import type { EtlApi } from '../http/create-api.js';
 import type { AnyContext } from '../records/types.js';
 import { drain, needsDrain, splitTarget, toEtlRequest } from './node-bridge.js';
@@ -63,7 +63,13 @@ export function fastifyPlugin<Context>(
     // The routes use wildcards, since Fastify would answer by itself for a named parameter that is too long.
     for (const { method, path } of api.routes) {
       const url = path.replace(/\{.*/, '*');
-      scope.route({ method, url, ...routeOptions, handler: (request, reply) => answer(request, reply, url) });
+      scope.route({
+        method,
+        url,
+        exposeHeadRoute: false,
+        preParsing: method === 'POST' ? hideContentType : [],
+        handler: (request, reply) => answer(request, reply, url),
+      });
     }
   };
 }
@@ -73,32 +79,25 @@ export function fastifyPlugin<Context>(
  * handler.
  */
 const payloads = new WeakMap<FastifyRequest, Readable>();
+const hiddenContentTypes = new WeakMap<FastifyRequest, string>();
 
 function leaveUnread(request: FastifyRequest, payload: Readable, done: (error: null) => void): void {
   if (payload !== request.raw) payloads.set(request, payload);
+  if (hiddenContentTypes.has(request)) request.raw.headers['content-type'] = hiddenContentTypes.get(request);
   done(null);
 }
 
-const hiddenContentTypes = new WeakMap<FastifyRequest, string>();
-
 /**
- * Fastify answers 415 to a malformed `Content-Type` before any parser runs, so any but the usual one is hidden during
- * that step.
+ * Fastify answers 415 to a malformed `Content-Type` before any parser runs, so any but the usual one is hidden until
+ * `leaveUnread` puts it back.
  */
-const routeOptions: RouteShorthandOptions = {
-  exposeHeadRoute: false,
-  preParsing(request, _reply, payload, done) {
-    const label = request.raw.headers['content-type'];
-    if (label !== undefined && label !== 'application/json') {
-      hiddenContentTypes.set(request, label);
-      request.raw.headers['content-type'] = 'application/octet-stream';
-    }
-    done(null, payload);
-  },
-  preValidation(request, _reply, done) {
-    if (hiddenContentTypes.has(request)) request.raw.headers['content-type'] = hiddenContentTypes.get(request);
-    done();
-  },
+const hideContentType: preParsingHookHandler = (request, _reply, payload, done) => {
+  const label = request.raw.headers['content-type'];
+  if (label !== undefined && label !== 'application/json') {
+    hiddenContentTypes.set(request, label);
+    request.raw.headers['content-type'] = 'application/octet-stream';
+  }
+  done(null, payload);
 };
 
 /**
