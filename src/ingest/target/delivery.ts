@@ -34,7 +34,8 @@ const lazy = (read: (source: Source) => unknown): PropertyDescriptor => ({
  * These members of a target's context are made only when they are read. All contexts share the two getters, because V8
  * would keep a getter of each context's own, and with it the whole batch, until a full garbage collection.
  */
-const LAZY_MEMBERS = { json: lazy(({ records }) => records.json), signal: lazy(({ deadline }) => deadline.signal) };
+const LAZY_JSON = lazy(({ records }) => records.json);
+const LAZY_SIGNAL = lazy(({ deadline }) => deadline.signal);
 
 /**
  * Takes a checked batch to the target, for a request or for a job. `left` holds the records that have not been rejected
@@ -120,6 +121,7 @@ export class Delivery {
     const { principal, context } = callerOf(identity);
     const plain = { tx, principal, context, correlationId, attempt, jobId, onInvalid, isDryRun };
     Object.defineProperty(plain, 'source', { value: { records: this.left.records, deadline } });
-    return Object.defineProperties(plain, LAZY_MEMBERS) as TargetContext<unknown>;
+    Object.defineProperty(plain, 'json', LAZY_JSON);
+    return Object.defineProperty(plain, 'signal', LAZY_SIGNAL) as TargetContext<unknown>;
   }
 }
