@@ -14,6 +14,7 @@ import { typeormStore } from 'etl-contract/typeorm';
 import Knex from 'knex';
 import { CamelCasePlugin, CompiledQuery, Kysely, ParseJSONResultsPlugin, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
+import Cursor from 'pg-cursor';
 import postgres from 'postgres';
 import postgres3 from 'postgres3';
 import { DataSource, EntitySchema } from 'typeorm';
@@ -77,7 +78,7 @@ export const orms = {
     open(url, max) {
       const pool = new pg.Pool({ connectionString: url, max });
       const plugins = [new CamelCasePlugin(), new ParseJSONResultsPlugin()];
-      return Object.assign(new Kysely({ dialect: new PostgresDialect({ pool }), plugins }), {
+      return Object.assign(new Kysely({ dialect: new PostgresDialect({ pool, cursor: Cursor }), plugins }), {
         pool,
       });
     },

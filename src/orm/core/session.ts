@@ -19,6 +19,8 @@ const isControl = ({ text }: Statement): boolean =>
 
 export class OrmSession<Tx> implements Session<Tx> {
   private current: OrmTransaction<Tx> | undefined;
+  /** Unlike `current`, this stays while its transaction commits or rolls back. */
+  private latest: OrmTransaction<Tx> | undefined;
   private isReleased = false;
 
   /** PostgreSQL ends a statement after this time. */
@@ -62,11 +64,16 @@ export class OrmSession<Tx> implements Session<Tx> {
     return guard.conclude(outcome);
   }
 
-  /** The connection is the ORM's and cannot be closed, so this rolls back as soon as the running query is over. */
-  release(): void {
+  /**
+   * The connection is the ORM's, so this leaves it open, and rolls back as soon as the running query is over. But a stream
+   * that the target has left unfinished is never over, so a connection that has had one is closed if it is to be discarded.
+   */
+  release(discard: boolean): void {
     this.isReleased = true;
+    const disconnect = discard && this.latest?.guard.hasAdmitted && this.latest.disconnect;
+    if (disconnect) disconnect();
     const rolledBack = this.takeCurrent()?.rollBack();
-    if (!rolledBack || !this.deadline.reason) return;
+    if (disconnect || !rolledBack || !this.deadline.reason) return;
     const limit = sleep(this.statementLimitMs, undefined, { ref: false });
     this.deadline.cleanUp = Promise.race([rolledBack, limit]);
   }
@@ -75,9 +82,9 @@ export class OrmSession<Tx> implements Session<Tx> {
     if (text === COMMIT.text) await this.takeCurrent()?.commit();
     else if (text === ROLLBACK.text) await this.takeCurrent()?.rollBack();
     else {
-      this.current = await OrmTransaction.begin(this.transact);
+      this.current = this.latest = await OrmTransaction.begin(this.transact);
       // The deadline may have ended while the ORM waited for a connection.
-      if (this.isReleased) this.release();
+      if (this.isReleased) this.release(false);
     }
     return NO_ROWS;
   }

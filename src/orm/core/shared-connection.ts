@@ -58,7 +58,7 @@ export class SharedConnection {
     this.isBeginHeld = !this.isInTransaction;
     this.stage = 'working';
     try {
-      await body({ tx, send: (statements) => this.send(statements) });
+      await body({ tx, send: (statements) => this.send(statements), disconnect: () => this.disconnect() });
       if (this.stage === 'working') this.stage = 'committing';
     } catch (error) {
       if (this.stage === 'working') this.stage = 'rolling_back';
@@ -75,9 +75,13 @@ export class SharedConnection {
       this.client.off?.('error', this.guard.lose);
     } catch {
       // The transaction may still be open, so nobody else may get this connection.
-      this.client.connection?.stream.destroy();
+      this.disconnect();
     }
     this.isInTransaction = false;
+  }
+
+  private disconnect(): void {
+    if (this.isInTransaction) this.client.connection?.stream.destroy();
   }
 
   private async start(sql: string, forward: () => Promise<unknown>): Promise<unknown> {

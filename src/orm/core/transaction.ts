@@ -3,6 +3,7 @@
 import { driverErrorIn } from '../../postgres/driver/classify.js';
 import type { Reply, Statement } from '../../postgres/driver/driver.js';
 import { Guard, type OpenTransaction, spoiledBy } from '../../postgres/driver/guard.js';
+import type { RunStatements } from '../../store/tx-lookup.js';
 
 /** The transaction must commit if this resolves, and roll back if it rejects. */
 export type Body<Tx> = (open: OpenTransaction<Tx>) => Promise<void>;
@@ -16,7 +17,9 @@ const ROLL_BACK = new Error('etl-contract rolls this transaction back');
 export class OrmTransaction<Tx> {
   private constructor(
     readonly guard: Guard,
-    private readonly open: OpenTransaction<Tx>,
+    readonly tx: Tx,
+    private readonly sendOnOrm: RunStatements,
+    readonly disconnect: (() => void) | undefined,
     /** Lets the callback return or throw, and settles as the ORM's transaction method does. */
     private readonly leave: (shouldCommit: boolean) => Promise<unknown>,
   ) {}
@@ -24,28 +27,26 @@ export class OrmTransaction<Tx> {
   static begin<Tx>(transact: Transact<Tx>): Promise<OrmTransaction<Tx>> {
     return new Promise((resolve, reject) => {
       const guard = new Guard();
-      const body: Body<Tx> = (open) =>
+      // The argument is taken apart, since postgres.js keeps this callback long after its transaction. V8 would see that the
+      // argument always lives long, and allocate it, with all that it refers to, where only a full garbage collection frees it.
+      const body: Body<Tx> = ({ tx, send, disconnect }) =>
         new Promise((commit, rollBack) => {
           const leave = (shouldCommit: boolean): Promise<unknown> => {
             if (shouldCommit) commit();
             else rollBack(ROLL_BACK);
             return outcome;
           };
-          resolve(new OrmTransaction(guard, open, leave));
+          resolve(new OrmTransaction(guard, tx, send, disconnect, leave));
         });
       const outcome = Promise.resolve(transact(guard, body));
       outcome.catch((error) => reject(driverErrorIn(error)));
     });
   }
 
-  get tx(): Tx {
-    return this.open.tx;
-  }
-
   readonly send = async (statements: readonly Statement[]): Promise<Reply[]> => {
     if (this.guard.loss) throw this.guard.loss;
     try {
-      return await this.open.send(statements);
+      return await this.sendOnOrm(statements);
     } catch (error) {
       this.guard.fail(error);
       throw driverErrorIn(error);

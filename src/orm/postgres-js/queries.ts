@@ -1,8 +1,9 @@
 // Puts the guard into the `sql` of a postgres.js transaction. What a template gives may become a query or only a fragment of
 // another, so it cannot be checked when it is made. It is checked in each of the methods that send a query.
-import { Stream } from 'node:stream';
+import { Readable, Writable } from 'node:stream';
 import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
 import { withDigits } from './numbers.js';
+import { guardStream } from './streams.js';
 import { textOf, textOfFile } from './text.js';
 
 type Method = (...args: unknown[]) => unknown;
@@ -52,12 +53,17 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
     scope[name] = guarded;
   }
 
-  return new Proxy(scope, {
-    apply(_, __, [strings, ...values]) {
-      const made = scope(strings, ...values);
-      return isTemplate(strings) ? guardQuery(made, guard) : made;
-    },
-  });
+  return new Proxy(scope, new TemplateGuard(guard));
+}
+
+/** This is a class for the reason that `OrmTransaction.begin` gives: V8 would take an object literal here for long-lived. */
+class TemplateGuard implements ProxyHandler<Scope> {
+  constructor(private readonly guard: Guard) {}
+
+  apply(scope: Scope, _: unknown, [strings, ...values]: unknown[]): unknown {
+    const made = scope(strings, ...values);
+    return isTemplate(strings) ? guardQuery(made, this.guard) : made;
+  }
 }
 
 /**
@@ -93,8 +99,8 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
     (outcome ??= guard.pass(sql, () => {
       prepare?.();
       return then.call(query, (result) => {
-        // Any COPY gives a stream, which may fail after the query has resolved.
-        if (result instanceof Stream) guard.hasAdmitted = true;
+        // Any COPY gives a stream, even if the target has not asked for one.
+        if (result instanceof Readable || result instanceof Writable) guardStream(result, guard);
         return result;
       });
     }));
@@ -128,6 +134,8 @@ async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Gua
   // The query may fail between two steps, and nobody learns of that if the loop is then left.
   guard.admit(sql);
   const iterator = rows[Symbol.asyncIterator]();
+  // An open cursor would keep the connection from taking any other statement.
+  guard.afterCall(() => iterator.return?.());
   try {
     for (;;) {
       const { done, value } = await guard.pass(sql, () => iterator.next());
@@ -135,7 +143,6 @@ async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Gua
       yield value;
     }
   } finally {
-    // An open cursor would keep the connection from taking the ROLLBACK.
     await iterator.return?.();
   }
 }

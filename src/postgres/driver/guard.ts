@@ -20,6 +20,8 @@ export interface OpenTransaction<Tx> {
   /** This sends the library's own statements, which do not pass the guard. */
   readonly send: RunStatements;
   readonly takesBinary?: boolean;
+  /** This closes the connection, unless the transaction has ended. Only an ORM that shares its `pg` client has it. */
+  readonly disconnect?: () => void;
 }
 
 /** How a call of a target has ended. */
@@ -53,6 +55,7 @@ export class Guard implements TxGuard {
    * otherwise hold all that the request has used.
    */
   private transaction: OpenTransaction<unknown> | undefined;
+  private readonly cleanUps: (() => void)[] = [];
   private pendingCount = 0;
   /** This resolves when every query so far is over. */
   private allOver: Promise<unknown> = Promise.resolve();
@@ -73,7 +76,14 @@ export class Guard implements TxGuard {
     } finally {
       this.isOpen = false;
       this.transaction = undefined;
+      while (this.cleanUps.length > 0) this.cleanUps.pop()?.();
     }
+  }
+
+  /** Runs `cleanUp` when the call of the target ends, or at once if it has ended. */
+  afterCall(cleanUp: () => void): void {
+    if (this.isOpen) this.cleanUps.push(cleanUp);
+    else cleanUp();
   }
 
   /** Gives the target's result if all that it wrote is ready to commit, and else throws the error that explains most. */
