@@ -64,18 +64,15 @@ export class OrmSession<Tx> implements Session<Tx> {
     return guard.conclude(outcome);
   }
 
-  /**
-   * The connection is the ORM's, so this leaves it open, and rolls back as soon as the running query is over. But a stream
-   * that the target has left unfinished is never over, so a connection that has had one is closed if it is to be discarded.
-   */
+  /** The connection is the ORM's, so even with `discard` this only rolls back, as soon as the running query is over. */
   release(discard: boolean): void {
     this.isReleased = true;
-    const disconnect = discard && this.latest?.guard.hasAdmitted && this.latest.disconnect;
-    if (disconnect) disconnect();
     const rolledBack = this.takeCurrent()?.rollBack();
-    if (disconnect || !rolledBack || !this.deadline.reason) return;
+    if (!discard) return;
     const limit = sleep(this.statementLimitMs, undefined, { ref: false });
-    this.deadline.cleanUp = Promise.race([rolledBack, limit]);
+    // PostgreSQL has ended any query by then, but a stream that the target has left open would block the ROLLBACK for good.
+    if (this.latest?.guard.hasAdmitted) void limit.then(this.latest.disconnect);
+    if (rolledBack && this.deadline.reason) this.deadline.cleanUp = Promise.race([rolledBack, limit]);
   }
 
   private async control({ text }: Statement): Promise<Reply> {
@@ -84,7 +81,7 @@ export class OrmSession<Tx> implements Session<Tx> {
     else {
       this.current = this.latest = await OrmTransaction.begin(this.transact);
       // The deadline may have ended while the ORM waited for a connection.
-      if (this.isReleased) this.release(false);
+      if (this.isReleased) this.release(true);
     }
     return NO_ROWS;
   }

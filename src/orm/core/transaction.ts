@@ -27,8 +27,8 @@ export class OrmTransaction<Tx> {
   static begin<Tx>(transact: Transact<Tx>): Promise<OrmTransaction<Tx>> {
     return new Promise((resolve, reject) => {
       const guard = new Guard();
-      // The argument is taken apart, since postgres.js keeps this callback long after its transaction. V8 would see that the
-      // argument always lives long, and allocate it, with all that it refers to, where only a full garbage collection frees it.
+      // Only the members of the argument are kept. postgres.js holds on to this callback for a while, so V8 would take the
+      // argument's object literal for long-lived, and from then on keep each new one until a full garbage collection.
       const body: Body<Tx> = ({ tx, send, disconnect }) =>
         new Promise((commit, rollBack) => {
           const leave = (shouldCommit: boolean): Promise<unknown> => {

@@ -3,7 +3,7 @@
 import { Readable, Writable } from 'node:stream';
 import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
 import { withDigits } from './numbers.js';
-import { guardStream } from './streams.js';
+import { guardCopyIn, guardCopyOut, guardOnRows, guardSteps } from './streams.js';
 import { textOf, textOfFile } from './text.js';
 
 type Method = (...args: unknown[]) => unknown;
@@ -56,7 +56,10 @@ export function guardScope(scope: Scope, guard: Guard): Scope {
   return new Proxy(scope, new TemplateGuard(guard));
 }
 
-/** This is a class for the reason that `OrmTransaction.begin` gives: V8 would take an object literal here for long-lived. */
+/**
+ * This is a class because postgres.js keeps a transaction's objects in memory for a while. V8 would notice that of an object
+ * literal, and from then on keep each new one, with all that it refers to, until a full garbage collection.
+ */
 class TemplateGuard implements ProxyHandler<Scope> {
   constructor(private readonly guard: Guard) {}
 
@@ -100,7 +103,8 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
       prepare?.();
       return then.call(query, (result) => {
         // Any COPY gives a stream, even if the target has not asked for one.
-        if (result instanceof Readable || result instanceof Writable) guardStream(result, guard);
+        if (result instanceof Writable) guardCopyIn(result, guard);
+        else if (result instanceof Readable) guardCopyOut(result, guard);
         return result;
       });
     }));
@@ -116,7 +120,8 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
     execute: () => start(),
     forEach: (onRow) => start(() => forEach.call(query, onRow)),
     cursor(...args) {
-      const rows = cursor.apply(query, args);
+      const guarded = args.map((each) => (typeof each === 'function' ? guardOnRows(each as Method, guard) : each));
+      const rows = cursor.apply(query, guarded);
       if (!(Symbol.asyncIterator in rows)) return rows;
       // postgres.js calls these for the iterator's steps, and the query itself then never settles.
       for (const name of ['then', 'catch', 'execute']) Reflect.deleteProperty(query, name);
@@ -128,21 +133,4 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
     query.join = guardedJoin;
   }
   return Object.assign(query, methods);
-}
-
-async function* guardSteps(rows: AsyncIterable<unknown>, sql: string, guard: Guard): AsyncGenerator<unknown> {
-  // The query may fail between two steps, and nobody learns of that if the loop is then left.
-  guard.admit(sql);
-  const iterator = rows[Symbol.asyncIterator]();
-  // An open cursor would keep the connection from taking any other statement.
-  guard.afterCall(() => iterator.return?.());
-  try {
-    for (;;) {
-      const { done, value } = await guard.pass(sql, () => iterator.next());
-      if (done) return;
-      yield value;
-    }
-  } finally {
-    await iterator.return?.();
-  }
 }
