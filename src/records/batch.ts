@@ -2,6 +2,7 @@
 // Schema. If the host has a Standard Schema or a transform, those then make new records, which must pass the rules again.
 import type { Arena } from '../internal/arena.js';
 import type { Deadline } from '../internal/deadline.js';
+import { hastenScavenge } from '../internal/hasten-scavenge.js';
 import type { ArrayText } from '../json/array-text.js';
 import type { JsonObject } from '../json/exact-number.js';
 import { type Reading, readArray } from '../json/reader.js';
@@ -74,6 +75,7 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
   const { text: sent, containers } = reading;
   const needsObjects = reshapesRecords(rules) || rules.checkSchema || typeof rules.recordId === 'function';
   const objects = needsObjects ? (sent.toValues() as JsonObject[]) : undefined;
+  if (!needsObjects) hastenScavenge(body.length);
   const findings = new Findings(request.onInvalid);
   const { good, computedIds } = checkRecords(reading, objects, rules, findings);
 

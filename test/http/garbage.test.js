@@ -15,4 +15,12 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
       expect(Number.parseInt(stdout, 10)).toBeLessThan(5_000);
     },
   );
+
+  test('batches that make few objects still bring on the quick garbage collections that free their bodies', async () => {
+    const table = await db.createTable('id text, pad text');
+    const flags = ['--min-semi-space-size=16', '--max-semi-space-size=16'];
+    const args = [...flags, 'test/support/count-scavenges.js', db.url, table];
+    const { stdout } = await promisify(execFile)(process.execPath, args);
+    expect(Number.parseInt(stdout, 10)).toBeGreaterThanOrEqual(8);
+  });
 });
