@@ -16,11 +16,11 @@ describe.runIf(hasPostgres)('on PostgreSQL', () => {
     },
   );
 
-  test('batches that make few objects still bring on the quick garbage collections that free their bodies', async () => {
+  test('batches that make few objects do not bring on full garbage collections', async () => {
     const table = await db.createTable('id text, pad text');
     const flags = ['--min-semi-space-size=16', '--max-semi-space-size=16'];
-    const args = [...flags, 'test/support/count-scavenges.js', db.url, table];
+    const args = [...flags, 'test/support/full-collections.js', db.url, table];
     const { stdout } = await promisify(execFile)(process.execPath, args);
-    expect(Number.parseInt(stdout, 10)).toBeGreaterThanOrEqual(8);
+    expect(Number.parseInt(stdout, 10)).toBeLessThanOrEqual(3);
   });
 });

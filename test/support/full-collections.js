@@ -1,5 +1,5 @@
 // A program for `node --min-semi-space-size=16 --max-semi-space-size=16`, which is how a busy server's heap ends up. It
-// stores 100 batches of 1 MB, and prints how many of V8's quick garbage collections have run meanwhile.
+// stores 300 batches of 1 MB, each from a new buffer, and prints how many full garbage collections have run meanwhile.
 import { randomUUID } from 'node:crypto';
 import { GCProfiler } from 'node:v8';
 import { createEtlApi } from 'etl-contract';
@@ -13,6 +13,7 @@ const api = createEtlApi({ name: table, store, target: tableTarget({ table, colu
 
 const profiler = new GCProfiler();
 profiler.start();
-for (let count = 0; count < 100; count++) await api.process(body, { principal: 'tenant-a', key: randomUUID() });
-console.log(profiler.stop().statistics.filter(({ gcType }) => gcType === 'Scavenge').length);
+for (let count = 0; count < 300; count++)
+  await api.process(Buffer.from(body), { principal: 'tenant-a', key: randomUUID() });
+console.log(profiler.stop().statistics.filter(({ gcType }) => gcType === 'MarkSweepCompact').length);
 process.exit();
