@@ -13,6 +13,7 @@ export type Scope = Method & Record<string, Method | undefined>;
 
 interface Query extends Promise<unknown> {
   execute(): Query;
+  simple(): Query;
   forEach(onRow: unknown): Query;
   cursor(...args: unknown[]): Query | AsyncIterable<unknown>;
   /** This exists since version 4. */
@@ -101,6 +102,8 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
   const send = (prepare?: () => unknown): Promise<unknown> =>
     (outcome ??= guard.pass(sql, () => {
       prepare?.();
+      // `writable` does the same. In the other protocol, postgres.js never finishes a COPY, and its connection stays busy.
+      if (/^\s*copy\s/i.test(sql)) query.simple();
       return then.call(query, (result) => {
         // Any COPY gives a stream, even if the target has not asked for one.
         if (result instanceof Writable) guardCopyIn(result, guard);

@@ -43,7 +43,7 @@ export class Guard implements TxGuard {
   failure: { readonly error: unknown } | undefined;
   /** Whether any query has failed, even one that was undone since. */
   hasEverFailed = false;
-  /** Whether a query has gone through whose end the guard cannot see, so that it may have failed unnoticed. */
+  /** Whether a query has gone through whose end the guard cannot see, so that it may have failed unnoticed or still be running. */
   hasAdmitted = false;
   /** The first rule that the target has broken. After that, the transaction can never commit. */
   misuse: UsageError | undefined;
