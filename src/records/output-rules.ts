@@ -127,7 +127,7 @@ export class OutputRules {
       else if (this.lastNames[place++] !== name) this.checkTopName(name, place - 1);
 
       if (typeof value === 'string') this.checkString(value, name);
-      else if (value !== null && !(typeof value === 'number' && isPrintedPlainly(value))) {
+      else if (value !== null) {
         const copied = this.copyValue(value, name);
         if (!Object.is(copied, value)) copy[name] = copied;
         if (copied !== undefined) continue;
@@ -168,10 +168,11 @@ export class OutputRules {
   }
 
   private checkNumber(value: number): number {
-    if (isPrintedPlainly(value)) return value;
+    const size = Math.abs(value);
+    if (size >= SMALLEST_PLAIN && size < LARGEST_PLAIN) return value;
     if (!Number.isFinite(value)) throw new TypeError(`${value} is not JSON`);
     // JSON prints -0 as 0.
-    if (value === 0) return 0;
+    if (size === 0) return 0;
     this.growth += exponentOf(String(value));
     return value;
   }
@@ -190,9 +191,6 @@ export class OutputRules {
       this.errors.push({ pointer: pointerTo(...this.path.slice(1), step), rule });
   }
 }
-
-const isPrintedPlainly = (value: number): boolean =>
-  Math.abs(value) >= SMALLEST_PLAIN && Math.abs(value) < LARGEST_PLAIN;
 
 const exponentOf = (literal: string): number => Number(/e[+-]?(\d+)/i.exec(literal)?.[1] ?? 0);
 

@@ -134,6 +134,9 @@ describe('a body that was already read is a 500 that tells the fix', () => {
 test('Fastify runs the hooks of the host, and works under inject() and a prefix with a parameter', async () => {
   const app = Fastify({ routerOptions: { ignoreTrailingSlash: true } });
   app.addHook('preValidation', async (request, reply) => {
+    reply.header('x-early-label', request.headers['content-type']);
+  });
+  app.addHook('preHandler', async (request, reply) => {
     request.user = request.params.org;
     reply.header('x-label', request.headers['content-type']);
   });
@@ -142,7 +145,8 @@ test('Fastify runs the hooks of the host, and works under inject() and a prefix 
   const accepted = await app.inject({ method: 'POST', url: '/orgs/a/api/etl/jobs/', payload: '[]', headers });
   expect([accepted.statusCode, accepted.headers['x-label']]).toEqual([202, 'text/plain']);
   const { location } = accepted.headers;
-  expect((await app.inject({ url: location, headers })).headers['x-label']).toBe('text/plain');
+  const job = await app.inject({ url: location, headers });
+  expect([accepted.headers['x-early-label'], job.headers['x-early-label']]).toEqual(['text/plain', 'text/plain']);
   const statusOf = async (url) => (await app.inject({ url, headers })).statusCode;
   expect([await statusOf(location), await statusOf(location.replace('/a/', '/b/'))]).toEqual([200, 404]);
 });

@@ -56,11 +56,14 @@ function testEndings(orm, what, leaveOpen, statuses) {
   );
 }
 
-describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3', 'Drizzle on postgres.js'])('on %s', (name) => {
-  const orm = useOrm(name);
-  const REFUSED = [500, 500, 503];
-  if (name.startsWith('Drizzle')) return testEndings(orm, 'a COPY', (tx) => copyIn(tx._.session.client), REFUSED);
+const REFUSED = [500, 500, 503];
 
+describe.runIf(hasPostgres)('on Drizzle on postgres.js', () => {
+  testEndings(useOrm('Drizzle on postgres.js'), 'a COPY', (tx) => copyIn(tx._.session.client), REFUSED);
+});
+
+describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (name) => {
+  const orm = useOrm(name);
   testEndings(orm, 'a COPY into a table', copyIn, REFUSED);
   testEndings(orm, 'a COPY for which it asked no stream', (tx) => tx`COPY shop_orders FROM STDIN`, REFUSED);
   testEndings(orm, 'a cursor', (tx) => stepsOf(tx).next(), REFUSED);

@@ -13,7 +13,7 @@ import type { OrmTransaction } from './transaction.js';
 /** What the guard cannot see on an ORM: how some of a target's queries end, or even that they are sent. */
 export type Hidden = 'errors' | 'queries';
 
-const ANY_STATEMENT: Statement = { text: 'SELECT' };
+export const ANY_STATEMENT: Statement = { text: 'SELECT' };
 const CLOSE_CURSOR: Statement = { text: 'CLOSE etl_guard', isHot: true };
 /** This leaves the cursor open, for a transaction that must not commit. */
 const TOUCH_CURSOR: Statement = { text: 'MOVE 0 IN etl_guard' };

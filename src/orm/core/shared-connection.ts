@@ -9,6 +9,7 @@ import type { PgClient } from '../../postgres/driver/pg-client.js';
 import { guardedQuery, type Queryable, type QueryResult, resultOfSkipped } from '../../postgres/driver/postgres-tx.js';
 import { BEGIN, COMMIT, ROLLBACK } from '../../postgres/transaction/connection.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
+import { ANY_STATEMENT } from './check-transaction.js';
 import { oneByOne } from './one-by-one.js';
 import type { Body } from './transaction.js';
 
@@ -105,7 +106,7 @@ export class SharedConnection {
   private async commit(): Promise<unknown> {
     // The guard does not see the errors of a stream. PostgreSQL answers the COMMIT of a failed transaction with ROLLBACK,
     // but only a batch shows that answer. Without one, any other statement fails in such a transaction.
-    const replies = await this.send(this.client.connection ? [COMMIT] : [{ text: 'SELECT' }, COMMIT]);
+    const replies = await this.send(this.client.connection ? [COMMIT] : [ANY_STATEMENT, COMMIT]);
     this.isInTransaction = false;
     if (replies[0]?.command === 'ROLLBACK') throw hiddenFailure();
     await this.close();

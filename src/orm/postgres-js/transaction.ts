@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Guard } from '../../postgres/driver/guard.js';
 import { detailOf } from '../../store/error-facts.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
+import { ANY_STATEMENT } from '../core/check-transaction.js';
 import { oneByOne } from '../core/one-by-one.js';
 import type { Body } from '../core/transaction.js';
 import type { Scope } from './queries.js';
@@ -48,7 +49,7 @@ export async function endWithCare<Tx>(
   // Version 3 refuses every statement during a COPY, even its own ROLLBACK, and would then leave the transaction open.
   async function isCopying(send: RunStatements): Promise<boolean> {
     try {
-      await send([{ text: 'SELECT' }]);
+      await send([ANY_STATEMENT]);
       return false;
     } catch (error) {
       return detailOf(error, 'code') === 'COPY_IN_PROGRESS';
