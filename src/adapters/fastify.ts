@@ -87,13 +87,16 @@ function leaveUnread(request: FastifyRequest, payload: Readable, done: (error: n
   done(null);
 }
 
+/** A media type with parameters that need no quotes. */
+const PLAIN_CONTENT_TYPE = /^[\w.+-]+\/[\w.+-]+(; ?[\w-]+=[\w.+-]+)*$/;
+
 /**
- * Fastify answers 415 to a malformed `Content-Type` before any parser runs, so any but the usual one is hidden until
+ * Fastify answers 415 to a malformed `Content-Type` before any parser runs, so any but a plain one is hidden until
  * `leaveUnread` puts it back.
  */
 const hideContentType: preParsingHookHandler = (request, _reply, payload, done) => {
   const label = request.raw.headers['content-type'];
-  if (label !== undefined && label !== 'application/json') {
+  if (label !== undefined && !PLAIN_CONTENT_TYPE.test(label)) {
     hiddenContentTypes.set(request, label);
     request.raw.headers['content-type'] = 'application/octet-stream';
   }

@@ -131,6 +131,19 @@ describe('a body that was already read is a 500 that tells the fix', () => {
   });
 });
 
+test.each([
+  ['application/json; charset=utf-8', 'application/json'],
+  ['application/vnd.shop+json;v=2', 'application/vnd.shop+json'],
+  ['text/plain', 'text/plain'],
+])('a hook of Fastify sees the media type of %s', async (label, mediaType) => {
+  const app = Fastify();
+  app.addHook('preHandler', async (request, reply) => void reply.header('x-type', request.mediaType));
+  app.register(fastifyPlugin(create(), { principal }));
+  const headers = { 'content-type': label };
+  const answer = await app.inject({ method: 'POST', url: '/api/etl/process', payload: '[]', headers });
+  expect([answer.statusCode, answer.headers['x-type']]).toEqual([200, mediaType]);
+});
+
 test('Fastify runs the hooks of the host, and works under inject() and a prefix with a parameter', async () => {
   const app = Fastify({ routerOptions: { ignoreTrailingSlash: true } });
   app.addHook('preValidation', async (request, reply) => {
@@ -141,12 +154,12 @@ test('Fastify runs the hooks of the host, and works under inject() and a prefix 
     reply.header('x-label', request.headers['content-type']);
   });
   app.register(fastifyPlugin(create(), { principal: (request) => request.user }), { prefix: '/orgs/:org' });
-  const headers = { 'idempotency-key': '0123456789abcdef', 'content-type': 'text/plain' };
+  const headers = { 'idempotency-key': '0123456789abcdef', 'content-type': 'plain' };
   const accepted = await app.inject({ method: 'POST', url: '/orgs/a/api/etl/jobs/', payload: '[]', headers });
-  expect([accepted.statusCode, accepted.headers['x-label']]).toEqual([202, 'text/plain']);
+  expect([accepted.statusCode, accepted.headers['x-label']]).toEqual([202, 'plain']);
   const { location } = accepted.headers;
   const job = await app.inject({ url: location, headers });
-  expect([accepted.headers['x-early-label'], job.headers['x-early-label']]).toEqual(['text/plain', 'text/plain']);
+  expect([accepted.headers['x-early-label'], job.headers['x-early-label']]).toEqual(['plain', 'plain']);
   const statusOf = async (url) => (await app.inject({ url, headers })).statusCode;
   expect([await statusOf(location), await statusOf(location.replace('/a/', '/b/'))]).toEqual([200, 404]);
 });

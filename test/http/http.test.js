@@ -159,6 +159,7 @@ describe.each(Object.keys(hosts))('%s', (host) => {
       ['br over gzip', brotliCompressSync(gzipSync(clean)), { 'content-encoding': 'GZIP, br' }],
       ['the label of curl -d', clean, { 'content-type': 'application/x-www-form-urlencoded' }],
       ['a malformed label', clean, { 'content-type': 'json' }],
+      ['a label with a malformed parameter', clean, { 'content-type': 'application/json; utf-8' }],
       ['an empty label', clean, { 'content-type': '' }],
       ['no label', Buffer.from(clean), {}],
       [
