@@ -66,6 +66,7 @@ describe.runIf(hasPostgres).each(['postgres.js', 'postgres.js 3'])('on %s', (nam
   const orm = useOrm(name);
   testEndings(orm, 'a COPY into a table', copyIn, REFUSED);
   testEndings(orm, 'a COPY for which it asked no stream', (tx) => tx`COPY shop_orders FROM STDIN`, REFUSED);
+  testEndings(orm, 'such a COPY behind a comment', (tx) => tx`/* load */ COPY shop_orders FROM STDIN`, REFUSED);
   testEndings(orm, 'a cursor', (tx) => stepsOf(tx).next(), REFUSED);
   testEndings(orm, 'a step of a cursor', (tx) => void stepsOf(tx).next(), REFUSED);
   // In these cases, version 3 does not let the store ask the database what has gone wrong.

@@ -1,6 +1,7 @@
 // Puts the guard into the `sql` of a postgres.js transaction. What a template gives may become a query or only a fragment of
 // another, so it cannot be checked when it is made. It is checked in each of the methods that send a query.
 import { Readable, Writable } from 'node:stream';
+import { isCopy } from '../../postgres/driver/control-statements.js';
 import { type Guard, NO_CONTROL, USED_TOO_LATE } from '../../postgres/driver/guard.js';
 import { withDigits } from './numbers.js';
 import { guardCopyIn, guardCopyOut, guardOnRows, guardSteps } from './streams.js';
@@ -103,7 +104,7 @@ function guardQuery(made: unknown, guard: Guard, sql = textOf(made)): Query {
     (outcome ??= guard.pass(sql, () => {
       prepare?.();
       // `writable` does the same. In the other protocol, postgres.js never finishes a COPY, and its connection stays busy.
-      if (/^\s*copy\s/i.test(sql)) query.simple();
+      if (isCopy(sql)) query.simple();
       return then.call(query, (result) => {
         // Any COPY gives a stream, even if the target has not asked for one.
         if (result instanceof Writable) guardCopyIn(result, guard);

@@ -21,6 +21,9 @@ export function controlIn(sql: string): Control | undefined {
   return controls.every((control) => control === undefined || control === 'rollback_to') ? 'rollback_to' : 'forbidden';
 }
 
+/** Whether a query starts with COPY, which may stand behind a comment. */
+export const isCopy = (sql: string): boolean => /\bcopy\b/i.test(sql) && /^copy\b/.test(leadingWords(sql)[0] ?? '');
+
 function controlOf(words: string): Control | undefined {
   if (/^rollback( work| transaction)? to\b/.test(words)) return 'rollback_to';
   if (/^((commit|rollback) prepared|prepare transaction$)/.test(words)) return 'forbidden';
