@@ -14,9 +14,9 @@ const BYTES_PER_ITEM = 8;
 /** Storing each array here keeps V8 from optimising it away. */
 const sink: unknown[] = [undefined];
 
-/** Brings the next scavenge nearer, in proportion to a body that will soon be garbage. */
-export function hastenScavenge(bodyBytes: number): void {
-  for (let left = Math.min(GARBAGE_PER_BYTE * bodyBytes, MAX_GARBAGE_BYTES); left > 0; left -= ARRAY_BYTES) {
+/** Brings the next scavenge nearer, in proportion to a buffer that will soon be garbage. */
+export function hastenScavenge(bufferBytes: number): void {
+  for (let left = Math.min(GARBAGE_PER_BYTE * bufferBytes, MAX_GARBAGE_BYTES); left > 0; left -= ARRAY_BYTES) {
     sink[0] = new Array(Math.ceil(Math.min(left, ARRAY_BYTES) / BYTES_PER_ITEM));
   }
   sink[0] = undefined;

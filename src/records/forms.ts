@@ -1,6 +1,7 @@
 // The two forms of a checked batch. Records that go on as they were sent stay text. Those that a Standard Schema or a
 // transform has made stay objects. Each form makes the other only when it is asked for.
 import { isAscii, transcode } from 'node:buffer';
+import { hastenScavenge } from '../internal/hasten-scavenge.js';
 import { ArrayText } from '../json/array-text.js';
 import { readArray } from '../json/reader.js';
 import { stringify } from '../json/stringify.js';
@@ -16,10 +17,15 @@ export type Records = TextRecords | ObjectRecords;
  */
 const LARGE_BYTES = 4 * 1_048_576;
 
+/** The strings of a longer text bring on scavenges by themselves, and more would only cost time. */
+const MAX_HASTENED_BYTES = 262_144;
+
 /** For a text with even one accent, `transcode` is four times as fast as V8's own decoder. */
 function textOf(bytes: Uint8Array): string {
   if (bytes.length > LARGE_BYTES || isAscii(bytes)) return decode(decodable(bytes));
-  return transcode(bytes, 'utf8', 'utf16le').toString('utf16le');
+  const utf16 = transcode(bytes, 'utf8', 'utf16le');
+  if (utf16.length <= MAX_HASTENED_BYTES) hastenScavenge(utf16.length);
+  return utf16.toString('utf16le');
 }
 
 /** What both forms offer. */

@@ -16,7 +16,8 @@ const body = Buffer.from(JSON.stringify([{ id: 'a', pad: 'x'.repeat(100_000) }])
 const pool = new pg.Pool({ connectionString: url });
 const targets = {
   tableTarget: tableTarget({ table, columns: ['id', 'pad'] }),
-  'hand-written': ([{ id }], { tx }) => tx.query(`INSERT INTO ${table} (id) VALUES ($1)`, [id]),
+  'hand-written': ([{ id, pad }], { tx }) =>
+    tx.query(`INSERT INTO ${table} VALUES ($1, md5($2::bytea))`, [id, Buffer.from(pad)]),
 };
 const api = createEtlApi({ name: table, store: postgresStore(pool), target: targets[kind] });
 const server = createServer(nodeHandler(api, { principal: () => 'tenant-a' })).listen(0, '127.0.0.1');

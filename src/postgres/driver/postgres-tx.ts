@@ -40,6 +40,8 @@ export interface Queryable {
 
 type Callback = (error: unknown, result?: unknown) => void;
 
+const LARGE_VALUE_LENGTH = 4096;
+
 const NO_ROLLBACK = 'The target sent ROLLBACK through tx, which fails the whole batch. Use a savepoint to undo a part.';
 const FORBIDDEN =
   'tx is already in a READ COMMITTED transaction. It takes BEGIN and COMMIT only as queries of their own, ' +
@@ -90,11 +92,25 @@ export function guardedQuery(
       guard.admit(sql);
       return client.query(config, callback);
     }
-    const result = execute(sql, () => client.query(config, rest.find(Array.isArray)) as Promise<unknown>);
+    const result = execute(sql, () => sendQuery(client, config, rest.find(Array.isArray)));
     if (!callback) return result;
     return void result.then((value) => callback(null, value), callback).catch((error) => guard.fail(error));
   };
 }
+
+/**
+ * `pg` holds on to a query's array of values until V8's next full garbage collection. With a value such as the batch's `json`
+ * in it, a busy server would need several of those a second. So `pg` then gets a copy of the array, which is emptied afterwards.
+ */
+function sendQuery(client: Queryable, config: string | QueryConfig, values: unknown[] | undefined): Promise<unknown> {
+  // With a callback in its config, `pg` gives no promise that would tell when the query has ended.
+  if (!values?.some(isLarge) || Object(config).callback) return client.query(config, values) as Promise<unknown>;
+  const lent = [...values];
+  return Promise.resolve(client.query(config, lent)).finally(() => lent.splice(0));
+}
+
+const isLarge = (value: unknown): boolean =>
+  (typeof value === 'string' || value instanceof Uint8Array) && value.length >= LARGE_VALUE_LENGTH;
 
 /** Stands in for the result of a BEGIN, COMMIT or ROLLBACK that was not sent as it came. */
 export function resultOfSkipped(command: string): QueryResult<never> {

@@ -80,7 +80,8 @@ export class Connection<Tx = unknown> {
     this.check(deadline);
     // The work has a deadline of its own, so that it also learns when the connection is lost.
     const limit = deadline.child();
-    this.interrupt = (reason) => limit.abort(reason);
+    const abort = (reason: Error): void => limit.abort(reason);
+    this.interrupt = abort;
     try {
       return await this.session.run(work, limit, hasKey);
     } catch (error) {
