@@ -20,6 +20,16 @@ export async function administer(sql) {
   await client.query(sql).finally(() => client.end());
 }
 
+/**
+ * A pool's `end` resolves before its sessions have ended. If one of them were ended by force, a pool without a listener would
+ * throw that error. So they get up to a second.
+ */
+const letSessionsEnd = (database) =>
+  administer(`DO $$ BEGIN FOR turn IN 1..50 LOOP
+    EXIT WHEN NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = '${database}');
+    PERFORM pg_sleep(0.02), pg_stat_clear_snapshot();
+  END LOOP; END $$`);
+
 /** A migrated database of its own for the enclosing suite. Its members are there once the suite runs. */
 export function useDatabase(engine = engines[0], pgliteExtensions = {}) {
   const db = {
@@ -55,6 +65,7 @@ export function useDatabase(engine = engines[0], pgliteExtensions = {}) {
   afterAll(async () => {
     if (engine === 'pglite') return db.client.close();
     await db.client.end();
+    await letSessionsEnd(db.name);
     await administer(`DROP DATABASE ${db.name} WITH (FORCE)`);
   });
   return db;
