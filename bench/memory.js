@@ -25,7 +25,8 @@ function largestBatch() {
 
 export async function benchMemory({ pool, databaseUrl, rounds }) {
   const { body, count } = largestBatch();
-  const peaks = await interleave(['ours', 'ours, hand-written target'], rounds, async (contender) => {
+  const contenders = ['ours', 'ours, hand-written target', 'the same, reading its records'];
+  const peaks = await interleave(contenders, rounds, async (contender) => {
     await pool.query('TRUNCATE orders');
     const server = await startServer({ contender, databaseUrl, options: LIMITS });
     await (

@@ -76,6 +76,8 @@ const contenders = {
 
   ours: () => onFastify(createApi()),
   'ours, hand-written target': () => onFastify(createApi((_, { tx, json }) => tx.query(INSERT, [json]))),
+  'the same, reading its records': () =>
+    onFastify(createApi((records, { tx, json }) => records.every(({ id }) => id) && tx.query(INSERT, [json]))),
 
   async 'ours, node:http'() {
     const { nodeHandler } = await import('../dist/node.js');

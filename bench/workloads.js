@@ -131,7 +131,11 @@ const LARGE = [100, 1000];
 
 /** With `sizes`, only batches of these sizes are measured. */
 export const workloads = {
-  json: { ...json, title: '`jsonColumn`', contenders: ['bare', 'peer', 'ours', 'ours, hand-written target'] },
+  json: {
+    ...json,
+    title: '`jsonColumn`',
+    contenders: ['bare', 'peer', 'ours', 'ours, hand-written target', 'the same, reading its records'],
+  },
   columns: { ...typed, title: '`columns`' },
   upsert: { ...typed, title: '`columns` with `update`', updates: true },
   movies: { ...real, title: 'Movies into `columns`' },

@@ -6,7 +6,7 @@ import { hasPostgres, useDatabase } from '../support/database.js';
 describe.runIf(hasPostgres)('on PostgreSQL', () => {
   const db = useDatabase();
 
-  test.each(['tableTarget', 'hand-written'])(
+  test.each(['tableTarget', 'hand-written', 'hand-written, with json'])(
     'a body of 100 kB does not wait for a full garbage collection (%s)',
     async (kind) => {
       const table = await db.createTable('id text, pad text');

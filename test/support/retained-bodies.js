@@ -18,6 +18,7 @@ const targets = {
   tableTarget: tableTarget({ table, columns: ['id', 'pad'] }),
   'hand-written': ([{ id, pad }], { tx }) =>
     tx.query(`INSERT INTO ${table} VALUES ($1, md5($2::bytea))`, [id, Buffer.from(pad)]),
+  'hand-written, with json': (_, { tx, json }) => tx.query(`INSERT INTO ${table} VALUES ('a', md5($1))`, [json]),
 };
 const api = createEtlApi({ name: table, store: postgresStore(pool), target: targets[kind] });
 const server = createServer(nodeHandler(api, { principal: () => 'tenant-a' })).listen(0, '127.0.0.1');

@@ -5,6 +5,7 @@ import type { Records } from '../../records/forms.js';
 import { RefusedRecords } from '../../store/refused-records.js';
 import type { Around, Target, TargetContext } from '../../store/target.js';
 import type { BuiltInTarget, SnapshotCall, Writer, WriterCall } from '../../store/writer.js';
+import { ignoresRecords } from './ignores-records.js';
 import { isRefusal, pointIntoGiven, pointIntoLoad } from './pointers.js';
 import { requireTxUse } from './require-tx-use.js';
 
@@ -42,15 +43,18 @@ export function writerOf(
 }
 
 function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
+  const needsObjects = !ignoresRecords(callee);
   return async ({ records }, context) => {
-    const given = records.takeObjects() as JsonObject[];
+    const given = needsObjects ? (records.takeObjects() as JsonObject[]) : undefined;
     // The target may sort its array, and its pointers then lead into that.
-    const held = [...given];
+    const held = given && [...given];
     try {
-      const call = (): unknown => callee(held, context);
-      return await (mustUseTx && given.length > 0 ? requireTxUse(context.tx, call) : call());
+      const call = (): unknown => callee(held ?? [], context);
+      return await (mustUseTx && records.count > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
-      throw isRefusal(error) ? pointIntoGiven(error, records, given, held) : error;
+      if (!isRefusal(error)) throw error;
+      const objects = given ?? records.takeObjects();
+      throw pointIntoGiven(error, records, objects, held ?? objects);
     }
   };
 }
