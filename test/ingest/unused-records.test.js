@@ -54,9 +54,20 @@ test.each([
   'new Proxy((unused, context) => {}, { apply: (_, self, [records]) => see(records) })',
   'Object.assign((records) => see(records), { toString: () => "(unused, context) => {}" })',
 ])('the records reach %j', async (source) => {
-  const see = vi.fn();
+  // `structuredClone` takes only a real array.
+  const see = vi.fn((records) => structuredClone(records));
   await apiWith(compile(source, see)).process(TEXT, { principal: 'a' });
   expect(see.mock.calls).toEqual([[SENT]]);
+});
+
+test('the records reach a wrapper for which a tracing library shows the source of the function within', async () => {
+  const see = vi.fn();
+  const wrapper = (records) => see(records.length, [...records]);
+  const patch = vi.spyOn(Function.prototype, 'toString').mockReturnValue('(_, context) => {}');
+  const api = apiWith(wrapper);
+  patch.mockRestore();
+  await api.process(TEXT, { principal: 'a' });
+  expect(see.mock.calls).toEqual([[3, SENT]]);
 });
 
 test('a target that ignores its records can still refuse one', async () => {

@@ -5,7 +5,7 @@ import type { Records } from '../../records/forms.js';
 import { RefusedRecords } from '../../store/refused-records.js';
 import type { Around, Target, TargetContext } from '../../store/target.js';
 import type { BuiltInTarget, SnapshotCall, Writer, WriterCall } from '../../store/writer.js';
-import { ignoresRecords } from './ignores-records.js';
+import { filledOnUse, ignoresRecords } from './ignores-records.js';
 import { isRefusal, pointIntoGiven, pointIntoLoad } from './pointers.js';
 import { requireTxUse } from './require-tx-use.js';
 
@@ -45,16 +45,21 @@ export function writerOf(
 function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
   const needsObjects = !ignoresRecords(callee);
   return async ({ records }, context) => {
-    const given = needsObjects ? (records.takeObjects() as JsonObject[]) : undefined;
+    let given: JsonObject[] | undefined;
     // The target may sort its array, and its pointers then lead into that.
-    const held = given && [...given];
+    const held: JsonObject[] = [];
+    function fill(): JsonObject[] {
+      if (given) return given;
+      given = records.takeObjects() as JsonObject[];
+      for (const record of given) held.push(record);
+      return given;
+    }
+    if (needsObjects) fill();
     try {
-      const call = (): unknown => callee(held ?? [], context);
+      const call = (): unknown => callee(needsObjects ? held : filledOnUse(held, fill), context);
       return await (mustUseTx && records.count > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
-      if (!isRefusal(error)) throw error;
-      const objects = given ?? records.takeObjects();
-      throw pointIntoGiven(error, records, objects, held ?? objects);
+      throw isRefusal(error) ? pointIntoGiven(error, records, fill(), held) : error;
     }
   };
 }
