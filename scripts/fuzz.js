@@ -154,6 +154,16 @@ async function checkCursor(bytes) {
   return cursor === nextCursor;
 }
 
+/** Elements that all have the same names are made into objects in a way of their own. */
+const ROWS = JSON.stringify(
+  Array.from({ length: 5 }, (_, n) => ({
+    id: `row-${n}`,
+    n: n - 1.5,
+    is_active: n > 2,
+    'a long name': n ? 'x' : null,
+  })),
+);
+
 const subjects = Object.entries({
   parser: [
     checkJson,
@@ -161,10 +171,12 @@ const subjects = Object.entries({
     '[]',
     '[{"a":1,"b":null,"c":"é\\n","d":[],"e":"x"}, {"b":2,"a":"y" , "e" : 1e2}]',
     '[[1],{"a":{"b":2}}]',
+    ROWS,
   ],
   records: [
     checkRecords,
     '[{"id":"a b","n":1.50,"o":{"l":[1e400,"é"]}}, {"n":null,"id":12345678901234567890},{"i\\u0064":"é\\"","N":-0}]',
+    ROWS,
   ],
   key: [checkKey, '0123456789abcdef-._:', '"0123456789abcdef";a=1;b=:AA==:;c=%"x";d=@1;e=?0'],
   cursor: [checkCursor, Buffer.from(nextCursor, 'base64url')],

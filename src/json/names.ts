@@ -121,11 +121,19 @@ export class Names {
   private isAt(at: number, { start, length }: Name): boolean {
     const { bytes, words } = this.tokens;
     // The shortest names are compared together with the byte after them, which is nearly always the colon.
-    const last = Math.max(length - 4, 0);
-    if (length === 0 || at + last + 4 > bytes.length) return false;
-    for (let offset = 0; offset < last; offset += 4) {
-      if (words.getInt32(at + offset, true) !== words.getInt32(start + offset, true)) return false;
+    if (length === 0 || at + Math.max(length, 4) > bytes.length) return false;
+    if (length < 8) {
+      const last = Math.max(length - 4, 0);
+      return (
+        words.getInt32(at, true) === words.getInt32(start, true) &&
+        words.getInt32(at + last, true) === words.getInt32(start + last, true)
+      );
     }
-    return words.getInt32(at + last, true) === words.getInt32(start + last, true);
+    // A double is the quickest way to read eight bytes. Only the two zeros are equal with different bytes, and no name has those.
+    const last = length - 8;
+    for (let offset = 0; offset < last; offset += 8) {
+      if (words.getFloat64(at + offset, true) !== words.getFloat64(start + offset, true)) return false;
+    }
+    return words.getFloat64(at + last, true) === words.getFloat64(start + last, true);
   }
 }

@@ -185,6 +185,13 @@ describe('parseJsonArray', () => {
     }
   });
 
+  test.each([1, 2, 5, 6, 7, 13, 14, 15, 22, 23])('tells two names of %i letters apart by any one of them', (length) => {
+    for (let at = 0; at < length; at++) {
+      const batch = ['a', 'b', 'a', 'a'].map((odd) => ({ [`${'a'.repeat(at)}${odd}`.padEnd(length, 'a')]: 1 }));
+      expect(parseJsonArray(Buffer.from(JSON.stringify(batch)))).toEqual(batch);
+    }
+  });
+
   test('finds no syntax error before the end of a text that is only cut short', () => {
     fc.assert(
       fc.property(fc.array(value), fc.nat(), (batch, at) => {
