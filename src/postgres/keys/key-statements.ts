@@ -29,6 +29,7 @@ type TextName =
   | 'reserve'
   | 'reserveDirectly'
   | 'find'
+  | 'beforeFind'
   | 'findDirectly'
   | 'save';
 
@@ -60,7 +61,11 @@ export class KeyStatements {
       reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
       // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
-      findDirectly: `SELECT WHERE CASE WHEN ${schema}.set_time_limit($1) IS NOT NULL THEN ${hasKey} END`,
+      // To read one key, a transaction can wait for nothing but the ledger's lock, so only that wait needs a limit. A plan
+      // that was made while the ledger was small would go on to read all of it, unless `enable_seqscan` is off.
+      beforeFind: `SELECT WHERE concat(set_config('enable_seqscan', 'off', true), CASE current_setting('lock_timeout')
+        WHEN '0' THEN set_config('lock_timeout', $1, true) ELSE ${schema}.limit_time($1) END) IS NULL`,
+      findDirectly: `SELECT FROM ${schema}.keys WHERE hash = decode($1, 'hex')`,
       save: `SELECT ${schema}.save_result($1, $2)`,
     };
     this.insertAround = (query, count) =>
@@ -95,10 +100,14 @@ export class KeyStatements {
     return { values: valuesOf(key), around: this.insertAround };
   }
 
-  /** Limits the transaction's time, and gives a row if the key is committed. */
-  find(hash: string, timeoutMs: number, isDirect: boolean): Statement {
-    const text = isDirect ? this.texts.findDirectly : this.texts.find;
-    return { text, values: [String(timeoutMs), hash], isHot: true };
+  /** These must be a whole transaction. They limit its time, and the last gives a row if the key is committed. */
+  find(hash: string, timeoutMs: number, isDirect: boolean): Statement[] {
+    const { texts } = this;
+    if (!isDirect) return [{ text: texts.find, values: [String(timeoutMs), hash], isHot: true }];
+    return [
+      { text: texts.beforeFind, values: [String(timeoutMs)], isHot: true },
+      { text: texts.findDirectly, values: [hash], isHot: true },
+    ];
   }
 
   saveResult({ hash }: NewKey, result: string): Statement {

@@ -20,7 +20,7 @@ export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
       db.use(deadline, async (connection) => {
         // Nearly every key is new, and to find that out takes less time than to read one.
         const find = keys.find(hash, deadline.remainingMs, connection.isBatchAtomic);
-        const [found] = await db.sendAndCommit(connection, [find], deadline);
+        const found = (await db.sendAndCommit(connection, find, deadline)).at(-1);
         return found?.rows.length ? (await readKey(db, connection, hash, false, deadline)).stored : undefined;
       }),
 
