@@ -181,8 +181,9 @@ export class ArrayText {
 
   /**
    * Builds the elements, with every digit. A caller that already has `bytes` as a string passes it as `json`.
-   * Decoding UTF-8 takes as long as parsing it if there is even one accent. So where only a few members are not ASCII,
-   * the text is parsed as Latin-1, and then those members are decoded again by themselves.
+   * Uniform rows are built from the layout, and any other text goes through `JSON.parse`. Decoding UTF-8 takes as long
+   * as parsing it if there is even one accent. So where only a few members are not ASCII, the text is parsed as Latin-1,
+   * and then those members are decoded again by themselves.
    */
   toValues(json?: string): JsonValue[] {
     const built = json === undefined && buildUniformObjects(this);

@@ -99,7 +99,7 @@ COMMENT ON COLUMN @schema@.keys.mark IS
   'Random for each request, which can then tell its own commit from an earlier one. Keys of version 1 have none.';
 COMMENT ON COLUMN @schema@.keys.result IS 'The target''s receipt, and the records that were rejected.';
 COMMENT ON FUNCTION @schema@.set_time_limit IS
-  'Bounds the open transaction on the server''s side, and makes its commit durable. Every transaction starts with it.
+  'Bounds the open transaction on the server''s side, and makes its commit durable. Every write starts with it.
 A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
 It fails unless the transaction is READ COMMITTED.';
 COMMENT ON FUNCTION @schema@.limit_time IS

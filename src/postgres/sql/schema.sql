@@ -334,7 +334,7 @@ BEGIN
   RAISE 'etl-contract: the store will name its isolation level from now on (nothing is wrong)' USING ERRCODE = 'ET004';
 END $$;
 
--- Bounds the open transaction on the server's side, and makes its commit durable. Every transaction starts with it.
+-- Bounds the open transaction on the server's side, and makes its commit durable. Every write starts with it.
 -- A shared advisory lock shows the limit to other sessions, so that evict can end a session that has passed it.
 -- It fails unless the transaction is READ COMMITTED.
 CREATE FUNCTION etl_contract.set_time_limit(timeout_ms text)

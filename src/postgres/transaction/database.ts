@@ -47,7 +47,7 @@ export class Database<Tx = unknown> {
     return new TargetFailureError('The store is not migrated', { cause: hint });
   }
 
-  /** A statement cannot set its own timeout, so this one goes first in every transaction. */
+  /** A statement cannot set its own timeout, so this one goes first in a transaction. */
   limitTime(timeoutMs: number): Statement {
     return { text: `SELECT ${this.schema}.limit_time($1::text)`, values: [String(timeoutMs)], isHot: true };
   }
