@@ -61,10 +61,12 @@ export class KeyStatements {
       reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
       // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
-      // To read one key, a transaction can wait for nothing but the ledger's lock, so only that wait needs a limit. A plan
-      // that was made while the ledger was small would go on to read all of it, unless `enable_seqscan` is off.
-      beforeFind: `SELECT WHERE concat(set_config('enable_seqscan', 'off', true), CASE current_setting('lock_timeout')
-        WHEN '0' THEN set_config('lock_timeout', $1, true) ELSE ${schema}.limit_time($1) END) IS NULL`,
+      // To read one key, a transaction can wait for nothing but the ledger's lock, so only that wait needs a limit. Where the
+      // host has its own limit or another isolation level, `limit_time` deals with it. A plan that was made while the ledger
+      // was small would go on to read all of it, unless `enable_seqscan` is off. The condition is never true.
+      beforeFind: `SELECT WHERE concat(set_config('enable_seqscan', 'off', true),
+        CASE current_setting('lock_timeout') || ' ' || current_setting('transaction_isolation')
+        WHEN '0 read committed' THEN set_config('lock_timeout', $1, true) ELSE ${schema}.limit_time($1) END) IS NULL`,
       findDirectly: `SELECT FROM ${schema}.keys WHERE hash = decode($1, 'hex')`,
       save: `SELECT ${schema}.save_result($1, $2)`,
     };

@@ -63,8 +63,9 @@ export class Database<Tx = unknown> {
   }
 
   /**
-   * Runs the statements as one transaction in one round trip. The first must set the time limit. BEGIN and COMMIT are a few
-   * percent of the cost of a small write, so they are left out where they change nothing.
+   * Runs the statements as one transaction in one round trip. BEGIN and COMMIT are a few percent of the cost of a small
+   * write, so they are left out where they change nothing. The first statement must therefore limit the time and refuse any
+   * level but READ COMMITTED, as `limit_time` does.
    */
   async sendAndCommit(connection: Connection, statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
     if (!this.needsBegin && connection.isBatchAtomic) {

@@ -1,5 +1,5 @@
 // Before a transform runs, the store looks for the request's key in the ledger.
-import { createEtlApi } from 'etl-contract';
+import { createEtlApi, receipt } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { hasPostgres, useDatabase } from '../../support/database.js';
@@ -61,5 +61,19 @@ describe.runIf(hasPostgres)('the look-up of a key', () => {
     const key = newKey();
     expect([(await send(key)).replayed, (await send(key)).replayed]).toEqual([false, true]);
     expect(transform).toHaveBeenCalledTimes(2);
+  });
+
+  // PostgreSQL keeps such locks for as long as any older transaction is open, and fails everyone when it has no more room.
+  test('takes no predicate locks where the default level is serializable', async () => {
+    const older = await db.client.connect();
+    onTestFinished(() => older.query('ROLLBACK').finally(() => older.release()));
+    await older.query('BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1');
+    const { send } = await start(
+      { options: '-c default_transaction_isolation=serializable' },
+      { target: () => receipt({}) },
+    );
+    for (let sent = 0; sent < 5; sent++) await send();
+    const locks = `pg_locks JOIN pg_database ON oid = database WHERE datname = $1 AND mode = 'SIReadLock'`;
+    expect(await db.count(locks, [db.name])).toBe(0);
   });
 });
