@@ -3,15 +3,17 @@
 import { ExactNumber } from '../json/exact-number.js';
 import type { OutputObject, OutputValue } from './values.js';
 
-const restorers = {
+const restorers: Record<string, (value: unknown) => OutputValue> = {
   Date: (value: unknown) => new Date(value as string),
   bigint: (value: unknown) => BigInt(String(value)),
   number: (value: unknown) => Number(value),
-  exact: (value: unknown) => new ExactNumber(String(value)),
 };
 
-/** A type's name, or for an object or array the notes of those of its members that have any. */
-type Note = keyof typeof restorers | { [step: string]: Note };
+/**
+ * A type's name, or for an object or array the notes of those of its members that have any. The note of an `ExactNumber` is
+ * its literal, because one such as `1.10` would be read back as a double.
+ */
+type Note = string | { [step: string]: Note };
 
 /** One for each record, and `null` where JSON says it all. */
 export type TypeNotes = readonly (Note | null)[];
@@ -27,7 +29,7 @@ function noteOf(value: OutputValue): Note | null {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER ? 'number' : null;
   if (typeof value !== 'object' || value === null) return null;
   if (value instanceof Date) return 'Date';
-  if (value instanceof ExactNumber) return 'exact';
+  if (value instanceof ExactNumber) return value.literal;
   let notes: Record<string, Note> | null = null;
   for (const step of Object.keys(value)) {
     const note = noteOf((value as OutputObject)[step] as OutputValue);
@@ -44,7 +46,7 @@ export function restoreTypes(records: OutputObject[], notes: TypeNotes): void {
 }
 
 function restore(value: OutputValue, note: Note): OutputValue {
-  if (typeof note === 'string') return restorers[note](value);
+  if (typeof note === 'string') return restorers[note]?.(value) ?? new ExactNumber(note);
   const container = value as OutputObject;
   for (const step of Object.keys(note)) container[step] = restore(container[step] as OutputValue, note[step] as Note);
   return container;

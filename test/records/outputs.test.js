@@ -19,7 +19,7 @@ describe.each(storeKinds)('on %s', (kind) => {
     at: new Date(index),
     list: [7n, { deep: [new Date(5), 2n ** 70n] }],
     double: 2 ** 60,
-    exact: new ExactNumber('1533947986218845197'),
+    exact: ['1533947986218845197', '1.10', '1e3', '-0'].map((literal) => new ExactNumber(literal)),
     text: '1970-01-01T00:00:00.000Z',
   });
 
