@@ -28,6 +28,8 @@ const decimals = [...[...numbers, ...longNumbers].flatMap((number) => [number, `
 const days = [
   '2026-01-15',
   '2024-02-29',
+  '2024-03-01',
+  '2000-12-31',
   '2000-02-28',
   '1900-03-01',
   '0001-01-01',
