@@ -6,7 +6,6 @@ import { ExactNumber, type JsonObject, type JsonValue } from './exact-number.js'
 import { IntRows, ROW_WIDTH } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
 import { needsExactNumber, withExactNumbers } from './long-numbers.js';
-import { buildUniformObjects } from './uniform-objects.js';
 import { decodable, decode, decodeAsLatin1 } from './utf8.js';
 
 /** A value that is valid JSON, but that PostgreSQL cannot hold or that could change a prototype. */
@@ -181,14 +180,11 @@ export class ArrayText {
 
   /**
    * Builds the elements, with every digit. A caller that already has `bytes` as a string passes it as `json`.
-   * Uniform rows are built from the layout, and any other text goes through `JSON.parse`. Decoding UTF-8 takes as long
-   * as parsing it if there is even one accent. So where only a few members are not ASCII, the text is parsed as Latin-1,
-   * and then those members are decoded again by themselves.
+   * Decoding UTF-8 takes as long as parsing it if there is even one accent. So where only a few members are not ASCII,
+   * the text is parsed as Latin-1, and then those members are decoded again by themselves.
    */
   toValues(json?: string): JsonValue[] {
-    const built = json === undefined && buildUniformObjects(this);
-    if (built) return built;
-    const latin1 = json === undefined && this.hasFewNonAsciiMembers() ? decodeAsLatin1?.(this.bytes) : undefined;
+    const latin1 = json === undefined && this.hasFewNonAsciiMembers() ? decodeAsLatin1(this.bytes) : undefined;
     const values: JsonValue[] = JSON.parse(json ?? latin1 ?? decode(this.bytes));
     if (latin1 === undefined && !this.layout.hasLongNumbers) return values;
     const toMend = latin1 === undefined ? Flag.Long : Flag.Long | Flag.NonAscii;

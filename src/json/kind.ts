@@ -1,4 +1,4 @@
-/** What a JSON value is. */
+/** What a JSON value is. The order matters, since kinds are compared with `<` and `>`. */
 export enum Kind {
   Null = 0,
   False = 1,

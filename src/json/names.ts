@@ -120,16 +120,17 @@ export class Names {
 
   private isAt(at: number, { start, length }: Name): boolean {
     const { bytes, words } = this.tokens;
-    // The shortest names are compared together with the byte after them, which is nearly always the colon.
     if (length === 0 || at + Math.max(length, 4) > bytes.length) return false;
     if (length < 8) {
+      // A name of under four bytes is compared together with what follows it, which is nearly always the colon.
       const last = Math.max(length - 4, 0);
       return (
         words.getInt32(at, true) === words.getInt32(start, true) &&
         words.getInt32(at + last, true) === words.getInt32(start + last, true)
       );
     }
-    // A double is the quickest way to read eight bytes. Only the two zeros are equal with different bytes, and no name has those.
+    // A double is the quickest way to read eight bytes. Only the two zeros are equal with different bytes, and no name has
+    // those. A NaN is not equal to itself, which only costs a look-up.
     const last = length - 8;
     for (let offset = 0; offset < last; offset += 8) {
       if (words.getFloat64(at + offset, true) !== words.getFloat64(start + offset, true)) return false;

@@ -19,10 +19,10 @@ export function decode(bytes: Uint8Array, start = 0, end = bytes.length): string
   return NodeBuffer ? (bytes as Buffer).toString(undefined, start, end) : decoder.decode(bytes.subarray(start, end));
 }
 
-/** Takes each byte as one character, which is some twenty times faster than decoding UTF-8. Browsers lack it. */
-export const decodeAsLatin1 =
-  NodeBuffer &&
-  ((bytes: Uint8Array, start?: number, end?: number): string => (bytes as Buffer).toString('latin1', start, end));
+/** Takes each byte as one character, which is some twenty times faster than decoding UTF-8. Browsers get `undefined`. */
+export function decodeAsLatin1(bytes: Uint8Array): string | undefined {
+  return NodeBuffer && (bytes as Buffer).toString('latin1');
+}
 
 export function isUtf8(bytes: Uint8Array): boolean {
   try {
