@@ -13,15 +13,24 @@ const MIN_RECORDS = 4;
 const MAX_OTHER_SHARE = 1 / 12;
 
 /**
- * To cut a string from a longer one is much quicker than to decode it, but V8 may then keep the longer one in memory for as
- * long as the host keeps the cut. So the longer one holds only the short strings of one member, from this many records.
+ * To `slice` a string is much quicker than to decode one. But for as long as the host keeps a slice, V8 may keep the whole
+ * string that it came from. So `joinShortStrings` joins only the strings of one member, in a run of this many records.
  */
-const RECORDS_AT_ONCE = 32;
+const RUN_LENGTH = 32;
 const MAX_SHORT_BYTES = 128;
 
-/** Strings are copied four bytes at a time, so the last one may take three more. */
-const scratch = Buffer.alloc(RECORDS_AT_ONCE * MAX_SHORT_BYTES + 3);
+const scratch = Buffer.alloc(RUN_LENGTH * MAX_SHORT_BYTES);
 const scratchWords = new DataView(scratch.buffer, scratch.byteOffset);
+/** For each record of the run, where its string ends in what `joinShortStrings` last gave, or -1 if it is not there. */
+const joinedEnds = new Int32Array(RUN_LENGTH);
+
+/** Consecutive records, whose objects are filled together. */
+interface Run {
+  /** The position of the first. */
+  readonly from: number;
+  readonly objects: readonly JsonObject[];
+  readonly firstMembers: readonly number[];
+}
 
 /** Gives `undefined` if the records are not uniform, or if `JSON.parse` would be as quick. */
 export function buildUniformObjects(text: ArrayText): JsonObject[] | undefined {
@@ -29,14 +38,16 @@ export function buildUniformObjects(text: ArrayText): JsonObject[] | undefined {
   // To assign to a name that every object inherits, such as `__proto__`, may not make a member.
   if (count < MIN_RECORDS || names.some((name) => name in Object.prototype)) return undefined;
   if (!isUniformAndSimple(text)) return undefined;
-  // V8 would turn an object that gets many members one by one into a slow dictionary, unless another has that shape already.
-  const objects: JsonObject[] = [Object.fromEntries(names.map((name) => [name, null]))];
-  while (objects.length < count) objects.push({});
-  for (let from = 0; from < count; from += RECORDS_AT_ONCE) {
-    const to = Math.min(from + RECORDS_AT_ONCE, count);
-    for (let place = 0; place < names.length; place++) fillMember(objects, text, place, from, to);
+  // The first object is made whole, so that V8 knows the shape. Otherwise it would turn each of the others, which get their
+  // members one by one, into a slow dictionary.
+  const all: JsonObject[] = [Object.fromEntries(names.map((name) => [name, null]))];
+  while (all.length < count) all.push({});
+  for (let from = 0; from < count; from += RUN_LENGTH) {
+    const objects = all.slice(from, from + RUN_LENGTH);
+    const run = { from, objects, firstMembers: objects.map((_, row) => text.firstMember(from + row)) };
+    for (let place = 0; place < names.length; place++) fillMember(text, run, place);
   }
-  return objects;
+  return all;
 }
 
 /** Whether a value is `null`, a boolean, a short number, or an ASCII string without escapes. */
@@ -58,45 +69,46 @@ function isUniformAndSimple(text: ArrayText): boolean {
   return width > 0 && others <= MAX_OTHER_SHARE * count * width;
 }
 
-/** Gives the member at `place` to the objects from position `from` up to, but without, `to`. */
-function fillMember(objects: JsonObject[], text: ArrayText, place: number, from: number, to: number): void {
+/** Gives each object of the run its member at `place`. */
+function fillMember(text: ArrayText, { from, objects, firstMembers }: Run, place: number): void {
   const name = text.names[place] as string;
-  const strings = joinShortStrings(text, place, from, to);
-  let cutAt = 0;
-  for (let position = from; position < to; position++) {
-    const member = text.firstMember(position) + place;
-    const flags = text.flagsOf(member);
-    const length = shortLength(text, member);
+  const joined = joinShortStrings(text, firstMembers, place);
+  for (let row = 0, start = 0; row < objects.length; row++) {
+    const end = joinedEnds[row] as number;
     let value: JsonValue;
-    if (length >= 0) {
-      value = strings.slice(cutAt, cutAt + length);
-      cutAt += length;
-    } else if (flags === Kind.Null) value = null;
-    else if (flags === Kind.True || flags === Kind.False) value = flags === Kind.True;
-    else if ((flags & ~Flag.Fraction) === Kind.Number) value = shortNumber(text, member);
-    else value = text.valueAt(position, member);
-    (objects[position] as JsonObject)[name] = value;
+    if (end >= 0) {
+      value = joined.slice(start, end);
+      start = end;
+    } else value = otherValue(text, from + row, (firstMembers[row] as number) + place);
+    (objects[row] as JsonObject)[name] = value;
   }
 }
 
-/** The length of a short ASCII string without escapes, or -1 for any other value. */
-function shortLength(text: ArrayText, member: number): number {
-  const length = text.endOf(member) - text.startOf(member) - '""'.length;
-  return text.flagsOf(member) === Kind.String && length <= MAX_SHORT_BYTES ? length : -1;
-}
-
-function joinShortStrings(text: ArrayText, place: number, from: number, to: number): string {
+/** Joins the values at `place` that are short ASCII strings without escapes, and sets `joinedEnds`. */
+function joinShortStrings(text: ArrayText, firstMembers: readonly number[], place: number): string {
+  const [source, target] = [text.words, scratchWords];
   let size = 0;
-  for (let position = from; position < to; position++) {
-    const member = text.firstMember(position) + place;
-    const length = shortLength(text, member);
-    if (length < 0) continue;
-    // At least `"}]` follows a member's string, so no read goes past the end of the text.
-    for (let done = 0, start = text.startOf(member) + 1; done < length; done += 4)
-      scratchWords.setInt32(size + done, text.words.getInt32(start + done, true), true);
+  for (let row = 0; row < firstMembers.length; row++) {
+    const member = (firstMembers[row] as number) + place;
+    joinedEnds[row] = -1;
+    if (text.flagsOf(member) !== Kind.String) continue;
+    const start = text.startOf(member) + 1;
+    const length = text.endOf(member) - 1 - start;
+    if (length > MAX_SHORT_BYTES) continue;
+    // This copies four bytes at a time. At least `"}]` follows a member's string, so no read goes past the end of the text.
+    for (let done = 0; done < length; done += 4)
+      target.setInt32(size + done, source.getInt32(start + done, true), true);
     size += length;
+    joinedEnds[row] = size;
   }
   return size === 0 ? '' : scratch.toString('latin1', 0, size);
+}
+
+function otherValue(text: ArrayText, position: number, member: number): JsonValue {
+  const flags = text.flagsOf(member);
+  if (flags === Kind.Null) return null;
+  if (flags === Kind.True || flags === Kind.False) return flags === Kind.True;
+  return (flags & ~Flag.Fraction) === Kind.Number ? shortNumber(text, member) : text.valueAt(position, member);
 }
 
 /**

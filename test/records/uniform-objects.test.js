@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { createEtlApi, memoryStore } from 'etl-contract';
 import { ExactNumber, stringify } from 'etl-contract/json';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 
 const seeded = { seed: 20_270_103, numRuns: 150 };
 const times = (length, make) => Array.from({ length }, (_, at) => make(at));
@@ -73,6 +73,20 @@ test('what is done to the objects of one text does not show in those of the next
 test('a target gets the right rows after some were skipped', async () => {
   const rows = times(40, (at) => ({ id: at % 3 ? `r${at}` : '', text: `${at} `.repeat(at * 9), n: at / 4 }));
   expect(await parse(JSON.stringify(rows), {})).toEqual(rows.filter(({ id }) => id));
+});
+
+test('strings of every length near the limit fill a whole run of records', async () => {
+  for (let length = 120; length <= 132; length++) {
+    const rows = times(65, (at) => ({ text: String(at).padEnd(length, '-') }));
+    expect(await parse(JSON.stringify(rows))).toEqual(rows);
+  }
+});
+
+test('a name that every object inherits becomes a member, even if the inherited one is read-only', async () => {
+  const rows = times(5, (at) => ({ id: `r${at}`, toLocaleString: at }));
+  Object.defineProperty(Object.prototype, 'toLocaleString', { writable: false });
+  onTestFinished(() => Object.defineProperty(Object.prototype, 'toLocaleString', { writable: true }));
+  expect(await parse(JSON.stringify(rows))).toEqual(rows);
 });
 
 test.each([

@@ -61,9 +61,10 @@ export class KeyStatements {
       reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
       // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
-      // To read one key, a transaction can wait for nothing but the ledger's lock, so only that wait needs a limit. Where the
-      // host has its own limit or another isolation level, `limit_time` deals with it. A plan that was made while the ledger
-      // was small would go on to read all of it, unless `enable_seqscan` is off. The condition is never true.
+      // This makes two settings, in a condition that is never true so that no row is sent back.
+      // - `enable_seqscan` is off, since a plan that was made while the ledger was small would go on to read all of it.
+      // - To read one key, a transaction can wait only for a lock on the whole table, so `lock_timeout` is limit enough. Where
+      //   the host has set that itself or has another isolation level, `limit_time` deals with it.
       beforeFind: `SELECT WHERE concat(set_config('enable_seqscan', 'off', true),
         CASE current_setting('lock_timeout') || ' ' || current_setting('transaction_isolation')
         WHEN '0 read committed' THEN set_config('lock_timeout', $1, true) ELSE ${schema}.limit_time($1) END) IS NULL`,
