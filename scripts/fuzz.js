@@ -80,9 +80,12 @@ function rounded(value) {
 
 const describeProblem = ({ errorCode, errors, offset }) => ({ errorCode, errors, offset });
 
-/** A text that is both malformed and too deep may be refused for either. */
-function assertSameAnswer(ours, theirs) {
-  if (ours.errors?.[0]?.rule !== 'syntax' || theirs.errors?.[0]?.rule !== 'too_deep') assert.deepEqual(ours, theirs);
+const withoutWording = (answer) => JSON.stringify(answer, (name, value) => (name === 'detail' ? undefined : value));
+
+/** The other build may word an error differently, and may refuse a text that is both malformed and too deep for either. */
+function assertSameAsOther(ours, theirs) {
+  if (ours.errors?.[0]?.rule === 'syntax' && theirs.errors?.[0]?.rule === 'too_deep') return;
+  assert.deepEqual(JSON.parse(withoutWording(ours)), JSON.parse(withoutWording(theirs)));
 }
 
 function parserAnswer(parse, bytes) {
@@ -91,7 +94,7 @@ function parserAnswer(parse, bytes) {
 }
 
 function checkJson(bytes) {
-  if (other) assertSameAnswer(parserAnswer(parseJsonArray, bytes), parserAnswer(other.parseJsonArray, bytes));
+  if (other) assertSameAsOther(parserAnswer(parseJsonArray, bytes), parserAnswer(other.parseJsonArray, bytes));
   const result = coded(() => parseJsonArray(bytes));
   const native = () => JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   if (result instanceof EtlProblem) {
@@ -127,8 +130,9 @@ const processors = [
 
 /** Checks that a batch gets the same answer whether its records stay bytes or are made into objects. */
 async function checkRecords(bytes) {
-  const [answer, ...others] = await Promise.all(processors.map((send) => send(bytes)));
-  for (const each of others) assertSameAnswer(answer, each);
+  const [answer, asObjects, theirs] = await Promise.all(processors.map((send) => send(bytes)));
+  assert.deepEqual(answer, asObjects);
+  if (other) assertSameAsOther(answer, theirs);
   return answer.ids?.length > 0;
 }
 
