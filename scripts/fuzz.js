@@ -158,7 +158,7 @@ async function checkCursor(bytes) {
   return cursor === nextCursor;
 }
 
-/** Elements that all have the same names are made into objects in a way of their own. */
+/** The reader expects each element to repeat the names of the one before, and compares them several bytes at a time. */
 const ROWS = JSON.stringify(
   Array.from({ length: 5 }, (_, n) => ({
     id: `row-${n}`,

@@ -182,6 +182,9 @@ export class ArrayText {
    * Builds the elements, with every digit. A caller that already has `bytes` as a string passes it as `json`.
    * Decoding UTF-8 takes as long as parsing it if there is even one accent. So where only a few members are not ASCII,
    * the text is parsed as Latin-1, and then those members are decoded again by themselves.
+   *
+   * To build the objects from the notes instead is quicker only if their strings are slices of a longer one. A host that
+   * keeps a slice keeps that whole string, and some database drivers are slower with slices.
    */
   toValues(json?: string): JsonValue[] {
     const latin1 = json === undefined && this.hasFewNonAsciiMembers() ? decodeAsLatin1(this.bytes) : undefined;

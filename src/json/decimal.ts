@@ -65,9 +65,3 @@ export function toFixed(value: Decimal, places: number): string {
   const sign = value.negative && size > 0n ? '-' : '';
   return places === 0 ? sign + digits : `${sign}${digits.slice(0, -places)}.${digits.slice(-places)}`;
 }
-
-/** A double holds every whole number of this many digits. */
-export const EXACT_DIGITS = 15;
-export const POWERS_OF_TEN: readonly number[] = Array.from({ length: EXACT_DIGITS + 1 }, (_, power) =>
-  Number(`1e${power}`),
-);

@@ -16,7 +16,6 @@ import { OutputRules } from './output-rules.js';
 import { reshape, type Step } from './reshape.js';
 import type { SchemaStep } from './standard-schema/step.js';
 import type { Caller, OnInvalid, RecordId, Rejection, Transform } from './types.js';
-import { buildUniformObjects } from './uniform-objects.js';
 import type { OutputObject } from './values.js';
 
 /** How many times the byte limit a batch may gain when its numbers are written out. */
@@ -75,7 +74,7 @@ export function checkBatch(body: Uint8Array, rules: RecordRules, request: CheckR
   const reading = readWithinLimits(body, rules, request.arena);
   const { text: sent, containers } = reading;
   const needsObjects = reshapesRecords(rules) || rules.checkSchema || typeof rules.recordId === 'function';
-  const objects = needsObjects ? (buildUniformObjects(sent) ?? (sent.toValues() as JsonObject[])) : undefined;
+  const objects = needsObjects ? (sent.toValues() as JsonObject[]) : undefined;
   if (!needsObjects) hastenScavenge(body.length);
   const findings = new Findings(request.onInvalid);
   const { good, computedIds } = checkRecords(reading, objects, rules, findings);

@@ -7,14 +7,13 @@ import { readArray } from '../json/reader.js';
 import { stringify } from '../json/stringify.js';
 import { decodable, decode } from '../json/utf8.js';
 import { restoreTypes, type TypeNotes } from './type-notes.js';
-import { buildUniformObjects } from './uniform-objects.js';
 import { copyRecord, type OutputObject } from './values.js';
 
 export type Records = TextRecords | ObjectRecords;
 
 /**
- * The quickest ways to `json` and to the objects each make a copy of the text. Above this size they are not taken, and
- * `JSON.parse` is given `json`, so that the process does not hold the text more than twice.
+ * The quickest ways to `json` and to the objects each make a copy of the text. Above this size they are not taken, and the
+ * objects are built from `json`, so that the process does not hold the text more than twice.
  */
 const LARGE_BYTES = 4 * 1_048_576;
 
@@ -110,8 +109,7 @@ export class TextRecords implements Form {
 
   private parse(): OutputObject[] {
     const { text } = this;
-    const isLarge = text.source.length > LARGE_BYTES;
-    const objects = (buildUniformObjects(text) ?? text.toValues(isLarge ? this.json : this.decoded)) as OutputObject[];
+    const objects = text.toValues(text.source.length > LARGE_BYTES ? this.json : this.decoded) as OutputObject[];
     if (this.typeNotes) restoreTypes(objects, this.typeNotes);
     return objects;
   }

@@ -4,7 +4,6 @@
 // It never refuses a value: whatever is not plain goes to the column's converter. So a plain form may be as narrow as is
 // convenient, but must not include a value that the converter would refuse or change. two-ways.test.js checks that.
 import { Byte } from '../../json/byte.js';
-import { EXACT_DIGITS, POWERS_OF_TEN } from '../../json/decimal.js';
 import { Flag, Kind } from '../../json/kind.js';
 
 /** Each syntax has a case in `readPlain`. */
@@ -32,6 +31,9 @@ export interface PlainForm {
 }
 
 const MICROSECOND_PLACES = 6;
+/** A double holds every whole number of this many digits. */
+const EXACT_DIGITS = 15;
+const POWERS_OF_TEN = Array.from({ length: EXACT_DIGITS + 1 }, (_, power) => Number(`1e${power}`));
 
 function form(syntax: Syntax, maxLength = 0, maxPlaces = 0, takesDoubles = false): PlainForm {
   return { syntax, maxLength, maxPlaces, takesDoubles };
