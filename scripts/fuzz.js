@@ -175,6 +175,7 @@ const subjects = Object.entries({
     '[]',
     '[{"a":1,"b":null,"c":"é\\n","d":[],"e":"x"}, {"b":2,"a":"y" , "e" : 1e2}]',
     '[[1],{"a":{"b":2}}]',
+    ROWS,
   ],
   records: [
     checkRecords,

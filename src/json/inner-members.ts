@@ -3,7 +3,7 @@
 import type { ArrayText } from './array-text.js';
 import { Byte } from './byte.js';
 import { Kind } from './kind.js';
-import { type Name, Names } from './names.js';
+import { Names } from './names.js';
 import { Tokens } from './tokens.js';
 
 export class InnerMembers {
@@ -11,13 +11,11 @@ export class InnerMembers {
   readonly text: ArrayText;
   private readonly tokens: Tokens;
   private readonly names: Names;
-  private lastName: Name;
 
   constructor(text: ArrayText) {
     this.text = text.copyForAdding();
     this.tokens = new Tokens(text.source);
     this.names = new Names(this.tokens);
-    this.lastName = this.names.opening;
   }
 
   /** Visits the members of the object, or the items of the array, that is the value of `outer`. An item's name is its index. */
@@ -26,12 +24,10 @@ export class InnerMembers {
     const isArray = text.kindOf(outer) === Kind.Array;
     const end = text.endOf(outer) - 1;
     for (let at = tokens.skipSpace(text.startOf(outer) + 1), index = 0; at < end; index++) {
-      if (!isArray) {
-        this.lastName = this.names.read(at, this.lastName);
-        at = this.afterMark(at + this.lastName.length);
-      }
+      const name = isArray ? undefined : this.names.read(at);
+      if (name) at = this.afterMark(at + name.length);
       const valueEnd = this.skipValue(at);
-      visit(isArray ? String(index) : this.lastName.text, text.addMember(at, valueEnd, tokens.found));
+      visit(name?.text ?? String(index), text.addMember(at, valueEnd, tokens.found));
       at = this.afterMark(valueEnd);
     }
   }

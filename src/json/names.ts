@@ -29,6 +29,27 @@ export class Name {
     /** Whether the reader must look closer, because the name cannot be stored or could change a prototype. */
     readonly isSuspect = false,
   ) {}
+
+  /** Whether the same name, in the same spelling, stands at `at`. A name at the very end of the text may be missed. */
+  isAt(words: DataView, at: number, lastWordAt: number): boolean {
+    const { start, length } = this;
+    if (length === 0 || at + length > lastWordAt) return false;
+    if (length < 8) {
+      // A name of under four bytes is compared together with what follows it, which is nearly always the colon.
+      const last = Math.max(length - 4, 0);
+      return (
+        words.getInt32(at, true) === words.getInt32(start, true) &&
+        words.getInt32(at + last, true) === words.getInt32(start + last, true)
+      );
+    }
+    // A double is the quickest way to read eight bytes. Only the two zeros are equal with different bytes, and no name has
+    // those. A NaN is not equal to itself, which only costs a look-up.
+    const last = length - 8;
+    for (let offset = 0; offset < last; offset += 8) {
+      if (words.getFloat64(at + offset, true) !== words.getFloat64(start + offset, true)) return false;
+    }
+    return words.getFloat64(at + last, true) === words.getFloat64(start + last, true);
+  }
 }
 
 const isSuspect = (text: string): boolean =>
@@ -48,6 +69,8 @@ export class Names {
   readonly all: Name[] = [];
   /** This is no real name. Its `next` is the guess for the first member of an object. */
   readonly opening = new Name('', -1);
+  /** The name that was read last, whose `next` is the guess for the coming one. */
+  last = this.opening;
   private byText: Map<string, Name> | undefined;
 
   /** `expected` has the names that are likely to come, in their order. They must be distinct, and pass `mayBeExpected`. */
@@ -62,10 +85,12 @@ export class Names {
   }
 
   /** Reads the name whose opening quote is at `start`. Its `length` then tells where it ends. */
-  read(start: number, previous: Name): Name {
-    if (this.isAt(start, previous.next)) return previous.next;
-    previous.next = this.takeExpected(start) ?? this.find(start, this.tokens.readString(start));
-    return previous.next;
+  read(start: number): Name {
+    const { tokens, last } = this;
+    if (!last.next.isAt(tokens.words, start, tokens.lastWordAt))
+      last.next = this.takeExpected(start) ?? this.find(start, tokens.readString(start));
+    this.last = last.next;
+    return this.last;
   }
 
   private takeExpected(start: number): Name | undefined {
@@ -115,26 +140,6 @@ export class Names {
   private guessAt(slot: number, start: number): Name | undefined {
     const index = guesses[slot] as number;
     const name = index < this.all.length ? this.all[index] : undefined;
-    return name && this.isAt(start, name) ? name : undefined;
-  }
-
-  private isAt(at: number, { start, length }: Name): boolean {
-    const { bytes, words } = this.tokens;
-    if (length === 0 || at + Math.max(length, 4) > bytes.length) return false;
-    if (length < 8) {
-      // A name of under four bytes is compared together with what follows it, which is nearly always the colon.
-      const last = Math.max(length - 4, 0);
-      return (
-        words.getInt32(at, true) === words.getInt32(start, true) &&
-        words.getInt32(at + last, true) === words.getInt32(start + last, true)
-      );
-    }
-    // A double is the quickest way to read eight bytes. Only the two zeros are equal with different bytes, and no name has
-    // those. A NaN is not equal to itself, which only costs a look-up.
-    const last = length - 8;
-    for (let offset = 0; offset < last; offset += 8) {
-      if (words.getFloat64(at + offset, true) !== words.getFloat64(start + offset, true)) return false;
-    }
-    return words.getFloat64(at + last, true) === words.getFloat64(start + last, true);
+    return name?.isAt(this.tokens.words, start, this.tokens.lastWordAt) ? name : undefined;
   }
 }

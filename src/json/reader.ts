@@ -9,6 +9,7 @@ import { IntRows } from './int-rows.js';
 import { Flag, Kind } from './kind.js';
 import { mayBeExpected, type Name, Names, unstorableRule } from './names.js';
 import { Tokens, UnexpectedByte } from './tokens.js';
+import { readUsualMembers } from './usual-members.js';
 import { decodable, isUtf8, withoutBom } from './utf8.js';
 
 export const MAX_DEPTH = 128;
@@ -162,9 +163,17 @@ class Reader {
     let at = this.next(start + 1);
     if (bytes[at] === Byte.CloseObject) return at + 1;
     const names = this.namesAt(depth);
-    for (let name = names.opening; ; ) {
+    names.last = names.opening;
+    // The first element has no usual members. If it were searched for them, a run of single records would make V8 take most
+    // of `readUsualMembers` for rare code, and compile it badly for the large batches that come later.
+    const mayRepeatNames = depth === ELEMENT_DEPTH && this.elements.count > 0;
+    for (;;) {
+      if (mayRepeatNames) {
+        at = readUsualMembers(tokens, names, members, start, at);
+        if (bytes[at - 1] === Byte.CloseObject) return at;
+      }
       if (bytes[at] !== Byte.Quote) at = tokens.find(Byte.Quote, at);
-      name = names.read(at, name);
+      const name = names.read(at);
       steps[depth] = ~name.index;
       if (name.seenIn === start || name.isSuspect) this.checkName(name, start, depth);
       name.seenIn = start;

@@ -3,13 +3,8 @@
 import { Byte } from './byte.js';
 import { MAX_NUMBER_EXPONENT, MAX_NUMBER_LENGTH } from './decimal.js';
 import { Flag, Kind } from './kind.js';
+import { ALWAYS_EXACT_LENGTH, isDigit, isNull, skipDigits, skipInteger, skipPlainText } from './plain-tokens.js';
 import { characterLength } from './utf8.js';
-
-/** A number of at most this many characters, without an exponent, comes back from a double unchanged. */
-const ALWAYS_EXACT_LENGTH = 15;
-
-/** The four bytes of `null`, read as a little-endian integer. */
-const NULL_BYTES = 0x6c6c756e;
 
 const SHORT_ESCAPES = Array.from('"\\/bfnrt', (character) => character.charCodeAt(0));
 
@@ -19,7 +14,11 @@ export class UnexpectedByte extends SyntaxError {
   }
 }
 
-const isDigit = (byte: number): boolean => byte >= Byte.Zero && byte <= Byte.Nine;
+/** Takes the result of `skipDigits` or `skipInteger`, and throws if that found no digit. */
+function requireDigits(end: number): number {
+  if (end < 0) throw new UnexpectedByte(~end);
+  return end;
+}
 
 export class Tokens {
   /** The `Kind` and `Flag`s of the value that was read last. */
@@ -30,7 +29,7 @@ export class Tokens {
   nonAsciiStrings = 0;
   hasLongNumbers = false;
   readonly words: DataView;
-  private readonly lastWordAt: number;
+  readonly lastWordAt: number;
 
   constructor(readonly bytes: Uint8Array) {
     this.words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -55,18 +54,17 @@ export class Tokens {
 
   readString(start: number): number {
     this.found = Kind.String;
-    const at = this.skipPlainText(start + 1);
+    const at = skipPlainText(this.words, start + 1, this.lastWordAt);
     return this.bytes[at] === Byte.Quote ? at + 1 : this.readRestOfString(at);
   }
 
   readNumber(start: number): number {
     const { bytes } = this;
     let found: number = Kind.Number;
-    let at = bytes[start] === Byte.Minus ? start + 1 : start;
-    at = bytes[at] === Byte.Zero ? at + 1 : this.readDigits(at);
+    let at = requireDigits(skipInteger(bytes, start));
     if (bytes[at] === Byte.Dot) {
       found |= Flag.Fraction;
-      at = this.readDigits(at + 1);
+      at = requireDigits(skipDigits(bytes, at + 1));
     }
     this.found = found;
     const hasExponent = ((bytes[at] as number) | Byte.LowerCaseBit) === Byte.LetterE;
@@ -74,8 +72,7 @@ export class Tokens {
   }
 
   readNull(start: number): number {
-    if (start > this.lastWordAt || this.words.getInt32(start, true) !== NULL_BYTES)
-      return this.readWord(start, 'null', Kind.Null);
+    if (!isNull(this.words, start, this.lastWordAt)) return this.readWord(start, 'null', Kind.Null);
     this.found = Kind.Null;
     return start + 4;
   }
@@ -88,20 +85,6 @@ export class Tokens {
     return start + word.length;
   }
 
-  /** Skips printable ASCII other than a quote or a backslash. Most of a batch is that, so it takes four bytes at once. */
-  private skipPlainText(from: number): number {
-    const { words, lastWordAt } = this;
-    let at = from;
-    for (; at <= lastWordAt; at += 4) {
-      const word = words.getInt32(at, true);
-      // A subtraction sets the top bit of a byte that is too small for it. The XOR with 2 turns a quote into 0x20, so the
-      // first one finds quotes and control characters. The second finds backslashes, and `word` bytes above 127.
-      const stops = (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101) | word) & 0x80808080;
-      if (stops !== 0) return at + ((31 - Math.clz32(stops & -stops)) >> 3);
-    }
-    return at;
-  }
-
   private readRestOfString(from: number): number {
     const { bytes } = this;
     for (let at = from; ; ) {
@@ -109,7 +92,7 @@ export class Tokens {
       if (byte === Byte.Quote) return at + 1;
       if (byte < Byte.Space) throw new UnexpectedByte(at);
       if (byte === Byte.Backslash) at = this.readEscape(at);
-      else if (byte < 0x80) at = this.skipPlainText(at + 1);
+      else if (byte < 0x80) at = skipPlainText(this.words, at + 1, this.lastWordAt);
       else {
         const length = characterLength(bytes, at);
         if (length === 0) throw new UnexpectedByte(at);
@@ -150,21 +133,13 @@ export class Tokens {
     return value;
   }
 
-  private readDigits(start: number): number {
-    const { bytes } = this;
-    let at = start;
-    while (isDigit(bytes[at] as number)) at++;
-    if (at === start) throw new UnexpectedByte(at);
-    return at;
-  }
-
   private readRestOfLongNumber(start: number, from: number, hasExponent: boolean): number {
     const { bytes } = this;
     let end = from;
     let power = 0;
     if (hasExponent) {
       const digitsAt = bytes[from + 1] === Byte.Plus || bytes[from + 1] === Byte.Minus ? from + 2 : from + 1;
-      end = this.readDigits(digitsAt);
+      end = requireDigits(skipDigits(bytes, digitsAt));
       for (let at = digitsAt; at < end; at++) power = power * 10 + (bytes[at] as number) - Byte.Zero;
     }
     this.hasLongNumbers = true;

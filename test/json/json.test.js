@@ -117,6 +117,30 @@ describe('parseJsonArray', () => {
     );
   });
 
+  test.each([',', ', '])(
+    'judges a member alike in the first record and in one that repeats its names, with %j',
+    (comma) => {
+      const members = ['"id":"a b"', '"amount":-10.25', '"n": 0', '"note":null', '"big":900719925474099', '"note2": 1'];
+      const record = `{${members.join(comma)}}`;
+      const before = `${record}${comma}${record}${comma}`;
+      function answerTo(batch, offsetOfRecord) {
+        try {
+          return stringify(parseJsonArray(batch).at(-1));
+        } catch ({ errors: [{ rule, pointer }], offset }) {
+          return { rule, member: pointer.split('/')[2], offset: offset - offsetOfRecord };
+        }
+      }
+      for (let at = 1; at < record.length - 1; at++) {
+        for (const junk of [...'"\\{}[,:.e-03n é\n\0', '', '33', '\\u0000', ',"id":1']) {
+          for (const removed of [0, 1]) {
+            const damaged = `${record.slice(0, at)}${junk}${record.slice(at + removed)}    `;
+            expect(answerTo(`[${before}${damaged}]`, before.length), damaged).toEqual(answerTo(`[${damaged}]`, 0));
+          }
+        }
+      }
+    },
+  );
+
   test('takes exactly the bytes that are UTF-8', () => {
     const edge = fc.constantFrom(
       0x41,
