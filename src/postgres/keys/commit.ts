@@ -34,7 +34,7 @@ export async function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey
   // would still wait for the table's lock and fire the table's statement triggers.
   const statements =
     shortcut.result === undefined
-      ? [keys.reserveOrFail(key, deadline.remainingMs, connection.isBatchAtomic)]
+      ? keys.reserveOrFail(key, deadline.remainingMs, connection.isBatchAtomic)
       : keys.addOrFail(key, deadline.remainingMs, shortcut.result, connection.isBatchAtomic);
   statements.push(shortcut.statement);
   try {

@@ -2,6 +2,7 @@
 import type { NewKey } from '../../store/key-store.js';
 import type { KeyInsert } from '../../store/shortcut.js';
 import type { Parameter, Statement } from '../driver/driver.js';
+import { offWhilePlanned } from '../planner.js';
 import { OWN_ROLE } from '../transaction/after-work.js';
 
 /** An SQL expression that inserts the key, and is false if the key is not free. Its parameters are those of `addKeyValues`. */
@@ -27,7 +28,7 @@ type TextName =
   | 'lockOrFail'
   | 'insertOrFail'
   | 'reserve'
-  | 'reserveDirectly'
+  | 'failIfCommitted'
   | 'find'
   | 'beforeFind'
   | 'findDirectly'
@@ -58,7 +59,9 @@ export class KeyStatements {
       reserve: orFail(
         `CASE WHEN ${limitTime} AND ${schema}.lock_key(NULL, $2::text) THEN NOT ${hasKey} ELSE false END`,
       ),
-      reserveDirectly: orFail(`CASE WHEN ${schema}.lock_key($1, $2) THEN NOT ${hasKey} ELSE false END`),
+      // Without scans, the plan uses the index even if it is made while the ledger is small.
+      failIfCommitted: `SELECT WHERE ${offWhilePlanned(['enable_seqscan'], `${schema}.keys`, schema)} IS NULL
+        OR (SELECT ${fail} FROM ${schema}.keys WHERE hash = decode($1, 'hex'))`,
       // Not every ORM can give a row that has no column.
       find: `SELECT true AS is_found WHERE CASE WHEN ${limitTime} THEN ${hasKey} END`,
       // This makes two settings, in a condition that is never true so that no row is sent back.
@@ -94,9 +97,14 @@ export class KeyStatements {
   }
 
   /** Limits the time, locks the key, and fails with `KEY_TAKEN` if it is not free. A later statement must use `insertOf`. */
-  reserveOrFail({ hash }: NewKey, timeoutMs: number, isDirect: boolean): Statement {
-    const text = isDirect ? this.texts.reserveDirectly : this.texts.reserve;
-    return { text, values: [String(timeoutMs), hash], isHot: true };
+  reserveOrFail({ hash }: NewKey, timeoutMs: number, isDirect: boolean): Statement[] {
+    const { texts } = this;
+    const values = [String(timeoutMs), hash];
+    if (!isDirect) return [{ text: texts.reserve, values, isHot: true }];
+    return [
+      { text: texts.lockOrFail, values, isHot: true },
+      { text: texts.failIfCommitted, values: [hash], isHot: true },
+    ];
   }
 
   insertOf(key: NewKey): KeyInsert {

@@ -2,6 +2,7 @@
 import { UsageError } from '../../internal/usage-error.js';
 import type { Statement } from '../../postgres/driver/driver.js';
 import { literal, quote } from '../../postgres/identifier.js';
+import { restore, turnOff } from '../../postgres/planner.js';
 import { listOf } from '../../problems/details.js';
 import { EtlProblem, MAX_INPUT_ERRORS } from '../../problems/problem.js';
 import { sqlStateOf } from '../../store/error-facts.js';
@@ -11,7 +12,6 @@ import { refusalOf } from '../rows/faults.js';
 import { INTEGRITY_VIOLATION } from '../script/program.js';
 import { deleteRows } from '../statement/deletes.js';
 import { storedRows } from '../statement/expressions.js';
-import { restore, turnOff } from '../statement/planner.js';
 import { type NamedQuery, selectAfter } from '../statement/with.js';
 import { valueOfText } from '../values/casts.js';
 import { type Keys, MISSING, NAMED } from './keys.js';

@@ -1,5 +1,6 @@
 // The statement that writes records: an INSERT that selects from a `Source`, with ON CONFLICT if the target has a key.
 import { literal, quote } from '../../postgres/identifier.js';
+import { offWhilePlanned } from '../../postgres/planner.js';
 import type { ShortcutStore, Statement } from '../../store/shortcut.js';
 import type { ColumnFacts } from '../catalog/facts.js';
 import { hasPlainConstants } from '../catalog/stamp.js';
@@ -10,7 +11,6 @@ import { deletedValue } from './deleted-row.js';
 import { deleteQueries } from './deletes.js';
 import { columnsOf, isOneHeap, keyOrder } from './expressions.js';
 import { generatedKeyTest, generatedVersionTest, NOTE_MEMBERS, onConflict } from './on-conflict.js';
-import { planByIndex } from './planner.js';
 import { isSameShape, loosened, type Shape, shapeOf } from './shape.js';
 import { IS_DELETE, Source } from './source.js';
 import { completed, joinStored, keptColumns } from './stored-row.js';
@@ -82,6 +82,17 @@ function buildInsert(table: Table, shape: Shape, store: ShortcutStore | undefine
   const withKey = (query: string): string => store?.key?.around(query, source.binders.length) ?? query;
   const text = selectAfter(byIndex ? [byIndex] : [], countsAsJson(source, write), write.queries, withKey);
   return { source, text, isHot: mayPrepare && (!readsTable || byIndex !== undefined) };
+}
+
+/** A scan that cannot be avoided looks very costly while scans are off, and JIT would then compile the statement on every run. */
+const SCANS = ['enable_seqscan', 'jit'];
+
+/**
+ * Makes a prepared statement find its rows by index. It keeps its plan while the table grows, so a plan that scans a small table
+ * for each record would soon be slow. The query must come first in the statement's WITH, which PostgreSQL plans first.
+ */
+function planByIndex({ plan }: Table, storeSchema: string): NamedQuery {
+  return { name: '"etl.planned"', query: `SELECT ${offWhilePlanned(SCANS, plan.table, storeSchema)} AS restored` };
 }
 
 /** What a query must select, and from where, to give the write's `TableCounts` as JSON. */

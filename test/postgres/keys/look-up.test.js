@@ -1,4 +1,4 @@
-// Before a transform runs, the store looks for the request's key in the ledger.
+// The store looks for a request's key in the ledger before a transform runs, and before a write that counts its rows.
 import { createEtlApi, receipt } from 'etl-contract';
 import { postgresStore, tableTarget } from 'etl-contract/postgres';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -20,10 +20,22 @@ describe.runIf(hasPostgres)('the look-up of a key', () => {
       onError() {},
       ...options,
     });
-    const send = (key = newKey()) => api.process([{ id: 'a' }], { principal: 'a', key });
+    const send = (key = newKey()) => api.process([{ id: key }], { principal: 'a', key });
     // Statements are prepared only from a connection's second round trip.
     await send();
     return { pool, transform, send };
+  }
+
+  /** Counts how often ten requests read the whole ledger. */
+  async function fullScansIn(pool, send) {
+    const question = 'SELECT seq_scan FROM pg_stat_user_tables WHERE relid = $1::regclass';
+    async function fullScans() {
+      await pool.query('SELECT pg_stat_force_next_flush()');
+      return (await pool.query(question, ['etl_contract.keys'])).rows[0].seq_scan;
+    }
+    const before = await fullScans();
+    for (let sent = 0; sent < 10; sent++) await send();
+    return (await fullScans()) - before;
   }
 
   test.each([
@@ -44,17 +56,23 @@ describe.runIf(hasPostgres)('the look-up of a key', () => {
   test('uses the index even if the ledger was tiny when it was planned, and leaves no setting behind', async () => {
     await db.query('ANALYZE etl_contract.keys');
     const { pool, send } = await start();
-    const question = 'SELECT seq_scan FROM pg_stat_user_tables WHERE relid = $1::regclass';
-    async function fullScans() {
-      await pool.query('SELECT pg_stat_force_next_flush()');
-      return (await pool.query(question, ['etl_contract.keys'])).rows[0].seq_scan;
-    }
-    const before = await fullScans();
-    for (let sent = 0; sent < 10; sent++) await send();
-    expect(await fullScans()).toBe(before);
+    expect(await fullScansIn(pool, send)).toBe(0);
     const settings = `SELECT current_setting('enable_seqscan') AS scans, current_setting('lock_timeout') AS wait`;
     expect((await pool.query(settings)).rows).toEqual([{ scans: 'on', wait: '0' }]);
   });
+
+  test.each(['on', 'off'])(
+    'uses the index before an upsert, which then runs with enable_seqscan %s',
+    async (setting) => {
+      const table = `upserts_${setting}`;
+      await db.query(`ANALYZE etl_contract.keys;
+      CREATE TABLE ${table} (id text PRIMARY KEY, scans text DEFAULT current_setting('enable_seqscan'))`);
+      const target = tableTarget({ table, columns: ['id'], onConflict: { key: ['id'], action: 'skip' } });
+      const { pool, send } = await start({ options: `-c enable_seqscan=${setting}` }, { target, transform: undefined });
+      expect(await fullScansIn(pool, send)).toBe(0);
+      expect((await pool.query(`SELECT DISTINCT scans FROM ${table}`)).rows).toEqual([{ scans: setting }]);
+    },
+  );
 
   test.each(['read\\ committed', 'repeatable\\ read', 'serializable'])('finds a replay under %s', async (level) => {
     const { send, transform } = await start({ options: `-c default_transaction_isolation=${level}` });
