@@ -1,6 +1,6 @@
-// The parts of JSON's grammar (RFC 8259) that most tokens consist of. Each function takes the offset at which its part starts,
-// and gives the offset after it. None throws or keeps any state, so that usual-members.ts can use them as well as tokens.ts.
-// `lastWordAt` is the last offset at which `words` has four bytes.
+// The parts of JSON's grammar (RFC 8259) that most tokens consist of. Each `skip` function takes the offset at which its
+// part starts, and gives the offset after it. Nothing here throws or keeps any state, so that usual-members.ts can use it as
+// well as tokens.ts. `lastWordAt` is the last offset at which `words` has four bytes.
 import { Byte } from './byte.js';
 
 /** A number of at most this many characters, without an exponent, comes back from a double unchanged. */

@@ -164,12 +164,13 @@ class Reader {
     if (bytes[at] === Byte.CloseObject) return at + 1;
     const names = this.namesAt(depth);
     names.last = names.opening;
-    // The first element has no usual members. If it were searched for them, a run of single records would make V8 take most
-    // of `readUsualMembers` for rare code, and compile it badly for the large batches that come later.
-    const mayRepeatNames = depth === ELEMENT_DEPTH && this.elements.count > 0;
+    // The first element cannot have usual members, since none comes before it. Asking anyway would do harm: after many
+    // batches of one record, V8 would take the loop in `readUsualMembers` for rare code and not inline its calls.
+    const mayHaveUsualMembers = depth === ELEMENT_DEPTH && this.elements.count > 0;
     for (;;) {
-      if (mayRepeatNames) {
+      if (mayHaveUsualMembers) {
         at = readUsualMembers(tokens, names, members, start, at);
+        // A brace here means that the last member of the object was a usual one.
         if (bytes[at - 1] === Byte.CloseObject) return at;
       }
       if (bytes[at] !== Byte.Quote) at = tokens.find(Byte.Quote, at);
