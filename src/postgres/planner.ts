@@ -24,8 +24,9 @@ export const restore = (settings: readonly string[]): string =>
   `SELECT concat(${restoringCalls(settings)}) AS restored`;
 
 /**
- * SQL for a text that is never NULL. It turns the settings off when PostgreSQL plans it, and restores them when it runs.
- * So it must be planned before the part of its statement that reads `table`, and it must always run.
+ * An SQL expression whose value is never NULL. It turns the settings off while it is planned, since PostgreSQL calls the
+ * immutable `ask_when_planned` then, and it restores them when it runs. So it must be planned before the part of its statement
+ * that reads `table`, and it must always run.
  */
 export function offWhilePlanned(settings: readonly string[], table: string, storeSchema: string): string {
   const whenPlanned = `${storeSchema}.ask_when_planned(${literal(table)}::regclass, ${literal(turnOff(settings))})`;

@@ -88,7 +88,7 @@ export class Guard implements TxGuard {
 
   /** Gives the target's result if all that it wrote is ready to commit, and else throws the error that explains most. */
   conclude(outcome: Outcome): string | undefined {
-    const trouble = this.loss ?? classify(this.failure?.error);
+    const trouble = this.loss ?? (this.failure && classify(this.failure.error));
     if ('error' in outcome) {
       const thrown = classify(outcome.error);
       throw (isEcho(outcome.error) ? (trouble ?? thrown) : (thrown ?? trouble)) ?? outcome.error;

@@ -59,7 +59,8 @@ export class KeyStatements {
       reserve: orFail(
         `CASE WHEN ${limitTime} AND ${schema}.lock_key(NULL, $2::text) THEN NOT ${hasKey} ELSE false END`,
       ),
-      // Without scans, the plan uses the index even if it is made while the ledger is small.
+      // This is a statement of its own, so that it sees what was committed before the key was locked. The first condition is
+      // never true. It only makes the plan use the index, even if the ledger is still small.
       failIfCommitted: `SELECT WHERE ${offWhilePlanned(['enable_seqscan'], `${schema}.keys`, schema)} IS NULL
         OR (SELECT ${fail} FROM ${schema}.keys WHERE hash = decode($1, 'hex'))`,
       // Not every ORM can give a row that has no column.

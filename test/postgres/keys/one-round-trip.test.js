@@ -74,7 +74,7 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     await db.query(`CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'no'; END$$;
       CREATE TRIGGER refuse BEFORE UPDATE ON etl_contract.keys EXECUTE FUNCTION refuse()`);
     onTestFinished(() => db.query('DROP FUNCTION refuse CASCADE'));
-    for (const id of ['a', 'a']) expect([await write(id), seen]).toEqual([200, ['SELECT', 'INSERT']]);
+    for (const id of ['a', 'a']) expect([await write(id), seen]).toEqual([200, ['SELECT', 'SELECT', 'INSERT']]);
     const results = `SELECT result::json FROM etl_contract.keys WHERE api = $1 ORDER BY created_at OFFSET 1`;
     expect(await db.query(results, [api.settings.name])).toEqual([
       { result: { inserted: 1, updated: 0, unchanged: 0 } },
