@@ -5,6 +5,7 @@
 // convenient, but must not include a value that the converter would refuse or change. two-ways.test.js checks that.
 import { Byte } from '../../json/byte.js';
 import { Flag, Kind } from '../../json/kind.js';
+import { isDigit } from '../../json/plain-tokens.js';
 
 /** Each syntax has a case in `readPlain`. */
 export enum Syntax {
@@ -100,8 +101,6 @@ export function isPlainNumber({ syntax, maxLength, takesDoubles }: PlainForm, va
     return false;
   return takesDoubles || Number.isInteger(value);
 }
-
-const isDigit = (byte: number): boolean => byte >= Byte.Zero && byte <= Byte.Nine;
 
 /** Reads a number in JSON's syntax, without an exponent. */
 function readDecimal({ maxLength, maxPlaces }: PlainForm, bytes: Uint8Array, start: number, end: number): number {
