@@ -23,7 +23,7 @@ import { BodyReader } from './body/reader.js';
 import { type Exchange, identify } from './exchange.js';
 import { cancelJob, getJob, listJobs } from './job-routes.js';
 import { type EtlRequest, type EtlResponse, jsonResponse, pathReference } from './messages.js';
-import { paceRefusal } from './pace.js';
+import { afterReadySockets, paceRefusal } from './pace.js';
 import { receiptQuery, withResult } from './receipts.js';
 import type { Route, RouteName } from './routes.js';
 
@@ -65,6 +65,7 @@ export async function handle(
   headers['x-content-type-options'] = 'nosniff';
   headers['correlation-id'] = call.correlationId;
   call.end(status, errorCode, headers['idempotency-replayed'] === 'true');
+  if (engine.requests.isInUse) await afterReadySockets();
   return response;
 }
 

@@ -45,6 +45,10 @@ export class Limiter {
     this.largestShare = Math.max(Math.floor(capacity * 0.8), 1);
   }
 
+  get isInUse(): boolean {
+    return this.slotCount > 0;
+  }
+
   /** Gives a slot if the rules allow one now. It never waits, and never overtakes a waiter. */
   tryTake(holder: unknown, amount = 1): Slot | undefined {
     const share = this.shareOf(holder);
