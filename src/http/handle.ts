@@ -21,9 +21,10 @@ import { renderProblem } from '../problems/render.js';
 import type { BodyBudget } from './body/budget.js';
 import { BodyReader } from './body/reader.js';
 import { type Exchange, identify } from './exchange.js';
+import { gatherAnswer } from './gather.js';
 import { cancelJob, getJob, listJobs } from './job-routes.js';
 import { type EtlRequest, type EtlResponse, jsonResponse, pathReference } from './messages.js';
-import { afterReadySockets, paceRefusal } from './pace.js';
+import { paceRefusal } from './pace.js';
 import { receiptQuery, withResult } from './receipts.js';
 import type { Route, RouteName } from './routes.js';
 
@@ -65,7 +66,7 @@ export async function handle(
   headers['x-content-type-options'] = 'nosniff';
   headers['correlation-id'] = call.correlationId;
   call.end(status, errorCode, headers['idempotency-replayed'] === 'true');
-  if (engine.requests.isInUse) await afterReadySockets();
+  if (engine.requests.isInUse) await gatherAnswer();
   return response;
 }
 

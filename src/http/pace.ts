@@ -1,19 +1,11 @@
-// When a busy server sends its answers.
 import { performance } from 'node:perf_hooks';
-import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 const SAMPLE_MS = 1_000;
 const SATURATED = 0.8;
 const DELAY_MS = 250;
 
 let sample = { at: 0, usage: performance.eventLoopUtilization(), isSaturated: false };
-
-/**
- * Resolves once the event loop has dealt with all the sockets that are ready. An answer waits for this while other batches are
- * running, so that their statements go to the database first and the answers then go out together. The function is taken now,
- * since the fake timers of a host's tests would replace it later.
- */
-export const afterReadySockets: () => Promise<void> = setImmediate;
 
 /**
  * Holds a 503 back while the process is short of CPU time. Clients that ignore `Retry-After` would

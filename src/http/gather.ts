@@ -1,0 +1,22 @@
+// A busy server sends its answers in groups. The statements of the running batches then reach the database first, and the code
+// that writes answers runs several times in a row, which is quicker. An idle event loop takes only microseconds for the wait.
+import { setImmediate } from 'node:timers/promises';
+
+/** A group stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
+const TURNS = 3;
+
+/** The function is taken now, since the fake timers of a host's tests may replace it later. */
+const nextTurn = setImmediate;
+
+let closing: Promise<void> | undefined;
+
+/** Adds an answer to the open group, or opens one. It resolves when the group is to be sent. */
+export function gatherAnswer(): Promise<void> {
+  closing ??= closeGroup();
+  return closing;
+}
+
+async function closeGroup(): Promise<void> {
+  for (let turn = 0; turn < TURNS; turn++) await nextTurn();
+  closing = undefined;
+}
