@@ -4,7 +4,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import { UsageError } from '../../internal/usage-error.js';
 import type { Work } from '../../store/key-store.js';
 import type { RunStatements } from '../../store/tx-lookup.js';
-import { controlIn } from './control-statements.js';
+import { type Control, controlIn } from './control-statements.js';
 import { Guard, STILL_IN_USE } from './guard.js';
 
 /** This describes a query as `pg` takes it. */
@@ -57,9 +57,7 @@ export async function runOnPostgresTx(
   const guard = new Guard();
   let openBegins = 0;
 
-  async function execute(sql: string, forward: () => Promise<unknown>): Promise<unknown> {
-    const control = controlIn(sql);
-    if (!control || control === 'rollback_to') return guard.watch(control, forward);
+  async function skip(control: Control): Promise<unknown> {
     if (control === 'rollback') {
       // This resolves even on a failed transaction, so that a helper goes on to throw the error that made it roll back.
       guard.refuse(NO_ROLLBACK);
@@ -72,7 +70,12 @@ export async function runOnPostgresTx(
   }
 
   // Queries run one after another, as on a `pg` client, and each is checked just before it is sent.
-  const query = guardedQuery(client, guard, (sql, forward) => guard.passAlone(() => execute(sql, forward)));
+  const query = guardedQuery(client, guard, (sql, forward) => {
+    const control = controlIn(sql);
+    return guard.passAlone(() =>
+      control && control !== 'rollback_to' ? skip(control) : guard.watch(control, forward),
+    );
+  });
   const tx = new Tx(query as PostgresTx['query']);
   const result = guard.conclude(await guard.call(work, { tx, send, takesBinary }, deadline));
   if (openBegins > 0) throw new UsageError(STILL_IN_USE);
