@@ -25,11 +25,18 @@ interface KeyedCheckout<Tx> extends Checkout<Tx> {
   readonly keys: KeyStatements;
 }
 
-export async function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
-  const { db, keys, connection, deadline } = checkout;
-  const shortcut = shortcutOf(db, work, keys.insertOf(key));
-  if (!shortcut) return runWithKey(checkout, key, work);
+export function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+  const shortcut = work.shortcut && shortcutOf(checkout.db, work, checkout.keys.insertOf(key));
+  return shortcut ? sendWithKey(checkout, key, work, shortcut) : runWithKey(checkout, key, work);
+}
 
+async function sendWithKey<Tx>(
+  checkout: KeyedCheckout<Tx>,
+  key: NewKey,
+  work: Work<Tx>,
+  shortcut: Shortcut,
+): Promise<Commit> {
+  const { db, keys, connection, deadline } = checkout;
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
   const statements =
