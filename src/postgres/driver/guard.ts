@@ -34,7 +34,6 @@ export const NO_CONTROL =
   'Throw to undo the batch, or use a nested transaction to undo a part.';
 
 const CLOSED_IN_POSTGRES_JS = 'CONNECTION_CLOSED';
-const NOTHING_PENDING = Promise.resolve();
 
 export class Guard implements TxGuard {
   /** The guard is open only while the target runs. */
@@ -59,8 +58,8 @@ export class Guard implements TxGuard {
   private readonly cleanUps: (() => void)[] = [];
   private pendingCount = 0;
   /** This resolves when every query so far is over. */
-  private allOver: Promise<unknown> = NOTHING_PENDING;
-  /** This resolves when the last call of `passAlone` is over. */
+  private allOver: Promise<unknown> = Promise.resolve();
+  /** While a call of `passAlone` is pending, this resolves when the last such call is over. */
   private aloneOver: Promise<unknown> | undefined;
 
   /** Opens the guard for one call of a target, which ends with the deadline at the latest. */
@@ -102,7 +101,6 @@ export class Guard implements TxGuard {
   /** Checks a query of the target, sends it, and watches how it ends. `sql` is empty where an ORM has yet to write it. */
   pass<T>(sql: string, send: () => PromiseLike<T>): Promise<T> {
     this.queryCount++;
-    if (this.pendingCount === 0) this.aloneOver = undefined;
     return this.track(this.aloneOver, () => this.watch(controlIn(sql), send));
   }
 
@@ -110,7 +108,10 @@ export class Guard implements TxGuard {
   passAlone<T>(use: () => Promise<T>): Promise<T> {
     this.queryCount++;
     const result = this.track(this.pendingCount > 0 ? this.allOver : undefined, use);
-    this.aloneOver = this.allOver;
+    const over = this.allOver.then(() => {
+      if (this.aloneOver === over) this.aloneOver = undefined;
+    });
+    this.aloneOver = over;
     return result;
   }
 
