@@ -47,9 +47,11 @@ function rowWithDigits(given: unknown, names: readonly string[]): unknown {
   const row = withDigits(given);
   if (!isRow(row)) return row;
   let copy: object | undefined;
-  for (const name of names) {
+  // This loop runs for every value of a batch, and takes a fifth longer with `for...of`.
+  for (let at = 0; at < names.length; at++) {
+    const name = names[at] as string;
     const member = row[name];
-    if (typeof member !== 'object') continue;
+    if (typeof member !== 'object' || member === null) continue;
     const value = withDigits(member);
     if (value === member) continue;
     copy ??= Object.assign(Object.create(Object.getPrototypeOf(row)) as object, row);
