@@ -1,0 +1,52 @@
+// A busy server sends its answers in groups, and a quiet one sends each at once.
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { createEtlApi, memoryStore } from 'etl-contract';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { gate, newKey } from '../support/serve.js';
+
+/** Gives `post`, whose batch is held in the target until `end` is called. `answer` resolves to the status. */
+function start() {
+  const gates = new Map();
+  const target = (_, { principal }) => gates.get(principal).opened;
+  const api = createEtlApi({ name: 'gathered', store: memoryStore(), target });
+  const path = '/api/etl/process';
+
+  return function post(principal) {
+    const [held, headers] = [gate(), { 'idempotency-key': newKey() }];
+    gates.set(principal, held);
+    function readBody(sink) {
+      sink.data(Buffer.from('[{"id":"a"}]'));
+      sink.end();
+      return () => {};
+    }
+    const request = { path, query: '', header: (name) => headers[name], principal: () => principal, readBody };
+    const answer = api.handle(api.match('POST', path), request).then(({ status }) => status);
+    onTestFinished(() => held.open());
+    return { end: held.open, answer };
+  };
+}
+
+const withinThisTurn = (answer) => Promise.race([answer, nextTurn('not yet')]);
+
+test('the only request that is running is answered at once', async () => {
+  const only = start()('a');
+  only.end();
+  expect(await withinThisTurn(only.answer)).toBe(200);
+});
+
+test('batches that end one turn of the event loop apart are answered together, while another is still running', async () => {
+  const [first, second] = ['a', 'b', 'c'].map(start());
+  await nextTurn();
+  first.end();
+  expect(await withinThisTurn(first.answer)).toBe('not yet');
+  second.end();
+  expect([await first.answer, await withinThisTurn(second.answer)]).toEqual([200, 200]);
+});
+
+test('an answer does not wait for the fake timers of a host’s test', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const [first] = ['a', 'b'].map(start());
+  first.end();
+  expect(await first.answer).toBe(200);
+});
