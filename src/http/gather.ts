@@ -3,7 +3,9 @@
 import { setImmediate } from 'node:timers/promises';
 
 /** A group stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
-const TURNS = 3;
+const MAX_TURNS = 3;
+/** Where turns are slow, a group closes with the first one that ends after this time. */
+const MAX_OPEN_MS = 5;
 
 /** The function is taken now, since the fake timers of a host's tests may replace it later. */
 const nextTurn = setImmediate;
@@ -17,6 +19,7 @@ export function gatherAnswer(): Promise<void> {
 }
 
 async function closeGroup(): Promise<void> {
-  for (let turn = 0; turn < TURNS; turn++) await nextTurn();
+  const closesAt = performance.now() + MAX_OPEN_MS;
+  for (let turn = 0; turn < MAX_TURNS && performance.now() < closesAt; turn++) await nextTurn();
   closing = undefined;
 }

@@ -66,7 +66,8 @@ export async function handle(
   headers['x-content-type-options'] = 'nosniff';
   headers['correlation-id'] = call.correlationId;
   call.end(status, errorCode, headers['idempotency-replayed'] === 'true');
-  if (engine.requests.isInUse) await gatherAnswer();
+  // Clients that are answered together send again together, and the database would sit idle while their large batches are read.
+  if (engine.requests.isInUse && !budget.hasLargeBodies) await gatherAnswer();
   return response;
 }
 

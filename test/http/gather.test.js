@@ -11,19 +11,34 @@ function start() {
   const api = createEtlApi({ name: 'gathered', store: memoryStore(), target });
   const path = '/api/etl/process';
 
-  return function post(principal) {
+  return function post(principal, note = '') {
     const [held, headers] = [gate(), { 'idempotency-key': newKey() }];
     gates.set(principal, held);
     function readBody(sink) {
-      sink.data(Buffer.from('[{"id":"a"}]'));
+      sink.data(Buffer.from(JSON.stringify([{ id: 'a', note }])));
       sink.end();
       return () => {};
     }
     const request = { path, query: '', header: (name) => headers[name], principal: () => principal, readBody };
     const answer = api.handle(api.match('POST', path), request).then(({ status }) => status);
-    onTestFinished(() => held.open());
+    onTestFinished(async () => {
+      held.open();
+      await answer;
+    });
     return { end: held.open, answer };
   };
+}
+
+function startTwo() {
+  const post = start();
+  return [post('a'), post('b')];
+}
+
+function stopClock() {
+  const clock = { now: performance.now() };
+  const spy = vi.spyOn(performance, 'now').mockImplementation(() => clock.now);
+  onTestFinished(() => spy.mockRestore());
+  return clock;
 }
 
 const withinThisTurn = (answer) => Promise.race([answer, nextTurn('not yet')]);
@@ -34,9 +49,29 @@ test('the only request that is running is answered at once', async () => {
   expect(await withinThisTurn(only.answer)).toBe(200);
 });
 
-test('batches that end one turn of the event loop apart are answered together, while another is still running', async () => {
-  const [first, second] = ['a', 'b', 'c'].map(start());
+test('an answer does not wait while a large batch is running', async () => {
+  const post = start();
+  const [small] = [post('a'), post('b', 'x'.repeat(100_000))];
   await nextTurn();
+  small.end();
+  expect(await withinThisTurn(small.answer)).toBe(200);
+});
+
+test('an answer waits for only one turn of the event loop, if that is slow', async () => {
+  const [first] = startTwo();
+  await nextTurn();
+  const clock = stopClock();
+  first.end();
+  expect(await withinThisTurn(first.answer)).toBe('not yet');
+  clock.now += 20;
+  expect(await withinThisTurn(first.answer)).toBe(200);
+});
+
+test('batches that end one turn of the event loop apart are answered together, while another is still running', async () => {
+  const post = start();
+  const [first, second] = [post('a'), post('b'), post('c')];
+  await nextTurn();
+  stopClock();
   first.end();
   expect(await withinThisTurn(first.answer)).toBe('not yet');
   second.end();
@@ -46,7 +81,7 @@ test('batches that end one turn of the event loop apart are answered together, w
 test('an answer does not wait for the fake timers of a host’s test', async () => {
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
-  const [first] = ['a', 'b'].map(start());
+  const [first] = startTwo();
   first.end();
   expect(await first.answer).toBe(200);
 });

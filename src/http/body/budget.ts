@@ -31,6 +31,10 @@ export class BodyBudget {
     this.limiter = new Limiter(3 * this.standbyBytes);
   }
 
+  get hasLargeBodies(): boolean {
+    return this.limiter.isInUse || this.standby.size > 0;
+  }
+
   /** Makes room for an upload that has grown, and that will have `finalSize` at most. This may drop it, or others. */
   makeRoom(upload: Upload, finalSize: number): void {
     const reserved = upload.reservation;
