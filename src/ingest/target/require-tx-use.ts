@@ -9,10 +9,13 @@ const UNUSED_TX =
   'a receipt, such as receipt({}).';
 
 /**
- * Fails if a target that was given records has neither sent a query on `tx` nor returned a receipt. `countBefore` is what
- * `queryCountOf` gave just before the call, so that what `around` sends is left out.
+ * Makes one call of a target that was given records, and fails if it neither sent a query on `tx` nor returned a
+ * receipt. The count starts at the call, so what `around` sends before or after it is left out.
  */
-export function requireTxUse(tx: unknown, countBefore: number | undefined, returned: unknown): void {
-  if (countBefore !== undefined && queryCountOf(tx) === countBefore && !isReceipt(returned))
+export async function requireTxUse(tx: unknown, callTarget: () => unknown): Promise<unknown> {
+  const countBefore = queryCountOf(tx);
+  const value = await callTarget();
+  if (countBefore !== undefined && queryCountOf(tx) === countBefore && !isReceipt(value))
     throw new UsageError(UNUSED_TX);
+  return value;
 }

@@ -4,7 +4,6 @@ import type { JsonObject } from '../../json/exact-number.js';
 import type { Records } from '../../records/forms.js';
 import { RefusedRecords } from '../../store/refused-records.js';
 import type { Around, Target, TargetContext } from '../../store/target.js';
-import { queryCountOf } from '../../store/tx-lookup.js';
 import type { BuiltInTarget, SnapshotCall, Writer, WriterCall } from '../../store/writer.js';
 import { filledOnUse, ignoresRecords } from './ignores-records.js';
 import { isRefusal, pointIntoGiven, pointIntoLoad } from './pointers.js';
@@ -46,7 +45,6 @@ export function writerOf(
 function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
   const needsObjects = !ignoresRecords(callee);
   return async ({ records }, context) => {
-    const { tx } = context;
     let given: JsonObject[] | undefined;
     // The target may sort its array, and its pointers then lead into that.
     const held: JsonObject[] = [];
@@ -58,10 +56,8 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
     }
     if (needsObjects) fill();
     try {
-      const countBefore = queryCountOf(tx);
-      const returned = await callee(needsObjects ? held : filledOnUse(held, fill), context);
-      if (mustUseTx && records.count > 0) requireTxUse(tx, countBefore, returned);
-      return returned;
+      const call = (): unknown => callee(needsObjects ? held : filledOnUse(held, fill), context);
+      return await (mustUseTx && records.count > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
       throw isRefusal(error) ? pointIntoGiven(error, records, fill(), held) : error;
     }
@@ -70,7 +66,6 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
 
 function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotCall {
   return async ({ batches, recordCount }, context) => {
-    const { tx } = context;
     let last: { records: Records; given: JsonObject[]; offset: number } | undefined;
     async function* readObjects(): AsyncGenerator<JsonObject[]> {
       for await (const { records, offset } of batches) {
@@ -79,10 +74,8 @@ function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotC
       }
     }
     try {
-      const countBefore = queryCountOf(tx);
-      const returned = await callee({ [Symbol.asyncIterator]: readObjects }, context);
-      if (recordCount > 0) requireTxUse(tx, countBefore, returned);
-      return returned;
+      const call = (): unknown => callee({ [Symbol.asyncIterator]: readObjects }, context);
+      return await (recordCount > 0 ? requireTxUse(context.tx, call) : call());
     } catch (error) {
       // A `tableTarget` that the host has called points into what it was given, which comes from the latest batch.
       if (!(error instanceof RefusedRecords) || !last) throw error;
