@@ -1,4 +1,4 @@
-// A busy server sends its answers in groups, and a quiet one sends each at once.
+// A busy server sends its answers together, and a quiet one sends each at once.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createEtlApi, memoryStore } from 'etl-contract';
 import { expect, onTestFinished, test, vi } from 'vitest';
