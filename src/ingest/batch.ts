@@ -64,7 +64,7 @@ export function identifyBatch(
   } else if (!settings.allowAnonymous) requirePrincipal(identity);
 
   // A repeat of a running request needs no slot, so it is answered even under overload.
-  if (!runningKeys.has(keyHash)) requests.checkLoad(identity.principal);
+  if (!runningKeys.get(keyHash)) requests.checkLoad(identity.principal);
   return keyHash;
 }
 

@@ -1,4 +1,5 @@
 import { Arena } from '../internal/arena.js';
+import { BusyMap } from '../internal/busy-map.js';
 import { Deadline } from '../internal/deadline.js';
 import type { RecordRules } from '../records/batch.js';
 import { compileSchema } from '../records/schema.js';
@@ -13,12 +14,12 @@ export interface Engine {
   readonly recordRules: RecordRules;
   readonly requests: RequestLimiter;
   /** The keys that this API is working on, by their hashes. */
-  readonly runningKeys: Map<string | undefined, RunningKey>;
+  readonly runningKeys: BusyMap<string | undefined, RunningKey>;
 }
 
 export function createEngine(settings: Settings): Engine {
   const recordRules = { ...settings, ...compileSchema(settings.schema), checkMade: settings.writer.checkMade };
-  return { settings, recordRules, requests: new RequestLimiter(settings), runningKeys: new Map() };
+  return { settings, recordRules, requests: new RequestLimiter(settings), runningKeys: new BusyMap() };
 }
 
 /** One request, over HTTP or from code, from its arrival to its event. */

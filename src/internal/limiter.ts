@@ -4,6 +4,7 @@
 // 1. A holder that has nothing may take whatever is free. Any other must leave free a quarter of what it already has.
 //    So one holder gets 80% at most, and busy holders together always leave something for a newcomer.
 // 2. What comes free goes to the waiting holder that has the least. Holders that have the same take it in rotation.
+import { BusyMap } from './busy-map.js';
 import type { Deadline } from './deadline.js';
 
 /** The permission to use an amount. Release it exactly once. */
@@ -30,9 +31,9 @@ export interface Share {
 }
 
 export class Limiter {
-  protected readonly shares = new Map<unknown, Share>();
+  protected readonly shares = new BusyMap<unknown, Share>();
   /** The shares that have waiters. The one that was served longest ago is first. */
-  protected readonly waiting = new Set<Share>();
+  protected readonly waiting = new BusyMap<Share, Share>();
   /** The most that rule 1 lets one holder have. */
   protected readonly largestShare: number;
   /** This is below zero if slots have grown, or if a newcomer needed more than was left. */
@@ -72,7 +73,7 @@ export class Limiter {
       const waiter = share.waiters[0] as Waiter;
       const slot = this.grant(share, waiter.amount);
       this.removeWaiter(share, waiter);
-      if (this.waiting.delete(share)) this.waiting.add(share);
+      if (this.waiting.delete(share)) this.waiting.set(share, share);
       waiter.admit(slot);
       // A large slot may be about to grow. Give its holder the time to resize it before more is handed out.
       if (waiter.amount > 1) return void setImmediate(() => this.serveWaiters());
@@ -122,7 +123,7 @@ export class Limiter {
       const stopListening = deadline?.onAbort(waiter.refuse);
       share.waiters.push(waiter);
       this.waiterCount++;
-      this.waiting.add(share);
+      this.waiting.set(share, share);
       this.keepIfInUse(share);
       this.serveWaiters();
     });
@@ -131,7 +132,7 @@ export class Limiter {
   private nextToServe(): Share | undefined {
     if (this.slotCount >= this.capacity) return undefined;
     let next: Share | undefined;
-    for (const share of this.waiting) {
+    for (const share of this.waiting.values()) {
       if (share.held < (next?.held ?? Infinity) && this.mayTake(share, (share.waiters[0] as Waiter).amount))
         next = share;
       if (next?.held === 0) break;

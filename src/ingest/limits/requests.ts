@@ -45,7 +45,7 @@ export class RequestLimiter extends Limiter {
 
     const isRefused = requestCount(own) + 1 >= requestCount(busiest(this.shares.values()));
     // Each new request also refuses one waiter, so those that have piled up go as fast as they came.
-    if (isBackedUp) busiest(this.waiting).waiters.at(-1)?.refuse(overloadProblem);
+    if (isBackedUp) busiest(this.waiting.values()).waiters.at(-1)?.refuse(overloadProblem);
     if (isRefused) throw overloadProblem;
   }
 
@@ -67,7 +67,7 @@ export class RequestLimiter extends Limiter {
 
   private longestWaitMs(now: number): number {
     let earliest = now;
-    for (const { waiters } of this.waiting) earliest = Math.min(earliest, waiters[0]?.since ?? now);
+    for (const { waiters } of this.waiting.values()) earliest = Math.min(earliest, waiters[0]?.since ?? now);
     return now - earliest;
   }
 }
