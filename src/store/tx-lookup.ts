@@ -1,5 +1,6 @@
 // Finds the guard of a `tx`. This lookup cannot be an argument: a host's target or `around` stands between the store and
-// the library's own code, and passes on nothing but `tx`. Nor can it be a member of `tx`, which may be an ORM's object.
+// the library's own code, and passes on nothing but `tx`. Nor can it be a visible member of `tx`, which may be an ORM's object.
+import { hiddenField } from '../internal/hidden-field.js';
 import { processWide } from '../internal/process-wide.js';
 import { UsageError } from '../internal/usage-error.js';
 import type { Statement } from './shortcut.js';
@@ -26,7 +27,7 @@ export interface TxGuard {
   withStatements<T>(use: UseStatements<T>): Promise<T>;
 }
 
-const guards = processWide('tx-guards', () => new WeakMap<object, TxGuard>());
+const guards = processWide('tx-guards', hiddenField<TxGuard>);
 
 export function registerGuard(tx: object, guard: TxGuard): void {
   guards.set(tx, guard);
@@ -34,7 +35,7 @@ export function registerGuard(tx: object, guard: TxGuard): void {
 
 /** How many queries were sent through `tx`, or `undefined` if its store does not count them. */
 export function queryCountOf(tx: unknown): number | undefined {
-  return guards.get(tx as object)?.queryCount;
+  return guards.get(tx)?.queryCount;
 }
 
 /**
@@ -42,7 +43,7 @@ export function queryCountOf(tx: unknown): number | undefined {
  * that a rollback to one of the library's savepoints cannot undo them.
  */
 export function withStatements<T>(tx: unknown, use: UseStatements<T>): Promise<T> {
-  const guard = guards.get(tx as object);
+  const guard = guards.get(tx);
   if (guard) return guard.withStatements(use);
   throw new UsageError(
     'tableTarget needs the tx that a PostgreSQL store gave to the target, as it is, and not a copy, a wrapper or a ' +
@@ -52,7 +53,7 @@ export function withStatements<T>(tx: unknown, use: UseStatements<T>): Promise<T
 
 /** Sends a statement of the store itself while a work runs, and gives its first row. It is not counted as a query of the target. */
 export async function askForStore(tx: unknown, statement: Statement): Promise<TextRow> {
-  const guard = guards.get(tx as object) as TxGuard;
+  const guard = guards.get(tx) as TxGuard;
   guard.queryCount--;
   const [reply] = await guard.withStatements((run) => run([statement]));
   return reply?.rows[0] ?? [];

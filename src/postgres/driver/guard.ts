@@ -50,16 +50,13 @@ export class Guard implements TxGuard {
   /** This is set once the connection is known to be gone. */
   loss: Error | undefined;
 
-  /**
-   * This is dropped when the call ends. The lookup by `tx` holds the guard until V8's next full garbage collection, and would
-   * otherwise hold all that the request has used.
-   */
+  /** This is dropped when the call ends, since a host may keep `tx`, and with it the guard. */
   private transaction: OpenTransaction<unknown> | undefined;
   private readonly cleanUps: (() => void)[] = [];
   private pendingCount = 0;
   /** This resolves when every query so far is over. */
   private allOver: Promise<unknown> = Promise.resolve();
-  /** While a call of `passAlone` is pending, this resolves when the last such call is over. */
+  /** This resolves when the last call of `passAlone` is over. It is dropped once no query is pending. */
   private aloneOver: Promise<unknown> | undefined;
 
   /** Opens the guard for one call of a target, which ends with the deadline at the latest. */
@@ -108,10 +105,7 @@ export class Guard implements TxGuard {
   passAlone<T>(use: () => Promise<T>): Promise<T> {
     this.queryCount++;
     const result = this.track(this.pendingCount > 0 ? this.allOver : undefined, use);
-    const over = this.allOver.then(() => {
-      if (this.aloneOver === over) this.aloneOver = undefined;
-    });
-    this.aloneOver = over;
+    this.aloneOver = this.allOver;
     return result;
   }
 
@@ -177,7 +171,7 @@ export class Guard implements TxGuard {
     const earlier = this.pendingCount++ > 0 ? this.allOver : undefined;
     const result = waitFor ? waitFor.then(run) : run();
     const settle = (): unknown => {
-      this.pendingCount--;
+      if (--this.pendingCount === 0) this.aloneOver = undefined;
       return earlier;
     };
     // These handlers run before those of the target, and keep a query that nobody awaits from ending the process.
