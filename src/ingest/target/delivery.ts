@@ -7,6 +7,7 @@ import type { TargetContext } from '../../store/target.js';
 import type { Writer, WriterCall, WriterInput } from '../../store/writer.js';
 import { callerOf, type Identity } from '../principal.js';
 import { printReceipt, printResult } from '../stored/result.js';
+import { withLazyMembers } from './lazy-members.js';
 import { isRefusal, pointIntoRequest, pointIntoSent } from './pointers.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
 
@@ -19,23 +20,6 @@ export interface BatchOrigin {
   readonly isDryRun?: boolean;
   readonly hasOtherParts?: boolean;
 }
-
-type Source = Pick<Remainder, 'records'> & { readonly deadline: Deadline };
-
-const lazy = (read: (source: Source) => unknown): PropertyDescriptor => ({
-  enumerable: true,
-  configurable: true,
-  get(this: { source: Source }) {
-    return read(this.source);
-  },
-});
-
-/**
- * These members of a target's context are made only when they are read. All contexts share the two getters, because V8
- * would keep a getter of each context's own, and with it the whole batch, until a full garbage collection.
- */
-const LAZY_JSON = lazy(({ records }) => records.json);
-const LAZY_SIGNAL = lazy(({ deadline }) => deadline.signal);
 
 /**
  * Takes a checked batch to the target, for a request or for a job. `left` holds the records that have not been rejected
@@ -119,9 +103,21 @@ export class Delivery {
   context(attempt: number, tx: unknown, deadline: Deadline): TargetContext<unknown> {
     const { identity, correlationId, jobId, onInvalid, isDryRun = false } = this.origin;
     const { principal, context } = callerOf(identity);
-    const plain = { tx, principal, context, correlationId, attempt, jobId, onInvalid, isDryRun };
-    Object.defineProperty(plain, 'source', { value: { records: this.left.records, deadline } });
-    Object.defineProperty(plain, 'json', LAZY_JSON);
-    return Object.defineProperty(plain, 'signal', LAZY_SIGNAL) as TargetContext<unknown>;
+    return withLazyMembers(
+      {
+        tx,
+        principal,
+        context,
+        correlationId,
+        attempt,
+        jobId,
+        onInvalid,
+        isDryRun,
+        json: undefined,
+        signal: undefined,
+      },
+      this.left.records,
+      deadline,
+    );
   }
 }
