@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { quoteString } from '../json/quote.js';
 import { withoutBom } from '../json/utf8.js';
 
 // Stored keys and jobs are found by these hashes, so what goes into them must never change.
@@ -10,7 +11,7 @@ export function digestPayload(payload: Uint8Array | string): string {
 
 /** Hashes a key with its API, principal and endpoint. The JSON array keeps the parts from running together. */
 export function hashKey(api: string, principal: string, endpoint: 'process' | 'jobs' | 'loads', key: string): string {
-  return hash('sha256', JSON.stringify(['key', api, principal, endpoint, key]));
+  return hash('sha256', `["key",${quoteString(api)},${quoteString(principal)},"${endpoint}",${quoteString(key)}]`);
 }
 
 /** A job keeps this hash, which shows whose job it is even after its principal has been erased. */

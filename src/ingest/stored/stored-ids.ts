@@ -3,6 +3,7 @@
 // they are. Ids that a function computed are stored, one to a line. A note begins with a tab, which no id holds.
 // Users' databases hold both forms, so they must stay readable.
 import type { ArrayText } from '../../json/array-text.js';
+import { quoteString } from '../../json/quote.js';
 import type { Batch } from '../../records/batch.js';
 import { MemberIds } from '../../records/ids.js';
 import type { RecordId, Rejection } from '../../records/types.js';
@@ -26,7 +27,10 @@ export function storedIdsOf({ sent, computedIds }: Batch, recordId: RecordId = '
 }
 
 /** Gives the key's `response`. */
-export const printIds = (ids: StoredIds): string => (typeof ids === 'string' ? ids : NOTE + JSON.stringify(ids));
+export function printIds(ids: StoredIds): string {
+  if (typeof ids === 'string') return ids;
+  return `${NOTE}{"count":${ids.count},"member":${ids.member !== false && quoteString(ids.member)}}`;
+}
 
 export const parseIds = (response: string): StoredIds =>
   response.startsWith(NOTE) ? JSON.parse(response.slice(NOTE.length)) : response;
