@@ -55,9 +55,12 @@ function submit(
   });
 }
 
-/** The custom query extends the host's own `Query`, since a pool in pipeline mode takes nothing else. */
+/**
+ * The custom query must be an instance of the host's own `Query`, since a pool in pipeline mode takes nothing else. It needs
+ * nothing that the constructor of `Query` makes, so it inherits without calling that.
+ */
 function defineBatch(Query: QueryClass) {
-  return class Batch extends Query {
+  class Batch {
     private executions: Execution[] = [];
     private readonly replies: Reply[] = [];
     private rowsOfNextReply: TextRow[] = [];
@@ -67,12 +70,10 @@ function defineBatch(Query: QueryClass) {
       private readonly prepared: PreparedStatements | undefined,
       // `pg` and tracing libraries wrap this member.
       public callback: Callback,
-    ) {
-      super('');
-    }
+    ) {}
 
-    // Tracing libraries show `text` and `name`, which are never sent. Both are made only when read, and what the
-    // constructor of `Query` assigns to them is ignored.
+    // Tracing libraries show `text` and `name`, which are never sent. Both are made only when read, and what a library
+    // assigns to them is ignored.
     get text(): string {
       return this.statements.map(({ text }) => text).join(';\n');
     }
@@ -116,7 +117,9 @@ function defineBatch(Query: QueryClass) {
     handleReadyForQuery(): void {
       this.callback(null, this.replies);
     }
-  };
+  }
+  Object.setPrototypeOf(Batch.prototype, Query.prototype);
+  return Batch;
 }
 
 /** Gives the first function of a schema that a SELECT calls, or else the statement's first word. */
