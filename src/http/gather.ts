@@ -1,6 +1,6 @@
 // A busy server sends its answers together. The statements of the running batches then reach the database first, and the code
 // that writes answers runs several times in a row, which is quicker. An idle event loop takes only microseconds for the wait.
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate } from 'node:timers';
 
 /** A gathering stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
 const MAX_TURNS = 3;
@@ -8,18 +8,19 @@ const MAX_TURNS = 3;
 const MAX_OPEN_MS = 5;
 
 /** The function is taken now, since the fake timers of a host's tests may replace it later. */
-const nextTurn = setImmediate;
+const onNextTurn = setImmediate;
 
 let closing: Promise<void> | undefined;
 
 /** Adds an answer to the open gathering, or opens one. It resolves when the answers are to be sent. */
 export function gatherAnswer(): Promise<void> {
-  closing ??= closeGathering();
+  closing ??= new Promise((close) => onNextTurn(closeWhenDue, close, MAX_TURNS - 1, performance.now() + MAX_OPEN_MS));
   return closing;
 }
 
-async function closeGathering(): Promise<void> {
-  const closesAt = performance.now() + MAX_OPEN_MS;
-  for (let turn = 0; turn < MAX_TURNS && performance.now() < closesAt; turn++) await nextTurn();
+function closeWhenDue(close: () => void, turnsLeft: number, closesAt: number): void {
+  if (turnsLeft > 0 && performance.now() < closesAt)
+    return void onNextTurn(closeWhenDue, close, turnsLeft - 1, closesAt);
   closing = undefined;
+  close();
 }

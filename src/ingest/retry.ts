@@ -20,21 +20,41 @@ export function resolveRetry(caller: string, options: RetryOptions = {}): Requir
   return withDefaults({ attempts: 3, baseDelayMs: 50, maxDelayMs: 1000 }, options);
 }
 
-/** Runs a whole store operation again after a transient failure, as long as attempts and time are left. */
-export function withRetry<T>(
-  { attempts, baseDelayMs, maxDelayMs }: Required<RetryOptions>,
+/** Counts the attempts at one operation of a store, which is tried again as long as attempts and time are left. */
+export class Attempts {
+  /** The number of the current attempt, from 1. */
+  current = 1;
+  private failureCount = 0;
+
+  constructor(
+    private readonly options: Required<RetryOptions>,
+    private readonly deadline: Deadline,
+  ) {}
+
+  /** Takes the error of the current attempt. It resolves when the next is due, or rejects with that error if there is none. */
+  async next(error: unknown): Promise<void> {
+    const { attempts, baseDelayMs, maxDelayMs } = this.options;
+    const delayMs = backoffMs(this.current, baseDelayMs, maxDelayMs);
+    const hasTime = !this.deadline.reason && delayMs < this.deadline.remainingMs;
+    if (!(error instanceof GaveWayError)) this.failureCount++;
+    if (!(error instanceof TransientError) || this.failureCount >= attempts || !hasTime) throw error;
+    await sleep(delayMs);
+    this.current++;
+  }
+}
+
+/** Runs a whole store operation again after a transient failure. */
+export async function withRetry<T>(
+  options: Required<RetryOptions>,
   deadline: Deadline,
-  operation: (attempt: number) => Promise<T>,
+  operation: () => Promise<T>,
 ): Promise<T> {
-  let failures = 0;
-  const run = (attempt: number): Promise<T> =>
-    operation(attempt).catch(async (error) => {
-      const delayMs = backoffMs(attempt, baseDelayMs, maxDelayMs);
-      const hasTime = !deadline.reason && delayMs < deadline.remainingMs;
-      if (!(error instanceof GaveWayError)) failures++;
-      if (!(error instanceof TransientError) || failures >= attempts || !hasTime) throw error;
-      await sleep(delayMs);
-      return run(attempt + 1);
-    });
-  return run(1);
+  const attempts = new Attempts(options, deadline);
+  for (;;) {
+    try {
+      return await operation();
+    } catch (error) {
+      await attempts.next(error);
+    }
+  }
 }

@@ -1,10 +1,11 @@
 // Every use of a store but a worker's goes through here, to wait for a connection and to retry transient failures.
 import { randomUUID } from 'node:crypto';
 import { Deadline } from '../internal/deadline.js';
+import type { Slot } from '../internal/limiter.js';
 import { TransientError } from '../internal/transient-error.js';
 import type { KeyOutcome } from '../store/key-store.js';
 import { connectionsOf } from './limits/connections.js';
-import { withRetry } from './retry.js';
+import { Attempts } from './retry.js';
 import type { Settings } from './settings.js';
 
 /** The settings that say how a store is used. `runOnce` has them too, though it has no API. */
@@ -13,22 +14,28 @@ export type StoreSettings = Pick<Settings, 'name' | 'store' | 'retry' | 'timeout
 /**
  * Runs one operation of the store within the principal's share of the connections, and again after a transient failure.
  */
-export function useStore<T>(
+export async function useStore<T>(
   { store, retry }: StoreSettings,
   principal: string | undefined,
   deadline: Deadline,
   operation: (attempt: number) => Promise<T>,
 ): Promise<T> {
-  return withRetry(retry, deadline, async (attempt) => {
-    const taken = connectionsOf(store).take(principal, deadline);
-    const slot = taken instanceof Promise ? await taken : taken;
+  const attempts = new Attempts(retry, deadline);
+  for (;;) {
+    let slot: Slot | undefined;
+    let failure: unknown;
     try {
-      return await operation(attempt);
+      const taken = connectionsOf(store).take(principal, deadline);
+      slot = taken instanceof Promise ? await taken : taken;
+      return await operation(attempts.current);
+    } catch (error) {
+      failure = error;
     } finally {
-      if (deadline.cleanUp) void deadline.cleanUp.then(slot.release);
-      else slot.release();
+      if (slot && deadline.cleanUp) void deadline.cleanUp.then(slot.release);
+      else slot?.release();
     }
-  });
+    await attempts.next(failure);
+  }
 }
 
 /** Runs an operation that the host has asked for. It belongs to no principal, and has a time limit of its own. */

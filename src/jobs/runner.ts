@@ -189,7 +189,7 @@ export class Runner {
 
   private release(claim: Claim<unknown>, verdict: Verdict): Promise<Outcome> {
     return Deadline.within(VERDICT_TIMEOUT_MS, async (deadline) => {
-      const wasHeld = await withRetry(VERDICT_RETRY, deadline, async () => claim.release(verdict, deadline));
+      const wasHeld = await withRetry(VERDICT_RETRY, deadline, () => claim.release(verdict, deadline));
       if (wasHeld) return OUTCOME_OF_VERDICT[verdict.kind];
       // The claim may be gone because its commit went through, and only the reply was lost.
       const { id, attemptCount } = firstJobOf(claim);

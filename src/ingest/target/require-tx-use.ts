@@ -9,13 +9,13 @@ const UNUSED_TX =
   'a receipt, such as receipt({}).';
 
 /**
- * Makes one call of a target that was given records, and fails if it neither sent a query on `tx` nor returned a
- * receipt. The count starts at the call, so what `around` sends before or after it is left out.
+ * Call this just before a target that is given records, and pass what the target returns to the function that it gives. That
+ * throws if the target neither sent a query on `tx` nor returned a receipt. What `around` sends before or after is left out.
  */
-export async function requireTxUse(tx: unknown, callTarget: () => unknown): Promise<unknown> {
+export function requireTxUse(tx: unknown): (returned: unknown) => void {
   const countBefore = queryCountOf(tx);
-  const value = await callTarget();
-  if (countBefore !== undefined && queryCountOf(tx) === countBefore && !isReceipt(value))
-    throw new UsageError(UNUSED_TX);
-  return value;
+  return (returned) => {
+    if (countBefore !== undefined && queryCountOf(tx) === countBefore && !isReceipt(returned))
+      throw new UsageError(UNUSED_TX);
+  };
 }

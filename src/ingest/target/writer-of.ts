@@ -56,8 +56,10 @@ function callWithObjects(callee: Target, mustUseTx: boolean): WriterCall {
     }
     if (needsObjects) fill();
     try {
-      const call = (): unknown => callee(needsObjects ? held : filledOnUse(held, fill), context);
-      return await (mustUseTx && records.count > 0 ? requireTxUse(context.tx, call) : call());
+      const checkUse = requireTxUse(context.tx);
+      const returned = await callee(needsObjects ? held : filledOnUse(held, fill), context);
+      if (mustUseTx && records.count > 0) checkUse(returned);
+      return returned;
     } catch (error) {
       throw isRefusal(error) ? pointIntoGiven(error, records, fill(), held) : error;
     }
@@ -74,8 +76,10 @@ function snapshotWithObjects(callee: NonNullable<Target['snapshot']>): SnapshotC
       }
     }
     try {
-      const call = (): unknown => callee({ [Symbol.asyncIterator]: readObjects }, context);
-      return await (recordCount > 0 ? requireTxUse(context.tx, call) : call());
+      const checkUse = requireTxUse(context.tx);
+      const returned = await callee({ [Symbol.asyncIterator]: readObjects }, context);
+      if (recordCount > 0) checkUse(returned);
+      return returned;
     } catch (error) {
       // A `tableTarget` that the host has called points into what it was given, which comes from the latest batch.
       if (!(error instanceof RefusedRecords) || !last) throw error;

@@ -1,31 +1,23 @@
 // The transaction of one request. If the work has a shortcut, that statement and the key go in one round trip, which
 // also commits. Otherwise, or if the database refuses the shortcut, the key goes first, then the work, then the COMMIT.
-import type { Deadline } from '../../internal/deadline.js';
 import { sqlStateOf } from '../../store/error-facts.js';
 import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
-import type { NewKey, Work } from '../../store/key-store.js';
+import type { KeyOutcome, NewKey, Work } from '../../store/key-store.js';
 import type { KeyInsert, Shortcut } from '../../store/shortcut.js';
 import { isRefusedByDatabase, provesRollback } from '../driver/classify.js';
 import type { Reply } from '../driver/driver.js';
 import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
 import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
-import { BEGIN, COMMIT, type Connection } from '../transaction/connection.js';
-import type { Database } from '../transaction/database.js';
+import { BEGIN, COMMIT } from '../transaction/connection.js';
+import type { Checkout, Database } from '../transaction/database.js';
 import type { KeyStatements } from './key-statements.js';
-import type { Commit } from './take-key.js';
-
-/** The connection that a request has checked out, and the time that it has for its transaction. */
-interface Checkout<Tx> {
-  readonly db: Database<Tx>;
-  readonly connection: Connection<Tx>;
-  readonly deadline: Deadline;
-}
+import { afterKeyTaken, committed } from './take-key.js';
 
 interface KeyedCheckout<Tx> extends Checkout<Tx> {
   readonly keys: KeyStatements;
 }
 
-export function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+export function commitWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<KeyOutcome> {
   const shortcut = work.shortcut && shortcutOf(checkout.db, work, checkout.keys.insertOf(key));
   return shortcut ? sendWithKey(checkout, key, work, shortcut) : runWithKey(checkout, key, work);
 }
@@ -35,7 +27,7 @@ async function sendWithKey<Tx>(
   key: NewKey,
   work: Work<Tx>,
   shortcut: Shortcut,
-): Promise<Commit> {
+): Promise<KeyOutcome> {
   const { db, keys, connection, deadline } = checkout;
   // Only an error makes PostgreSQL skip the rest of a round trip. A write of no rows would not do in its place, since it
   // would still wait for the table's lock and fire the table's statement triggers.
@@ -46,9 +38,9 @@ async function sendWithKey<Tx>(
   statements.push(shortcut.statement);
   try {
     const replies = await db.sendAndCommit(connection, statements, deadline);
-    return { result: resultOf(shortcut, replies.at(-1)) };
+    return committed(key, resultOf(shortcut, replies.at(-1)));
   } catch (error) {
-    if (sqlStateOf(error) === KEY_TAKEN) return 'key_taken';
+    if (sqlStateOf(error) === KEY_TAKEN) return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
     return runWithKey(checkout, key, afterShortcut(work, error));
   }
 }
@@ -80,14 +72,14 @@ export async function runWithoutCommit<Tx>(checkout: Checkout<Tx>, work: Work<Tx
   return result;
 }
 
-async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<Commit> {
+async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Work<Tx>): Promise<KeyOutcome> {
   const { db, keys, connection, deadline } = checkout;
   // A savepoint costs time, so the work gets one only once some target has left its settings in the store's way.
   const hasSavepoint = db.restoresSettings;
   const takeKey = db.beforeWork(keys.add(key, deadline.remainingMs));
   const [, taken] = await connection.send([BEGIN, takeKey, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
   const row = taken?.rows[0] ?? [];
-  if (row[2] !== 't') return 'key_taken';
+  if (row[2] !== 't') return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
 
   const result = await connection.run(work, deadline, { hasKey: true });
   const open = { db, connection, role: row, hasSavepoint };
@@ -97,7 +89,7 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
       await afterWork(open, deadline, (first) =>
         connection.send([...first, keys.saveResult(key, result), COMMIT], deadline),
       );
-    return { result };
+    return committed(key, result);
   } catch (error) {
     // Work that has made its transaction read-only must run again, inside a savepoint this time.
     if (sqlStateOf(error) === BAD_SETTINGS && db.restoresSettings && !hasSavepoint)

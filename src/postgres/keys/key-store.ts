@@ -3,13 +3,13 @@ import { ago, microseconds, timeAt } from '../times.js';
 import type { Database } from '../transaction/database.js';
 import { commitWithKey, commitWithoutKey, runWithoutCommit } from './commit.js';
 import { KeyStatements } from './key-statements.js';
-import { readKey, underKey } from './take-key.js';
+import { readKey } from './take-key.js';
 
 export function createKeyStore<Tx>(db: Database<Tx>): KeyStore<Tx> {
   const keys = new KeyStatements(db.schema);
   return {
     once: (key, work, deadline) =>
-      underKey(db, key, deadline, (connection) => commitWithKey({ db, keys, connection, deadline }, key, work)),
+      db.use(deadline, (connection) => commitWithKey({ db, keys, connection, deadline }, key, work)),
 
     transact: (work, deadline) =>
       db.use(deadline, (connection) => commitWithoutKey({ db, connection, deadline }, work)),

@@ -1,27 +1,28 @@
-// Taking an idempotency key, and finding out who has it if that fails.
+// What comes of an attempt to take an idempotency key, and who has the key if it fails.
 import type { Deadline } from '../../internal/deadline.js';
 import type { KeyOutcome, NewKey, StoredKey } from '../../store/key-store.js';
 import type { Connection } from '../transaction/connection.js';
-import type { Database } from '../transaction/database.js';
+import type { Checkout, Database } from '../transaction/database.js';
 
-/** What a transaction has committed with its key, or that it has stored nothing because the key was not free. */
-export type Commit = { readonly result: string | undefined } | 'key_taken';
+/** Gives what the ledger holds once a transaction has committed the key with this result. */
+export const committed = ({ digest, mark, response }: NewKey, result: string | undefined): StoredKey => ({
+  digest,
+  mark,
+  response,
+  result,
+});
 
-/** Runs a transaction that starts by adding the key. If the key is not free, the ledger tells whether it is committed. */
-export function underKey<Tx>(
-  db: Database<Tx>,
-  { hash, digest, mark, response }: NewKey,
-  deadline: Deadline,
-  transaction: (connection: Connection<Tx>) => Promise<Commit>,
+/**
+ * Call this when a transaction could not add its key. The ledger tells whether the key is committed or in progress. If its
+ * holder had passed its time limit, the key is free now, and `tryAgain` is called.
+ */
+export async function afterKeyTaken(
+  { db, connection, deadline }: Checkout<unknown>,
+  { hash }: NewKey,
+  tryAgain: () => Promise<KeyOutcome>,
 ): Promise<KeyOutcome> {
-  return db.use(deadline, async (connection) => {
-    for (;;) {
-      const commit = await transaction(connection);
-      if (commit !== 'key_taken') return { digest, mark, response, result: commit.result };
-      const { stored, hasEvicted } = await readKey(db, connection, hash, true, deadline);
-      if (!hasEvicted) return stored ?? 'in_progress';
-    }
-  });
+  const { stored, hasEvicted } = await readKey(db, connection, hash, true, deadline);
+  return hasEvicted ? tryAgain() : (stored ?? 'in_progress');
 }
 
 /** With `mayEvict`, a session that holds the key past its time limit is ended, which frees the key. */

@@ -7,6 +7,13 @@ import { quote } from '../identifier.js';
 import { OTHER_ISOLATION } from '../sql/codes.js';
 import { BEGIN, COMMIT, Connection } from './connection.js';
 
+/** The connection that a request has checked out, and the time that it has for its transaction. */
+export interface Checkout<Tx> {
+  readonly db: Database<Tx>;
+  readonly connection: Connection<Tx>;
+  readonly deadline: Deadline;
+}
+
 /** The store's way to its database: a driver, and the schema that holds the store's tables and functions. */
 export class Database<Tx = unknown> {
   /** The schema's name, quoted for SQL. */
