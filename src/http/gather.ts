@@ -1,8 +1,9 @@
-// A busy server sends its answers together. The statements of the running batches then reach the database first, and the code
-// that writes answers runs several times in a row, which is quicker. An idle event loop takes only microseconds for the wait.
+// A busy server sends its answers together, and may take in its new requests together too. The statements of the running
+// batches then reach the database first, and the same code runs several times in a row, which is quicker. An idle event loop
+// takes only microseconds for the wait.
 import { setImmediate } from 'node:timers';
 
-/** A gathering stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
+/** A gathering stays open for this many turns of the event loop. With more, the benchmark gains under 1%. */
 const MAX_TURNS = 3;
 /** Where turns are slow, a gathering closes with the first one that ends after this time. */
 const MAX_OPEN_MS = 5;
@@ -12,8 +13,8 @@ const onNextTurn = setImmediate;
 
 let closing: Promise<void> | undefined;
 
-/** Adds an answer to the open gathering, or opens one. It resolves when the answers are to be sent. */
-export function gatherAnswer(): Promise<void> {
+/** Joins the open gathering, or opens one. It resolves when the gathering closes. */
+export function gather(): Promise<void> {
   closing ??= new Promise((close) => onNextTurn(closeWhenDue, close, MAX_TURNS - 1, performance.now() + MAX_OPEN_MS));
   return closing;
 }

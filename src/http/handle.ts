@@ -21,7 +21,7 @@ import { renderProblem } from '../problems/render.js';
 import type { BodyBudget } from './body/budget.js';
 import { BodyReader } from './body/reader.js';
 import { type Exchange, identify } from './exchange.js';
-import { gatherAnswer } from './gather.js';
+import { gather } from './gather.js';
 import { cancelJob, getJob, listJobs } from './job-routes.js';
 import { type EtlRequest, type EtlResponse, jsonResponse, pathReference } from './messages.js';
 import { paceRefusal } from './pace.js';
@@ -52,6 +52,9 @@ export async function handle(
   const call = new Call(engine, route.name, correlationIdOf(request));
   const exchange: Exchange = { call, request, parameter: route.parameter };
 
+  // A write without a shortcut comes back to this process twice before its COMMIT, and those steps go before new requests.
+  if (route.name === 'process' && !engine.settings.writer.shortcut && mayGather(engine, budget)) await gather();
+
   let response: EtlResponse;
   let errorCode: string | undefined;
   try {
@@ -66,10 +69,12 @@ export async function handle(
   headers['x-content-type-options'] = 'nosniff';
   headers['correlation-id'] = call.correlationId;
   call.end(status, errorCode, headers['idempotency-replayed'] === 'true');
-  // Clients that are answered together send again together, and the database would sit idle while their large batches are read.
-  if (engine.requests.isInUse && !budget.hasLargeBodies) await gatherAnswer();
+  if (mayGather(engine, budget)) await gather();
   return response;
 }
+
+/** Clients that are answered together send again together, and the database would sit idle while their large batches are read. */
+const mayGather = (engine: Engine, budget: BodyBudget): boolean => engine.requests.isInUse && !budget.hasLargeBodies;
 
 function correlationIdOf(request: EtlRequest): string {
   const given = request.header('correlation-id');
