@@ -51,6 +51,10 @@ let spare: Buffer | undefined;
 
 /** Writes the messages that run each statement and then end with one Sync. */
 export function writeRoundTrip(stream: PgStream, executions: readonly Execution[]): void {
+  const first = executions[0] as Execution;
+  if (executions.length === 1 && first.text === undefined && first.values.length === 0)
+    return void stream.write(bytesOfLone(first));
+
   const size = executions.reduce((sum, execution) => sum + roomFor(execution), HEAD_BYTES);
   const buffer = spare && spare.length >= size ? spare : Buffer.allocUnsafe(size);
   spare = undefined;
@@ -60,6 +64,18 @@ export function writeRoundTrip(stream: PgStream, executions: readonly Execution[
   if (chunks.length > 1) stream.uncork?.();
   // Any other stream may keep a chunk that it reports as written.
   if (stream instanceof Socket && stream.writableLength === 0 && buffer.length <= MAX_SPARE_BYTES) spare = buffer;
+}
+
+/** A round trip of one prepared statement without values, such as a COMMIT, is the same each time. These are kept by its name. */
+const loneRoundTrips = new Map<string, Uint8Array>();
+
+function bytesOfLone(execution: Execution): Uint8Array {
+  let bytes = loneRoundTrips.get(execution.name);
+  if (!bytes) {
+    bytes = Buffer.concat(encode([execution], new MessageWriter(Buffer.alloc(HEAD_BYTES + roomFor(execution)))));
+    loneRoundTrips.set(execution.name, bytes);
+  }
+  return bytes;
 }
 
 function encode(executions: readonly Execution[], out: MessageWriter): Uint8Array[] {
