@@ -20,13 +20,14 @@ import type { KeyOutcome, KeyStore, NewKey, StoredKey, Work } from '../store/key
 import { announceDue } from './announce-due.js';
 import type { Call } from './call.js';
 import { RunningKey } from './limits/running-key.js';
+import { newMark } from './mark.js';
 import { callerOf, type Identity, requirePrincipal } from './principal.js';
 import type { BatchRequest, Committed, Endpoint, Intake } from './request.js';
 import { jobStoreOf } from './settings.js';
 import { parseResult, printResult, type Result } from './stored/result.js';
 import { idLinesOf, parseIds, printIds, recordCountOf, type StoredIds, storedIdsOf } from './stored/stored-ids.js';
 import { Delivery } from './target/delivery.js';
-import { newMark, useKeyStore, useStore } from './use-store.js';
+import { useKeyStore, useStore } from './use-store.js';
 
 export interface Processed extends Result {
   /** The ids of the stored records, one to a line. */

@@ -10,13 +10,14 @@ import { sqlStateOf } from '../store/error-facts.js';
 import { TargetFailureError } from '../store/errors.js';
 import type { Work } from '../store/key-store.js';
 import { aStore, type Store } from '../store/store.js';
+import { newMark } from './mark.js';
 import { requirePrincipal, toIdentity } from './principal.js';
 import { toProblem } from './report.js';
 import { type RetryOptions, resolveRetry } from './retry.js';
 import { aName, DEFAULT_TIMEOUT_MS } from './settings.js';
 import { parseValue, printReceipt } from './stored/result.js';
 import { anAge, sweep } from './sweep.js';
-import { newMark, type StoreSettings, useKeyStore } from './use-store.js';
+import { type StoreSettings, useKeyStore } from './use-store.js';
 
 interface ScopeOptions {
   /** Names the operation, such as `payments`. The same key under another scope is another key. */

@@ -1,5 +1,4 @@
 // Every use of a store but a worker's goes through here, to wait for a connection and to retry transient failures.
-import { randomUUID } from 'node:crypto';
 import { Deadline } from '../internal/deadline.js';
 import type { Slot } from '../internal/limiter.js';
 import { TransientError } from '../internal/transient-error.js';
@@ -44,12 +43,6 @@ export function asHost<T>(settings: StoreSettings, operation: (deadline: Deadlin
     useStore(settings, undefined, deadline, () => operation(deadline)),
   );
 }
-
-/**
- * A random text that a request stores with its key. If the ledger then shows this mark, the commit was the request's
- * own, even if it only learns so on a second attempt. Any other mark means a replay.
- */
-export const newMark = (): string => randomUUID().slice(-12);
 
 /**
  * Does what `useStore` does for an operation that takes a key, and also tries again if a later attempt finds the key held.

@@ -7,6 +7,23 @@ const SAMPLE_ROWS = 256;
 
 const NO_CELLS = new Int32Array(0);
 
+/** Small tables are cut from a shared block, as Node's small buffers are, since memory of their own is slow to get. */
+const BLOCK_CELLS = 4096;
+const MAX_SHARED_CELLS = BLOCK_CELLS / 8;
+let block: ArrayBuffer | undefined;
+let usedCells = 0;
+
+function newCells(count: number): Int32Array {
+  if (count > MAX_SHARED_CELLS) return new Int32Array(count);
+  if (!block || usedCells + count > BLOCK_CELLS) {
+    block = new ArrayBuffer(BLOCK_CELLS * Int32Array.BYTES_PER_ELEMENT);
+    usedCells = 0;
+  }
+  const cells = new Int32Array(block, usedCells * Int32Array.BYTES_PER_ELEMENT, count);
+  usedCells += count;
+  return cells;
+}
+
 /** A growing table of rows of four integers. A typed array costs the garbage collector nothing to keep. */
 export class IntRows {
   cells: Int32Array = NO_CELLS;
@@ -39,7 +56,7 @@ export class IntRows {
       Math.max(expected, Math.ceil(1.5 * this.count)),
       this.count < SAMPLE_ROWS ? SAMPLE_ROWS : 256 * this.count,
     );
-    const cells = this.arena?.ints(rows * ROW_WIDTH) ?? new Int32Array(rows * ROW_WIDTH);
+    const cells = this.arena?.ints(rows * ROW_WIDTH) ?? newCells(rows * ROW_WIDTH);
     if (this.cells.length > 0) cells.set(this.cells);
     this.cells = cells;
   }
