@@ -37,30 +37,16 @@ export function toEtlRequest(request: NodeRequest): EtlRequest {
     header: (name) => (isDecoded && name === 'content-encoding' ? undefined : headers[name]?.toString()),
     principal,
     readBody(sink) {
-      const isUnread = !(body.readableDidRead || body.readableEnded || body.readableEncoding);
-      if (isUnread) return hasArrived(body, headers) ? handOver(body.read(), sink) : pump(body, sink);
+      if (!(body.readableDidRead || body.readableEnded || body.readableEncoding)) return pump(body, sink);
       const bytes = keptBytes(body);
       if (!bytes) throw new UsageError(`The request body was read before etl-contract got it. ${remedy}`);
       // Express's parsers decompress but leave the header, and other readers do neither. Compressed data is not UTF-8.
       isDecoded = isUtf8(bytes);
-      return handOver(bytes, sink);
+      sink.data(bytes);
+      sink.end();
+      return () => {};
     },
   };
-}
-
-/** Whether all of a body waits in the request's buffer. To take it from there is quicker than to listen for it. */
-function hasArrived(body: Readable & { readonly complete?: boolean }, headers: IncomingHttpHeaders): boolean {
-  const { complete, destroyed, readableFlowing, readableLength } = body;
-  // The length is compared too, since a stand-in for a request may call itself complete before it has made its body.
-  const isWhole = complete === true && readableLength > 0 && readableLength === Number(headers['content-length']);
-  // A stream that flows would give only its first chunk.
-  return isWhole && !destroyed && !readableFlowing;
-}
-
-function handOver(bytes: Uint8Array, sink: BodySink): () => void {
-  sink.data(bytes);
-  sink.end();
-  return () => {};
 }
 
 /**

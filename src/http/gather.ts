@@ -1,10 +1,10 @@
-// A busy server sends its answers together, and may take in its new requests together too. The statements of the running
+// A busy server sends its answers together, and may start its new batches together too. The statements of the running
 // batches then reach the database first, and the same code runs several times in a row, which is quicker. An idle event loop
 // takes only microseconds for the wait.
 import { setImmediate } from 'node:timers';
 
-/** A gathering stays open for this many turns of the event loop. With more, the benchmark gains under 1%. */
-const MAX_TURNS = 3;
+/** A gathering stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
+const MAX_TURNS = 4;
 /** Where turns are slow, a gathering closes with the first one that ends after this time. */
 const MAX_OPEN_MS = 5;
 

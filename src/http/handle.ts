@@ -52,9 +52,6 @@ export async function handle(
   const call = new Call(engine, route.name, correlationIdOf(request));
   const exchange: Exchange = { call, request, parameter: route.parameter };
 
-  // A write without a shortcut comes back to this process twice before its COMMIT, and those steps go before new requests.
-  if (route.name === 'process' && !engine.settings.writer.shortcut && mayGather(engine, budget)) await gather();
-
   let response: EtlResponse;
   let errorCode: string | undefined;
   try {
@@ -73,7 +70,10 @@ export async function handle(
   return response;
 }
 
-/** Clients that are answered together send again together, and the database would sit idle while their large batches are read. */
+/**
+ * Whether other batches are running, and all are small. Clients that are answered together send again together, and the database
+ * would sit idle while their large batches are read.
+ */
 const mayGather = (engine: Engine, budget: BodyBudget): boolean => engine.requests.isInUse && !budget.hasLargeBodies;
 
 function correlationIdOf(request: EtlRequest): string {
@@ -100,6 +100,9 @@ async function postBatch(exchange: Exchange, budget: BodyBudget, endpoint: Endpo
     if (call.route === 'addPart') return jsonResponse(200, { partId: await addPart(call, batch) });
     if (call.route === 'submitLoad') return renderJob(request, await submitLoad(call, batch));
     if (endpoint === 'jobs') return renderJob(request, await submitBatch(call, batch));
+    // A write without a shortcut takes several round trips, and the running writes go on with theirs first. This must come
+    // after the body is read, since a body that nobody listens for can be lost.
+    if (!call.engine.settings.writer.shortcut && mayGather(call.engine, budget)) await gather();
     const processed = await processBatch(call, batch, wantsReceipt ? '' : 'Processed: ');
     return renderProcessed(call, processed, keyHash !== undefined, wantsReceipt);
   } finally {

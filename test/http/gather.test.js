@@ -1,19 +1,26 @@
-// A busy server sends its answers together, and a quiet one sends each at once.
+// A busy server starts batches and sends answers together, and a quiet one does each at once.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createEtlApi, memoryStore } from 'etl-contract';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { gate, newKey } from '../support/serve.js';
 
-/** Gives `post`, whose batch is held in the target until `end` is called. `answer` resolves to the status. */
+/**
+ * Gives `post`, whose batch is held in the target until `end` is called. `answer` resolves to the status, and
+ * `started` resolves when the target is called.
+ */
 function start() {
   const gates = new Map();
-  const target = (_, { principal }) => gates.get(principal).opened;
+  function target(_, { principal }) {
+    const { started, held } = gates.get(principal);
+    started.open('started');
+    return held.opened;
+  }
   const api = createEtlApi({ name: 'gathered', store: memoryStore(), target });
   const path = '/api/etl/process';
 
   return function post(principal, note = '') {
-    const [held, headers] = [gate(), { 'idempotency-key': newKey() }];
-    gates.set(principal, held);
+    const [started, held, headers] = [gate(), gate(), { 'idempotency-key': newKey() }];
+    gates.set(principal, { started, held });
     function readBody(sink) {
       sink.data(Buffer.from(JSON.stringify([{ id: 'a', note }])));
       sink.end();
@@ -25,7 +32,7 @@ function start() {
       held.open();
       await answer;
     });
-    return { end: held.open, answer };
+    return { end: held.open, answer, started: started.opened };
   };
 }
 
@@ -49,6 +56,16 @@ test('the only request that is running is answered at once', async () => {
   expect(await withinThisTurn(only.answer)).toBe(200);
 });
 
+test.each([
+  ['waits beside a small one', '', 'not yet'],
+  ['does not wait beside a large one', 'x'.repeat(100_000), 'started'],
+])('a new batch %s', async (_, note, expected) => {
+  const post = start();
+  expect(await withinThisTurn(post('a', note).started)).toBe('started');
+  const { started } = post('b');
+  expect([await withinThisTurn(started), await started]).toEqual([expected, 'started']);
+});
+
 test('an answer does not wait while a large batch is running', async () => {
   const post = start();
   const [small] = [post('a'), post('b', 'x'.repeat(100_000))];
@@ -58,8 +75,8 @@ test('an answer does not wait while a large batch is running', async () => {
 });
 
 test('an answer waits for only one turn of the event loop, if that is slow', async () => {
-  const [first] = startTwo();
-  await nextTurn();
+  const [first, second] = startTwo();
+  await second.started;
   const clock = stopClock();
   first.end();
   expect(await withinThisTurn(first.answer)).toBe('not yet');
@@ -69,8 +86,8 @@ test('an answer waits for only one turn of the event loop, if that is slow', asy
 
 test('batches that end one turn of the event loop apart are answered together, while another is still running', async () => {
   const post = start();
-  const [first, second] = [post('a'), post('b'), post('c')];
-  await nextTurn();
+  const [first, second, third] = [post('a'), post('b'), post('c')];
+  await third.started;
   stopClock();
   first.end();
   expect(await withinThisTurn(first.answer)).toBe('not yet');
