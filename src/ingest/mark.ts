@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 const MARK_LENGTH = 12;
 const MARKS_AT_ONCE = 128;
 
-/** Random hex digits that no mark has used yet. To ask for each mark's own would take several times as long. */
+/** Random hex digits that no mark has used yet. It is quicker to make them for many marks at once. */
 let unused = '';
 
 /**

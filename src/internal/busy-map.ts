@@ -1,10 +1,10 @@
-/** A busy server makes more deletions than this between two of V8's quick garbage collections. */
+/** The entries move to a new Map after so many deletions. A busy server makes more between two quick garbage collections. */
 const DELETIONS_PER_COPY = 128;
 
 /**
- * A long-lived Map whose entries come and go with each request. A Map builds itself a new table every few deletions. Once one
- * table has grown old, V8 puts all later ones among the old objects too, where they and their entries stay until a full garbage
- * collection. So the entries are moved to a new Map now and then, whose tables die young.
+ * A long-lived Map whose entries come and go with each request. A Map builds itself a new table every few deletions. Once V8
+ * takes one table for long-lived, it does so with all later ones, and keeps them and their entries until a full garbage
+ * collection. So the entries are moved to a new Map now and then, whose tables the quick collections can free.
  *
  * Do not change it while you go through its `values`.
  */

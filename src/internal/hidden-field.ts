@@ -13,8 +13,8 @@ class Adopted {
 }
 
 /**
- * Does the job of a WeakMap for objects that live only as long as a request. V8 would keep each value of a WeakMap until a full
- * garbage collection. A private field dies with its object, and is just as hidden: no copy, heir or Proxy of the object has it.
+ * Does the job of a WeakMap for objects that live only as long as a request, with less work for the garbage collector. The value
+ * is a private field of the object, and so is just as hidden: a copy of the object or a Proxy around it does not have it.
  */
 export function hiddenField<Value>(): HiddenField<Value> {
   return class Field extends Adopted {

@@ -7,7 +7,7 @@ import type { TargetContext } from '../../store/target.js';
 import type { Writer, WriterCall, WriterInput } from '../../store/writer.js';
 import { callerOf, type Identity } from '../principal.js';
 import { printReceipt, printResult } from '../stored/result.js';
-import { withLazyMembers } from './lazy-members.js';
+import { UNFILLED, withLazyMembers } from './lazy-members.js';
 import { isRefusal, pointIntoRequest, pointIntoSent } from './pointers.js';
 import { indexesOf, type Remainder, without } from './remainder.js';
 
@@ -113,8 +113,8 @@ export class Delivery {
         jobId,
         onInvalid,
         isDryRun,
-        json: undefined,
-        signal: undefined,
+        json: UNFILLED,
+        signal: UNFILLED,
       },
       this.left.records,
       deadline,

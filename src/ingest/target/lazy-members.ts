@@ -4,10 +4,12 @@ import type { Deadline } from '../../internal/deadline.js';
 import type { Records } from '../../records/forms.js';
 import type { TargetContext } from '../../store/target.js';
 
-/** A context in which these two members are `undefined` until something looks at them. */
+/** This stands in for a member until something reads it. Only `console.log` and debuggers, which look past a Proxy, show it. */
+export const UNFILLED: unique symbol = Symbol('made on demand');
+
 interface Unfilled extends Omit<TargetContext<unknown>, 'json' | 'signal'> {
-  json: string | undefined;
-  signal: AbortSignal | undefined;
+  json: string | typeof UNFILLED;
+  signal: AbortSignal | typeof UNFILLED;
 }
 
 export function withLazyMembers(context: Unfilled, records: Records, deadline: Deadline): TargetContext<unknown> {
@@ -21,12 +23,12 @@ class Filler implements ProxyHandler<Unfilled> {
   ) {}
 
   get(context: Unfilled, name: keyof Unfilled): unknown {
-    if (name === 'json') context.json ??= this.records.json;
-    else if (name === 'signal') context.signal ??= this.deadline.signal;
+    if (name === 'json' && context.json === UNFILLED) context.json = this.records.json;
+    else if (name === 'signal' && context.signal === UNFILLED) context.signal = this.deadline.signal;
     return context[name];
   }
 
-  /** `Object.freeze` asks for this too, so it cannot freeze a member that is still unfilled. */
+  /** Whatever lists the members fills them too. Otherwise `Object.freeze` would keep them from ever being filled. */
   getOwnPropertyDescriptor(context: Unfilled, name: keyof Unfilled): PropertyDescriptor | undefined {
     this.get(context, name);
     return Reflect.getOwnPropertyDescriptor(context, name);

@@ -9,8 +9,8 @@ const UNUSED_TX =
   'a receipt, such as receipt({}).';
 
 /**
- * Call this just before a target that is given records, and pass what the target returns to the function that it gives. That
- * throws if the target neither sent a query on `tx` nor returned a receipt. What `around` sends before or after is left out.
+ * Call this just before a target that is given records. It gives a check, which takes what the target has returned, and throws
+ * if the target neither sent a query on `tx` nor returned a receipt. What `around` sends before or after is left out.
  */
 export function requireTxUse(tx: unknown): (returned: unknown) => void {
   const countBefore = queryCountOf(tx);
