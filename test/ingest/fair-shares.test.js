@@ -170,3 +170,25 @@ test('repeats of a request that waits for a connection cannot pile up without bo
   expect(refusedAtOnce).toEqual(times(2100 - 1 - 2048, () => 503));
   expect(running).toHaveLength(2);
 });
+
+test('a key stays in progress while hundreds of other requests come and go', async () => {
+  const [started, mayEnd] = [gate(), gate()];
+  const store = memoryStore();
+  let askedCount = 0;
+  const once = (...given) => ++askedCount && store.once(...given);
+  function target(_, { principal }) {
+    if (principal !== 'slow') return;
+    started.open();
+    return mayEnd.opened;
+  }
+  const { api } = await serve({ store: { ...store, once }, target });
+  const sendSlow = () => api.process([], { principal: 'slow', key: 'k' });
+  const first = sendSlow();
+  await started.opened;
+  await Promise.all(times(400, (n) => api.process([], { principal: `p${n}`, key: 'k' })));
+  await expect(sendSlow()).rejects.toMatchObject({ errorCode: 'etl_idempotency_request_in_progress' });
+  // The repeat was answered from the running request, without the store.
+  expect(askedCount).toBe(401);
+  mayEnd.open();
+  expect(await first).toMatchObject({ replayed: false });
+});

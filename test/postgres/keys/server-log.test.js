@@ -34,6 +34,9 @@ describe.runIf(hasPostgres)('PostgreSQL raises no error', () => {
       await mayEnd.opened;
     }
     const [one, other] = await Promise.all([1, 2].map(() => serve({ name: 'replicated', store, target })));
+    // A connection's first round trip differs from its later ones, so two connections are used beforehand.
+    const earlier = await serve({ store, target: (_, { tx }) => tx.query('SELECT pg_sleep(0.05)') });
+    await Promise.all([1, 2].map(() => earlier.process(batch, { key: newKey() })));
     const first = one.process(batch, { key });
     await started.opened;
     expect((await other.process(batch, { key })).status).toBe(409);
