@@ -75,7 +75,9 @@ export class Connection<Tx = unknown> {
       };
       this.interrupt = fail;
       try {
-        this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements).then(succeed, fail);
+        const sending = this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements);
+        // `fail` may give the connection back, and a host's pool may throw then.
+        sending.then(succeed, fail).catch(reject);
       } catch (error) {
         fail(error);
       }
