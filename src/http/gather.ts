@@ -1,7 +1,7 @@
 // A busy server sends its answers together, and may start its new batches together too. The statements of the running
 // batches then reach the database first, and the same code runs several times in a row, which is quicker. An idle event loop
 // takes only microseconds for the wait.
-import { setImmediate } from 'node:timers';
+import { setImmediate } from 'node:timers/promises';
 
 /** A gathering stays open for this many turns of the event loop. With more, the benchmark gains nothing. */
 const MAX_TURNS = 4;
@@ -9,19 +9,18 @@ const MAX_TURNS = 4;
 const MAX_OPEN_MS = 5;
 
 /** The function is taken now, since the fake timers of a host's tests may replace it later. */
-const onNextTurn = setImmediate;
+const nextTurn = setImmediate;
 
 let closing: Promise<void> | undefined;
 
 /** Joins the open gathering, or opens one. It resolves when the gathering closes. */
 export function gather(): Promise<void> {
-  closing ??= new Promise((close) => onNextTurn(closeWhenDue, close, MAX_TURNS - 1, performance.now() + MAX_OPEN_MS));
+  closing ??= closeGathering();
   return closing;
 }
 
-function closeWhenDue(close: () => void, turnsLeft: number, closesAt: number): void {
-  if (turnsLeft > 0 && performance.now() < closesAt)
-    return void onNextTurn(closeWhenDue, close, turnsLeft - 1, closesAt);
+async function closeGathering(): Promise<void> {
+  const closesAt = performance.now() + MAX_OPEN_MS;
+  for (let turn = 0; turn < MAX_TURNS && performance.now() < closesAt; turn++) await nextTurn();
   closing = undefined;
-  close();
 }

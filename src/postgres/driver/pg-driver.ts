@@ -25,15 +25,14 @@ export class PgDriver implements Driver<PostgresTx> {
     this.pool = sharedPool(pgPool, pgPool.options?.max);
   }
 
-  connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<PostgresTx>> {
+  async connect(deadline: Deadline, onLost: (error: unknown) => void): Promise<Session<PostgresTx>> {
     const connecting = this.pgPool.connect();
-    return deadline.race(connecting).then(
-      (client) => openSession(client, onLost),
-      (error) => {
-        if (error === deadline.reason) this.abandon(connecting);
-        throw error;
-      },
-    );
+    try {
+      return openSession(await deadline.race(connecting), onLost);
+    } catch (error) {
+      if (error === deadline.reason) this.abandon(connecting);
+      throw error;
+    }
   }
 
   private abandon(connecting: Promise<PgClient>): void {

@@ -49,39 +49,30 @@ export class Connection<Tx = unknown> {
   }
 
   /** Sends the statements in one round trip. If they start with BEGIN, a transaction that is still open is rolled back first. */
-  send(statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
-    return new Promise((resolve, reject) => {
-      this.check(deadline);
-      const cleanUp = this.isInTransaction && statements[0] === BEGIN;
-      const endsWithCommit = statements.at(-1) === COMMIT;
-      this.isInTransaction ||= statements[0] === BEGIN;
+  async send(statements: readonly Statement[], deadline: Deadline): Promise<Reply[]> {
+    this.check(deadline);
+    const cleanUp = this.isInTransaction && statements[0] === BEGIN;
+    const endsWithCommit = statements.at(-1) === COMMIT;
+    this.isInTransaction ||= statements[0] === BEGIN;
 
-      const stopListening = deadline.onAbort(this.lose);
-      const endWait = (): void => {
-        this.interrupt = undefined;
-        stopListening();
-      };
-      const fail = (error: unknown): void => {
-        endWait();
-        const classified = classify(error) ?? lostConnection(error);
-        if (spoilsConnection(error)) this.lose(classified);
-        reject(classified);
-      };
-      const succeed = (replies: Reply[]): void => {
-        endWait();
-        if (endsWithCommit) this.isInTransaction = false;
-        if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') reject(hiddenFailure());
-        else resolve(cleanUp ? replies.slice(1) : replies);
-      };
-      this.interrupt = fail;
-      try {
-        const sending = this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements);
-        // `fail` may give the connection back, and a host's pool may throw then.
-        sending.then(succeed, fail).catch(reject);
-      } catch (error) {
-        fail(error);
-      }
-    });
+    let replies: Reply[];
+    const stopListening = deadline.onAbort(this.lose);
+    try {
+      replies = await new Promise((resolve, reject) => {
+        this.interrupt = reject;
+        this.session.batch(cleanUp ? [ROLLBACK, ...statements] : statements).then(resolve, reject);
+      });
+    } catch (error) {
+      const classified = classify(error) ?? lostConnection(error);
+      if (spoilsConnection(error)) this.lose(classified);
+      throw classified;
+    } finally {
+      this.interrupt = undefined;
+      stopListening();
+    }
+    if (endsWithCommit) this.isInTransaction = false;
+    if (endsWithCommit && replies.at(-1)?.command === 'ROLLBACK') throw hiddenFailure();
+    return cleanUp ? replies.slice(1) : replies;
   }
 
   /** Runs a target's work in the open transaction. */
