@@ -116,6 +116,7 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     ['a plain write', {}],
     ['a write that counts', COUNTING],
     ['a transform', { transform: (record) => record }],
+    ['a hand-written target', { target: (_, { tx }) => tx.query('SELECT') }],
   ])('does not go on waiting for a ledger that is locked, with %s', async (_, options) => {
     const { write } = await start(', UNIQUE (id)', db.url, { ...options, timeoutMs: 500 });
     await write('a');
