@@ -9,7 +9,10 @@ export function digestPayload(payload: Uint8Array | string): string {
   return hash('sha256', typeof payload === 'string' ? payload.replace(/^\uFEFF/, '') : withoutBom(payload));
 }
 
-/** Hashes a key with its API, principal and endpoint. The JSON array keeps the parts from running together. */
+/**
+ * Hashes a key with its API, principal and endpoint. The JSON array keeps the parts from running together. Every request needs
+ * this hash, so the array is written by hand, which is quicker and gives the same text as `JSON.stringify`.
+ */
 export function hashKey(api: string, principal: string, endpoint: 'process' | 'jobs' | 'loads', key: string): string {
   return hash('sha256', `["key",${quoteString(api)},${quoteString(principal)},"${endpoint}",${quoteString(key)}]`);
 }

@@ -11,7 +11,7 @@ import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Checkout, Database } from '../transaction/database.js';
 import { hasAddedKey, type KeyStatements } from './key-statements.js';
-import { afterKeyTaken, committed } from './take-key.js';
+import { afterKeyTaken, toStoredKey } from './take-key.js';
 
 interface KeyedCheckout<Tx> extends Checkout<Tx> {
   readonly keys: KeyStatements;
@@ -38,7 +38,7 @@ async function sendWithKey<Tx>(
   statements.push(shortcut.statement);
   try {
     const replies = await db.sendAndCommit(connection, statements, deadline);
-    return committed(key, resultOf(shortcut, replies.at(-1)));
+    return toStoredKey(key, resultOf(shortcut, replies.at(-1)));
   } catch (error) {
     if (sqlStateOf(error) === KEY_TAKEN) return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
     return runWithKey(checkout, key, afterShortcut(work, error));
@@ -90,7 +90,7 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
       await afterWork(open, deadline, (before) =>
         connection.send([...before, keys.saveResult(key, result), COMMIT], deadline),
       );
-    return committed(key, result);
+    return toStoredKey(key, result);
   } catch (error) {
     // Work that has made its transaction read-only must run again, inside a savepoint this time.
     if (sqlStateOf(error) === BAD_SETTINGS && db.restoresSettings && !hasSavepoint)

@@ -5,7 +5,7 @@ import type { Connection } from '../transaction/connection.js';
 import type { Checkout, Database } from '../transaction/database.js';
 
 /** Gives what the ledger holds once a transaction has committed the key with this result. */
-export const committed = ({ digest, mark, response }: NewKey, result: string | undefined): StoredKey => ({
+export const toStoredKey = ({ digest, mark, response }: NewKey, result: string | undefined): StoredKey => ({
   digest,
   mark,
   response,

@@ -2,7 +2,7 @@ import type { Deadline } from '../../internal/deadline.js';
 import type { NewJob } from '../../store/job-store.js';
 import type { KeyOutcome } from '../../store/key-store.js';
 import { addKeySql, addKeyValues } from '../keys/key-statements.js';
-import { afterKeyTaken, committed } from '../keys/take-key.js';
+import { afterKeyTaken, toStoredKey } from '../keys/take-key.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Checkout, Database } from '../transaction/database.js';
 
@@ -39,5 +39,5 @@ async function commitJob<Tx>(checkout: Checkout<Tx>, job: NewJob<Tx>): Promise<K
     await connection.run(check, deadline);
     await connection.send([COMMIT], deadline);
   }
-  return committed(key, undefined);
+  return toStoredKey(key, undefined);
 }
