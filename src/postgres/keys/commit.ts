@@ -10,7 +10,7 @@ import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
 import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
 import type { Checkout, Database } from '../transaction/database.js';
-import { hasAddedKey, type KeyStatements } from './key-statements.js';
+import type { KeyStatements } from './key-statements.js';
 import { afterKeyTaken, toStoredKey } from './take-key.js';
 
 interface KeyedCheckout<Tx> extends Checkout<Tx> {
@@ -76,19 +76,18 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
   const { db, keys, connection, deadline } = checkout;
   // A savepoint costs time, so the work gets one only once some target has left its settings in the store's way.
   const hasSavepoint = db.restoresSettings;
-  const isDirect = connection.isBatchAtomic;
-  const [first, ...rest] = keys.add(key, deadline.remainingMs, isDirect);
-  if (hasSavepoint) rest.push(SAVEPOINT);
-  const replies = (await connection.send([BEGIN, db.beforeWork(first), ...rest], deadline)).slice(1);
-  if (!hasAddedKey(replies, isDirect)) return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
+  const takeKey = db.beforeWork(keys.add(key, deadline.remainingMs));
+  const [, taken] = await connection.send([BEGIN, takeKey, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
+  const row = taken?.rows[0] ?? [];
+  if (row[2] !== 't') return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
 
   const result = await connection.run(work, deadline, { hasKey: true });
-  const open = { db, connection, role: replies[0]?.rows[0] ?? [], hasSavepoint };
+  const open = { db, connection, role: row, hasSavepoint };
   try {
     if (result === undefined) await connection.send([COMMIT], deadline);
     else
-      await afterWork(open, deadline, (before) =>
-        connection.send([...before, keys.saveResult(key, result), COMMIT], deadline),
+      await afterWork(open, deadline, (first) =>
+        connection.send([...first, keys.saveResult(key, result), COMMIT], deadline),
       );
     return toStoredKey(key, result);
   } catch (error) {

@@ -1,7 +1,7 @@
 // The statements that add a key to the ledger. Each request sends some, so their texts are put together only once.
 import type { NewKey } from '../../store/key-store.js';
 import type { KeyInsert } from '../../store/shortcut.js';
-import type { Parameter, Reply, Statement } from '../driver/driver.js';
+import type { Parameter, Statement } from '../driver/driver.js';
 import { offWhilePlanned } from '../planner.js';
 import { OWN_ROLE } from '../transaction/after-work.js';
 
@@ -22,14 +22,8 @@ function rowAfter(count: number): string {
   return `decode(${hash}, 'hex'), decode(${digest}, 'hex'), ${texts.join(', ')}, false`;
 }
 
-/** Takes the replies to `KeyStatements.add`, and tells whether the key was free. */
-export const hasAddedKey = ([selected, inserted]: readonly Reply[], isDirect: boolean): boolean =>
-  isDirect ? inserted?.command === 'INSERT 0 1' : selected?.rows[0]?.[2] === 't';
-
 type TextName =
   | 'add'
-  | 'beforeInsert'
-  | 'insertIfFree'
   | 'addOrFail'
   | 'lockOrFail'
   | 'insertOrFail'
@@ -56,8 +50,6 @@ export class KeyStatements {
     const [limitTime, hasKey] = [`${schema}.limit_time($1::text) IS NOT NULL`, `${schema}.has_key($2::text)`];
     this.texts = {
       add: `SELECT ${OWN_ROLE}, ${addKeySql(schema, false)}`,
-      beforeInsert: `SELECT ${OWN_ROLE}, ${schema}.set_time_limit($1) IS NULL`,
-      insertIfFree: `${insert} SELECT ${rowAfter(0)}, NULL WHERE ${schema}.lock_key(NULL, $1::text) ON CONFLICT DO NOTHING`,
       addOrFail: orFail(addKeySql(schema, false)),
       lockOrFail: orFail(`${schema}.lock_key($1, $2)`),
       // A replay locks the key's row for a moment and then fails, so no row is ever updated. Without ON CONFLICT, it would
@@ -87,21 +79,15 @@ export class KeyStatements {
       `${insert} SELECT ${rowAfter(count)}, result FROM (${query}) AS work (result) RETURNING result`;
   }
 
-  /**
-   * Limits the transaction's time, and adds the key if it is free, which `hasAddedKey` then tells. The first statement selects
-   * `OWN_ROLE`. The time limit needs a statement of its own before a plain INSERT, which waits for the table's lock before any
-   * of it runs.
-   */
-  add(key: NewKey, timeoutMs: number, isDirect: boolean): [Statement, ...Statement[]] {
-    const { texts } = this;
-    if (!isDirect) return [{ text: texts.add, values: addKeyValues(key, timeoutMs), isHot: true }];
-    return [
-      { text: texts.beforeInsert, values: [String(timeoutMs)], isHot: true },
-      { text: texts.insertIfFree, values: valuesOf(key), isHot: true },
-    ];
+  /** Limits the transaction's time and adds the key. It selects `OWN_ROLE`, and then whether the key was free. */
+  add(key: NewKey, timeoutMs: number): Statement {
+    return { text: this.texts.add, values: addKeyValues(key, timeoutMs), isHot: true };
   }
 
-  /** Limits the time and adds the key with its result, but fails with `KEY_TAKEN` if the key is not free. */
+  /**
+   * Does the same with the key's result, but fails with `KEY_TAKEN` if the key is not free. The time limit needs a statement
+   * of its own before a plain INSERT, which waits for the table's lock before any of it runs.
+   */
   addOrFail(key: NewKey, timeoutMs: number, result: string, isDirect: boolean): Statement[] {
     const { texts } = this;
     if (!isDirect) return [{ text: texts.addOrFail, values: addKeyValues(key, timeoutMs, result), isHot: true }];

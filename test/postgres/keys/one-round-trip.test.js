@@ -11,6 +11,8 @@ const WRITE = ['SELECT', 'INSERT', 'INSERT'];
 /** A write with this option counts its rows, so its result is not known beforehand. */
 const COUNTING = { onConflict: { key: ['id'], action: 'skip' } };
 
+const WAITING = `pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+
 describe.runIf(hasPostgres)('a write in one round trip', () => {
   const db = useDatabase('postgres');
 
@@ -122,8 +124,28 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     await write('a');
     await lock('etl_contract.keys');
     expect(await write('b')).toBe(503);
-    const waiting = `pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
-    await vi.waitFor(async () => expect(await db.count(waiting)).toBe(0), 2000);
+    await vi.waitFor(async () => expect(await db.count(WAITING)).toBe(0), 2000);
+  });
+
+  test.each([
+    ['a plain write', {}],
+    ['a hand-written target', { target: (_, { tx }) => tx.query('SELECT') }],
+  ])('gets its 409 while CREATE INDEX on the ledger waits for the key’s holder, with %s', async (_, options) => {
+    const { api, write } = await start('', db.url, { ...options, timeoutMs: 1000 });
+    const [held, finish, key] = [gate(), gate(), newKey()];
+    function target(_, { tx }) {
+      held.open();
+      return finish.opened.then(() => tx.query('SELECT'));
+    }
+    const other = await serve({ name: api.settings.name, store: db.store, target });
+    const first = other.process([{ id: 'a' }], { key });
+    await held.opened;
+    const indexing = db.query('BEGIN; CREATE INDEX ON etl_contract.keys (api); ROLLBACK');
+    await expect.poll(() => db.count(WAITING)).toBe(1);
+    const status = await write('a', key);
+    finish.open();
+    await indexing;
+    expect([status, (await first).status]).toEqual([409, 200]);
   });
 
   test.runIf(findProgram('pgbouncer'))('has its BEGIN and COMMIT behind a pooler', async () => {
