@@ -29,10 +29,10 @@ describe.runIf(hasPostgres)('OpenTelemetry’s instrumentation of pg', () => {
 
     const spans = exporter.getFinishedSpans().filter(({ name }) => name.includes('etl-contract'));
     expect(spans.map(({ name }) => name)).toEqual([
-      `pg.query:etl-contract BEGIN add_key ${db.name}`,
+      `pg.query:etl-contract BEGIN lock_key INSERT ${db.name}`,
       `pg.query:etl-contract SAVEPOINT save_result COMMIT ${db.name}`,
     ]);
-    expect(spans[0].attributes['db.query.text']).toContain('add_key($1');
+    expect(spans[0].attributes['db.query.text']).toContain('lock_key($1');
     expect(JSON.stringify(spans.map(({ attributes }) => attributes))).not.toContain('secret');
   });
 });

@@ -5,7 +5,7 @@ import { CommitInDoubtError, TargetFailureError } from '../../store/errors.js';
 import type { KeyOutcome, NewKey, Work } from '../../store/key-store.js';
 import type { KeyInsert, Shortcut } from '../../store/shortcut.js';
 import { isRefusedByDatabase, provesRollback } from '../driver/classify.js';
-import type { Reply } from '../driver/driver.js';
+import type { Reply, TextRow } from '../driver/driver.js';
 import { BAD_SETTINGS, KEY_TAKEN } from '../sql/codes.js';
 import { afterWork, SAVEPOINT } from '../transaction/after-work.js';
 import { BEGIN, COMMIT } from '../transaction/connection.js';
@@ -76,13 +76,11 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
   const { db, keys, connection, deadline } = checkout;
   // A savepoint costs time, so the work gets one only once some target has left its settings in the store's way.
   const hasSavepoint = db.restoresSettings;
-  const takeKey = db.beforeWork(keys.add(key, deadline.remainingMs));
-  const [, taken] = await connection.send([BEGIN, takeKey, ...(hasSavepoint ? [SAVEPOINT] : [])], deadline);
-  const row = taken?.rows[0] ?? [];
-  if (row[2] !== 't') return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
+  const role = await beginWithKey(checkout, key, hasSavepoint);
+  if (!role) return afterKeyTaken(checkout, key, () => commitWithKey(checkout, key, work));
 
   const result = await connection.run(work, deadline, { hasKey: true });
-  const open = { db, connection, role: row, hasSavepoint };
+  const open = { db, connection, role, hasSavepoint };
   try {
     if (result === undefined) await connection.send([COMMIT], deadline);
     else
@@ -94,6 +92,27 @@ async function runWithKey<Tx>(checkout: KeyedCheckout<Tx>, key: NewKey, work: Wo
     // Work that has made its transaction read-only must run again, inside a savepoint this time.
     if (sqlStateOf(error) === BAD_SETTINGS && db.restoresSettings && !hasSavepoint)
       return runWithKey(checkout, key, work);
+    throw error;
+  }
+}
+
+/** Opens the transaction and adds the key. It gives the row of `OWN_ROLE`, or `undefined` if the key is not free. */
+async function beginWithKey<Tx>(
+  { db, keys, connection, deadline }: KeyedCheckout<Tx>,
+  key: NewKey,
+  hasSavepoint: boolean,
+): Promise<TextRow | undefined> {
+  const { select, insert } = keys.add(key, deadline.remainingMs, connection.isBatchAtomic);
+  const statements = [BEGIN, db.beforeWork(select)];
+  if (insert) statements.push(insert);
+  if (hasSavepoint) statements.push(SAVEPOINT);
+  try {
+    const [, selected, inserted] = await connection.send(statements, deadline);
+    const row = selected?.rows[0];
+    const isAdded = row?.[2] === 't' && (!insert || inserted?.command === 'INSERT 0 1');
+    return isAdded ? row : undefined;
+  } catch (error) {
+    if (sqlStateOf(error) === KEY_TAKEN) return undefined;
     throw error;
   }
 }

@@ -24,6 +24,8 @@ function rowAfter(count: number): string {
 
 type TextName =
   | 'add'
+  | 'lock'
+  | 'insertIfLocked'
   | 'addOrFail'
   | 'lockOrFail'
   | 'insertOrFail'
@@ -37,6 +39,7 @@ type TextName =
 /**
  * In these methods, `isDirect` says that the connection prepares statements and sends them together. It is then quicker to
  * spell out what a function of the schema would do. Elsewhere the planner would have to go through all that for each request.
+ * A plain INSERT waits for its table's lock before any of it runs, so the time limit then needs a statement of its own.
  */
 export class KeyStatements {
   private readonly texts: Record<TextName, string>;
@@ -50,6 +53,10 @@ export class KeyStatements {
     const [limitTime, hasKey] = [`${schema}.limit_time($1::text) IS NOT NULL`, `${schema}.has_key($2::text)`];
     this.texts = {
       add: `SELECT ${OWN_ROLE}, ${addKeySql(schema, false)}`,
+      // An INSERT waits for its table before its WHERE runs, as it must behind a CREATE INDEX. A 409 must not wait for that.
+      lock: `SELECT ${OWN_ROLE}, ${schema}.lock_key($1, $2) OR ${schema}.refuse_to_wait_for_ledger()`,
+      // This asks for the key's lock again, to learn whether the statement before it has got it. The key has no result yet.
+      insertIfLocked: `${insert} SELECT ${rowAfter(0)}, NULL WHERE ${schema}.lock_key(NULL, $1::text) ON CONFLICT DO NOTHING`,
       addOrFail: orFail(addKeySql(schema, false)),
       lockOrFail: orFail(`${schema}.lock_key($1, $2)`),
       // A replay locks the key's row for a moment and then fails, so no row is ever updated. Without ON CONFLICT, it would
@@ -79,15 +86,21 @@ export class KeyStatements {
       `${insert} SELECT ${rowAfter(count)}, result FROM (${query}) AS work (result) RETURNING result`;
   }
 
-  /** Limits the transaction's time and adds the key. It selects `OWN_ROLE`, and then whether the key was free. */
-  add(key: NewKey, timeoutMs: number): Statement {
-    return { text: this.texts.add, values: addKeyValues(key, timeoutMs), isHot: true };
+  /**
+   * Limits the transaction's time, and adds the key if it is free. `select` gives `OWN_ROLE`, and then false if it finds the key
+   * taken. If there is an `insert`, the key is free only if that adds a row too. They fail with `KEY_TAKEN` only in the rare case
+   * that the key is in progress and the ledger is locked.
+   */
+  add(key: NewKey, timeoutMs: number, isDirect: boolean): { select: Statement; insert?: Statement } {
+    const { texts } = this;
+    if (!isDirect) return { select: { text: texts.add, values: addKeyValues(key, timeoutMs), isHot: true } };
+    return {
+      select: { text: texts.lock, values: [String(timeoutMs), key.hash], isHot: true },
+      insert: { text: texts.insertIfLocked, values: valuesOf(key), isHot: true },
+    };
   }
 
-  /**
-   * Does the same with the key's result, but fails with `KEY_TAKEN` if the key is not free. The time limit needs a statement
-   * of its own before a plain INSERT, which waits for the table's lock before any of it runs.
-   */
+  /** Limits the time and adds the key with its result, but fails with `KEY_TAKEN` whenever the key is not free. */
   addOrFail(key: NewKey, timeoutMs: number, result: string, isDirect: boolean): Statement[] {
     const { texts } = this;
     if (!isDirect) return [{ text: texts.addOrFail, values: addKeyValues(key, timeoutMs, result), isHot: true }];

@@ -66,6 +66,14 @@ BEGIN
   RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
 END $etl$;
 
+CREATE FUNCTION @schema@.refuse_to_wait_for_ledger() RETURNS boolean LANGUAGE plpgsql AS $etl$
+BEGIN
+  LOCK TABLE @schema@.keys IN ROW EXCLUSIVE MODE NOWAIT;
+  RETURN false;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN @schema@.refuse_taken_key();
+END $etl$;
+
 CREATE OR REPLACE FUNCTION @schema@.save_result(key_hash text, key_result text) RETURNS text LANGUAGE plpgsql
   SET enable_seqscan = off AS $etl$
 BEGIN
@@ -121,6 +129,8 @@ COMMENT ON FUNCTION @schema@.has_key IS
   'Whether the key is committed. It is volatile, so it also sees a key whose lock its statement has only just got.';
 COMMENT ON FUNCTION @schema@.refuse_taken_key IS
   'Fails, so that PostgreSQL skips the write that was sent in the same round trip as a key that is taken.';
+COMMENT ON FUNCTION @schema@.refuse_to_wait_for_ledger IS
+  'Is called for a key in progress. It fails if the INSERT after it would have to wait for the ledger, and else gives false.';
 COMMENT ON FUNCTION @schema@.save_result IS
   'Stores a result with the key that this transaction has added.
 Its plan is kept for the whole session, so it must use the index even if it is made while the table is small.';

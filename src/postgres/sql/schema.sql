@@ -400,6 +400,16 @@ BEGIN
   RAISE 'etl-contract: this idempotency key is taken (a client has retried; nothing is wrong)' USING ERRCODE = 'ET001';
 END $$;
 
+-- Is called for a key in progress. It fails if the INSERT after it would have to wait for the ledger, and else gives false.
+CREATE FUNCTION etl_contract.refuse_to_wait_for_ledger()
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+  LOCK TABLE etl_contract.keys IN ROW EXCLUSIVE MODE NOWAIT;
+  RETURN false;
+EXCEPTION WHEN lock_not_available THEN
+  RETURN etl_contract.refuse_taken_key();
+END $$;
+
 -- Lets the store's ROLLBACK at the deadline come before the server hangs up, which not every ORM survives.
 CREATE FUNCTION etl_contract.delay_hang_up(remaining_ms integer)
 RETURNS text LANGUAGE plpgsql AS $$
