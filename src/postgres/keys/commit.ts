@@ -109,7 +109,7 @@ async function beginWithKey<Tx>(
   try {
     const [, selected, inserted] = await connection.send(statements, deadline);
     const row = selected?.rows[0];
-    const isAdded = row?.[2] === 't' && (!insert || inserted?.command === 'INSERT 0 1');
+    const isAdded = insert ? inserted?.command === 'INSERT 0 1' : row?.[2] === 't';
     return isAdded ? row : undefined;
   } catch (error) {
     if (sqlStateOf(error) === KEY_TAKEN) return undefined;

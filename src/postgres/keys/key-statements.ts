@@ -55,7 +55,7 @@ export class KeyStatements {
       add: `SELECT ${OWN_ROLE}, ${addKeySql(schema, false)}`,
       // An INSERT waits for its table before its WHERE runs, as it must behind a CREATE INDEX. A 409 must not wait for that.
       lock: `SELECT ${OWN_ROLE}, ${schema}.lock_key($1, $2) OR ${schema}.refuse_to_wait_for_ledger()`,
-      // This asks for the key's lock again, to learn whether the statement before it has got it. The key has no result yet.
+      // This asks for the key's lock again, and inserts only if the transaction now has it. The key has no result yet.
       insertIfLocked: `${insert} SELECT ${rowAfter(0)}, NULL WHERE ${schema}.lock_key(NULL, $1::text) ON CONFLICT DO NOTHING`,
       addOrFail: orFail(addKeySql(schema, false)),
       lockOrFail: orFail(`${schema}.lock_key($1, $2)`),
@@ -87,9 +87,9 @@ export class KeyStatements {
   }
 
   /**
-   * Limits the transaction's time, and adds the key if it is free. `select` gives `OWN_ROLE`, and then false if it finds the key
-   * taken. If there is an `insert`, the key is free only if that adds a row too. They fail with `KEY_TAKEN` only in the rare case
-   * that the key is in progress and the ledger is locked.
+   * Limits the transaction's time, and adds the key if it is free. `select` gives `OWN_ROLE`. If there is an `insert`, the key was
+   * free if that adds a row. Otherwise the next column of `select` tells. They fail with `KEY_TAKEN` only in the rare case that
+   * the key is in progress and the ledger is locked.
    */
   add(key: NewKey, timeoutMs: number, isDirect: boolean): { select: Statement; insert?: Statement } {
     const { texts } = this;

@@ -11,7 +11,8 @@ const WRITE = ['SELECT', 'INSERT', 'INSERT'];
 /** A write with this option counts its rows, so its result is not known beforehand. */
 const COUNTING = { onConflict: { key: ['id'], action: 'skip' } };
 
-const WAITING = `pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`;
+const SESSIONS = 'pg_stat_activity WHERE datname = current_database()';
+const WAITING = `${SESSIONS} AND wait_event_type = 'Lock'`;
 
 describe.runIf(hasPostgres)('a write in one round trip', () => {
   const db = useDatabase('postgres');
@@ -146,6 +147,35 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     finish.open();
     await indexing;
     expect([status, (await first).status]).toEqual([409, 200]);
+  });
+
+  test('runs a hand-written target if the key’s holder fails just before the key is inserted', async () => {
+    const target = vi.fn((_, { tx }) => tx.query('SELECT'));
+    const { api, write, keys } = await start('', db.url, { target });
+    // This trigger lets the test hold a request back between the key's lock and its INSERT.
+    await db.query(`CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN PERFORM pg_advisory_lock_shared(1), pg_advisory_unlock_shared(1); RETURN NULL; END';
+      CREATE TRIGGER pause BEFORE INSERT ON etl_contract.keys EXECUTE FUNCTION pause()`);
+    onTestFinished(() => db.query('DROP FUNCTION pause CASCADE'));
+    const [held, fail, key] = [gate(), gate(), newKey()];
+    async function failingTarget() {
+      held.open();
+      await fail.opened;
+      throw new Error('The holder fails.');
+    }
+    const other = await serve({ name: api.settings.name, store: db.store, target: failingTarget, onError() {} });
+    const first = other.process([{ id: 'a' }], { key });
+    await held.opened;
+
+    const pauser = db.newPool({ max: 1 });
+    await pauser.query('SELECT pg_advisory_lock(1)');
+    const second = write('a', key);
+    await expect.poll(() => db.count(WAITING)).toBe(1);
+    fail.open();
+    expect((await first).status).toBe(500);
+    await expect.poll(() => db.count(`${SESSIONS} AND state LIKE 'idle in%'`)).toBe(0);
+    await pauser.query('SELECT pg_advisory_unlock(1)');
+    expect([await second, target.mock.calls.length, await keys()]).toEqual([200, 2, 2]);
   });
 
   test.runIf(findProgram('pgbouncer'))('has its BEGIN and COMMIT behind a pooler', async () => {
