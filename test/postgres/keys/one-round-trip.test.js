@@ -49,6 +49,23 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     return bouncer.url;
   }
 
+  /** Has another server hold a new key of this API. `release` lets its target go on to `finish`, and gives its status. */
+  async function holdKey(api, finish) {
+    const [held, released, key] = [gate(), gate(), newKey()];
+    function target(_, { tx }) {
+      held.open();
+      return released.opened.then(() => finish(tx));
+    }
+    const other = await serve({ name: api.settings.name, store: db.store, target, onError() {} });
+    const answer = other.process([{ id: 'a' }], { key });
+    await held.opened;
+    async function release() {
+      released.open();
+      return (await answer).status;
+    }
+    return { key, release };
+  }
+
   /** Locks a table until the end of the test. */
   async function lock(table) {
     const locker = await db.newPool().connect();
@@ -133,20 +150,11 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
     ['a hand-written target', { target: (_, { tx }) => tx.query('SELECT') }],
   ])('gets its 409 while CREATE INDEX on the ledger waits for the key’s holder, with %s', async (_, options) => {
     const { api, write } = await start('', db.url, { ...options, timeoutMs: 1000 });
-    const [held, finish, key] = [gate(), gate(), newKey()];
-    function target(_, { tx }) {
-      held.open();
-      return finish.opened.then(() => tx.query('SELECT'));
-    }
-    const other = await serve({ name: api.settings.name, store: db.store, target });
-    const first = other.process([{ id: 'a' }], { key });
-    await held.opened;
+    const { key, release } = await holdKey(api, (tx) => tx.query('SELECT'));
     const indexing = db.query('BEGIN; CREATE INDEX ON etl_contract.keys (api); ROLLBACK');
     await expect.poll(() => db.count(WAITING)).toBe(1);
-    const status = await write('a', key);
-    finish.open();
+    expect([await write('a', key), await release()]).toEqual([409, 200]);
     await indexing;
-    expect([status, (await first).status]).toEqual([409, 200]);
   });
 
   test('runs a hand-written target if the key’s holder fails just before the key is inserted', async () => {
@@ -157,22 +165,13 @@ describe.runIf(hasPostgres)('a write in one round trip', () => {
         'BEGIN PERFORM pg_advisory_lock_shared(1), pg_advisory_unlock_shared(1); RETURN NULL; END';
       CREATE TRIGGER pause BEFORE INSERT ON etl_contract.keys EXECUTE FUNCTION pause()`);
     onTestFinished(() => db.query('DROP FUNCTION pause CASCADE'));
-    const [held, fail, key] = [gate(), gate(), newKey()];
-    async function failingTarget() {
-      held.open();
-      await fail.opened;
-      throw new Error('The holder fails.');
-    }
-    const other = await serve({ name: api.settings.name, store: db.store, target: failingTarget, onError() {} });
-    const first = other.process([{ id: 'a' }], { key });
-    await held.opened;
+    const { key, release } = await holdKey(api, () => Promise.reject(new Error('The holder fails.')));
 
     const pauser = db.newPool({ max: 1 });
     await pauser.query('SELECT pg_advisory_lock(1)');
     const second = write('a', key);
     await expect.poll(() => db.count(WAITING)).toBe(1);
-    fail.open();
-    expect((await first).status).toBe(500);
+    expect(await release()).toBe(500);
     await expect.poll(() => db.count(`${SESSIONS} AND state LIKE 'idle in%'`)).toBe(0);
     await pauser.query('SELECT pg_advisory_unlock(1)');
     expect([await second, target.mock.calls.length, await keys()]).toEqual([200, 2, 2]);
